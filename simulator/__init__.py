@@ -1,0 +1,1 @@
+"""The resource simulator: graphs, chips, mappings and what they cost."""

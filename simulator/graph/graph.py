@@ -1,0 +1,119 @@
+"""A network, as tasks in topological order."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from math import prod
+
+from simulator.graph.task import Operand, Task
+from simulator.tensor import DType
+
+
+class Role(StrEnum):
+    INPUT = "input"
+    WEIGHT = "weight"  # the same for every sample
+    ACTIVATION = "activation"  # written by the task of the same name
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """A stored tensor, for one sample. `dtype` is the model's; a chip stores it at its own precision."""
+
+    shape: tuple[int, ...]
+    dtype: DType
+    role: Role
+
+    @property
+    def elements(self) -> int:
+        return prod(self.shape)
+
+
+@dataclass(frozen=True)
+class Output:
+    """A result of the network: a view of stored tensors, over the variables i0, i1… of its own axes."""
+
+    name: str
+    shape: tuple[int, ...]
+    value: Operand
+
+
+class Fate(StrEnum):
+    TASK = "task"
+    EPILOGUE = "epilogue"
+    VIEW = "view"
+    CONSTANT = "constant"
+    OPAQUE = "opaque"
+    UNUSED = "unused"  # no output depends on it
+
+
+@dataclass(frozen=True)
+class NodeFate:
+    """What became of a node of the model file."""
+
+    name: str
+    op: str
+    fate: Fate
+    task: str | None = None
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What it takes to import the same graph again."""
+
+    model: str  # an absolute path, or a built-in name
+    sha256: str = ""
+    dims: Mapping[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """A task reads tensors of earlier tasks only, and its own if it has an ordered loop."""
+
+    name: str
+    tasks: tuple[Task, ...]
+    tensors: Mapping[str, TensorInfo]
+    outputs: tuple[Output, ...]
+    origin: Origin
+    weight_elements: int  # the model's parameters, tied ones counted once
+    nodes: tuple[NodeFate, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def macs(self) -> int:
+        return sum(task.macs for task in self.tasks)
+
+    @cached_property
+    def by_name(self) -> Mapping[str, Task]:
+        return {task.name: task for task in self.tasks}
+
+    @cached_property
+    def producers(self) -> Mapping[str, tuple[str, ...]]:
+        """For each task, the tasks whose output it reads; a recurrent task is among its own."""
+        return {
+            task.name: tuple(dict.fromkeys(s.tensor for _, s in task.reads if s.tensor in self.by_name))
+            for task in self.tasks
+        }
+
+    @cached_property
+    def readers(self) -> Mapping[str, tuple[str, ...]]:
+        """For each task, the tasks that read its output."""
+        readers: dict[str, list[str]] = {task.name: [] for task in self.tasks}
+        for reader, producers in self.producers.items():
+            for producer in producers:
+                readers[producer].append(reader)
+        return {name: tuple(found) for name, found in readers.items()}
+
+    @cached_property
+    def results(self) -> frozenset[str]:
+        """The tasks whose output leaves the chip."""
+        return frozenset(s.tensor for out in self.outputs for s in out.value.sources if s.tensor in self.by_name)
+
+    @cached_property
+    def weighted(self) -> frozenset[str]:
+        """The tasks that read weights."""
+        return frozenset(
+            task.name for task in self.tasks if any(self.tensors[s.tensor].role is Role.WEIGHT for _, s in task.reads)
+        )

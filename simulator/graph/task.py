@@ -1,0 +1,139 @@
+"""A task: a nest of loops over tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from math import prod
+from typing import Any
+
+from simulator.graph.index import Clamp, Index, Ranges, Var
+
+BATCH = "n"
+"""The outermost loop of every task. A graph describes one input, so it is never among a task's own loops."""
+
+ROWS = "y"
+"""The loop that bands run over."""
+
+
+class LoopKind(StrEnum):
+    PARALLEL = "parallel"  # in the output; split and tiled freely
+    WHOLE = "whole"  # in the output, but its points need each other, as a softmax's do
+    ORDERED = "ordered"  # in the output; walked a point at a time, outside all tiles, as an LSTM's time is
+    CONTRACTED = "contracted"  # summed; split through partial sums, and tiled
+    REDUCED = "reduced"  # folded into an accumulator; tiled, never split
+    WINDOW = "window"  # folded; neither split nor tiled
+
+    @property
+    def in_output(self) -> bool:
+        return self in (LoopKind.PARALLEL, LoopKind.WHOLE, LoopKind.ORDERED)
+
+    @property
+    def can_split(self) -> bool:
+        return self in (LoopKind.PARALLEL, LoopKind.CONTRACTED)
+
+    @property
+    def can_tile(self) -> bool:
+        return self.can_split or self is LoopKind.REDUCED
+
+
+@dataclass(frozen=True)
+class Source:
+    """The part of an operand that one stored tensor supplies: its element at `index`, where all `guards` hold."""
+
+    tensor: str
+    index: tuple[Index, ...]
+    guards: tuple[Clamp, ...] = ()
+
+    @cached_property
+    def variables(self) -> frozenset[Var]:
+        return frozenset().union(*(axis.variables for axis in self.index), *(g.inner.variables for g in self.guards))
+
+    def region(self, ranges: Ranges) -> tuple[range, ...] | None:
+        """A strided box that covers what the points in `ranges` read, or None if they read nothing here."""
+        for guard in self.guards:
+            first, last = guard.inner.interval(ranges)
+            if last < guard.low or first > guard.high:
+                return None
+        intervals = (axis.interval(ranges) for axis in self.index)
+        return tuple(range(a, b + 1, axis.stride) for axis, (a, b) in zip(self.index, intervals, strict=True))
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A value at each point of the nest: that of the first source that holds it, else `fill` (padding).
+
+    One without sources is an immediate. A variable that is not a loop of the task is *picked*: data chooses it,
+    as it does a Gather's row, and the operand then has one source.
+    """
+
+    sources: tuple[Source, ...]
+    fill: float = 0.0
+    late: bool = False  # read by the epilogue alone: once per output element, by the piece that owns it
+
+
+@dataclass(frozen=True)
+class Step:
+    """A pointwise operation. Its arguments are `$` (the main result), `@i` (operand i) or `#i` (step i's result)."""
+
+    op: str
+    args: tuple[str, ...]
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """It writes one tensor, which bears its name and has an axis for each of its output loops, in order.
+
+    Only the replay reads `op`, `attrs` and `epilogue`; costs follow from the other fields.
+    """
+
+    name: str
+    op: str
+    loops: Mapping[str, int]
+    kinds: Mapping[str, LoopKind]
+    operands: tuple[Operand, ...]
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    epilogue: tuple[Step, ...] = ()
+    macs_per_point: int = 0
+    ops_per_point: int = 0  # on the vector lanes
+    ops_per_output: int = 0  # on the vector lanes, once an element's reduction has ended; the epilogue included
+    # How many points each position of a loop stands for, where that is not 1: the rows of a ConvTranspose
+    # have unequal numbers of taps.
+    density: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    pointwise: bool = False  # each output element needs the operands at its own point only
+
+    @cached_property
+    def output_loops(self) -> tuple[str, ...]:
+        return tuple(loop for loop in self.loops if self.kinds[loop].in_output)
+
+    @cached_property
+    def output_shape(self) -> tuple[int, ...]:
+        return tuple(self.loops[loop] for loop in self.output_loops)
+
+    @cached_property
+    def points(self) -> int:
+        return prod(sum(self.density[loop]) if loop in self.density else size for loop, size in self.loops.items())
+
+    @property
+    def macs(self) -> int:
+        return self.points * self.macs_per_point
+
+    @property
+    def vector_ops(self) -> int:
+        return self.points * self.ops_per_point + prod(self.output_shape) * self.ops_per_output
+
+    @property
+    def opaque(self) -> bool:
+        return self.op == "opaque"
+
+    @cached_property
+    def reads(self) -> tuple[tuple[Operand, Source], ...]:
+        """Every source of every operand. Each is fetched, and buffered, on its own."""
+        return tuple((operand, source) for operand in self.operands for source in operand.sources)
+
+    def is_lookup(self, source: Source) -> bool:
+        """Whether data picks what `source` supplies. From DRAM, a lookup moves one element per output element."""
+        return any(variable.name not in self.loops for variable in source.variables)

@@ -1,0 +1,1 @@
+"""Lowers a mapping to one program per core, and runs it."""
