@@ -1,8 +1,16 @@
 """What a plan needs at least, and what it takes."""
 
+from typing import TypeVar
+
 import numpy as np
 
+from simulator.errors import StmapError
 from simulator.jit import Ints
+
+_Size = TypeVar("_Size", int, Ints)
+
+# Sums of a few such numbers still fit the kernels' 64 bits.
+LARGEST = 2**60
 
 
 def live_bytes(lower: Ints, upper: Ints, size: Ints) -> int:
@@ -15,3 +23,12 @@ def live_bytes(lower: Ints, upper: Ints, size: Ints) -> int:
 def peak_bytes(size: Ints, offsets: Ints) -> int:
     """The address just past the highest buffer."""
     return int(np.add(offsets, size).max(initial=0))
+
+
+def round_up(size: _Size, alignment: int) -> _Size:
+    return -(-size // alignment) * alignment
+
+
+def check_alignment(alignment: int) -> None:
+    if not 1 <= alignment <= LARGEST:
+        raise StmapError(f"an alignment of {alignment:,} bytes is impossible; use 1 for none, or a size such as 64")

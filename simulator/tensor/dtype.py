@@ -1,6 +1,15 @@
 """Element types, and the bytes that elements take."""
 
 from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from simulator.errors import StmapError
+
+_NUMPY_NAMES = {"fp8": "float8_e4m3fn", "f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"}
 
 
 def packed_bytes(count: int, bits: int) -> int:
@@ -26,9 +35,32 @@ class DType(StrEnum):
     F32 = "f32"
     F64 = "f64"
 
-    @property
+    @cached_property
     def bits(self) -> int:
         return 8 if self is DType.BOOL else int(self.value.lstrip("bfinptu"))
 
     def nbytes(self, count: int) -> int:
         return packed_bytes(count, self.bits)
+
+    @property
+    def is_float(self) -> bool:
+        return self.value in _NUMPY_NAMES
+
+    @cached_property
+    def numpy(self) -> np.dtype[Any]:
+        """NumPy's type for the same values. Its 4-bit types take a whole byte each."""
+        name = _NUMPY_NAMES.get(self.value, self.value)
+        if hasattr(np, name):
+            return np.dtype(name)
+        import ml_dtypes
+
+        scalar: type[np.generic] = getattr(ml_dtypes, name)
+        return np.dtype(scalar)
+
+    @classmethod
+    def from_numpy(cls, dtype: DTypeLike) -> "DType":
+        name = np.dtype(dtype).name
+        for member in cls:
+            if _NUMPY_NAMES.get(member.value, member.value) == name:
+                return member
+        raise StmapError(f"NumPy's {name} has no element type here; convert it to one of {', '.join(cls)}")

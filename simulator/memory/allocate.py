@@ -1,0 +1,54 @@
+"""Plans a file of buffers, for `stmap alloc`."""
+
+from dataclasses import dataclass
+
+from simulator.errors import InfeasibleError, StmapError
+from simulator.files import PathLike
+from simulator.memory.bounds import LARGEST, live_bytes, peak_bytes
+from simulator.memory.check import find_overlap
+from simulator.memory.planner import Strategy, plan
+from simulator.memory.table import read_table
+
+
+@dataclass(frozen=True)
+class Allocation:
+    buffers: int
+    peak_bytes: int
+    live_bytes: int
+
+
+def allocate_file(
+    path: PathLike,
+    out: PathLike,
+    *,
+    strategy: Strategy = "first-fit",
+    capacity: int | None = None,
+    alignment: int = 1,
+    seconds: float | None = None,
+) -> Allocation:
+    """Writes the table at `path` to `out` with offsets added. If they exceed `capacity`, it writes nothing."""
+    table = read_table(path)
+    buffers = table.lower, table.upper, table.size
+    if sum(table.size.tolist()) > LARGEST:
+        raise StmapError(f"{path}: the sizes add up to more than 2^60; use a coarser unit")
+    live = live_bytes(*buffers)
+    if capacity is not None and 0 <= capacity < live:
+        raise InfeasibleError(
+            f"{path}: {live:,} bytes are live at once, {live - capacity:,} more than the capacity of {capacity:,}; "
+            "raise the capacity, or shrink the buffers"
+        )
+    offsets = plan(*buffers, strategy=strategy, alignment=alignment, capacity=capacity, seconds=seconds)
+    if overlap := find_overlap(*buffers, offsets):
+        raise RuntimeError(
+            f"{path}: the planner gave buffers {table.ids[overlap.first]!r} and {table.ids[overlap.second]!r} "
+            f"address {overlap.address:,} at time {overlap.time}; this is a bug in stmap"
+        )
+    peak = peak_bytes(table.size, offsets)
+    if capacity is not None and peak > capacity:
+        remedy = "search for more seconds" if strategy == "best" else "use the strategy 'best'"
+        raise InfeasibleError(
+            f"{path}: the plan needs {peak:,} bytes, {peak - capacity:,} more than the capacity of {capacity:,}; "
+            f"raise the capacity, or {remedy}"
+        )
+    table.write(out, offsets)
+    return Allocation(len(table.ids), peak, live)
