@@ -1,0 +1,155 @@
+"""The kinds of value in a chip description: how each is read, checked and written back."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, ValidationInfo, model_validator
+
+from simulator.chip import units
+from simulator.chip.safe_yaml import FieldPath
+from simulator.chip.units import shown
+from simulator.errors import StmapError, suggest
+from simulator.tensor.dtype import DType
+
+_LONGEST_NAME = 200
+_FLAGS = dict.fromkeys(("true", "yes", "on", "y", "1"), True) | dict.fromkeys(("false", "no", "off", "n", "0"), False)
+_DTYPES = {dtype.value: dtype for dtype in DType} | {
+    spelling: dtype
+    for dtype, spellings in {
+        DType.FP8: "f8 float8 e4m3 e5m2 float8e4m3 float8e4m3fn float8e5m2",
+        DType.F16: "fp16 float16 half",
+        DType.BF16: "bfloat16",
+        DType.F32: "fp32 float32 float single",
+        DType.F64: "fp64 float64 double",
+        DType.BOOL: "boolean",
+    }.items()
+    for spelling in spellings.split()
+}
+_DTYPES |= {dtype[0] + str(dtype.bits): dtype for dtype in DType if "int" in dtype}
+
+
+class FieldError(ValueError):
+    """A refusal, raised inside pydantic, of what lies at `path` below the value being checked."""
+
+    def __init__(self, problem: str, *path: str | int) -> None:
+        super().__init__(problem)
+        self.path: FieldPath = path
+
+
+def fold(word: str) -> str:
+    """What remains of a key or a keyword once letter case and word separators are set aside."""
+    return re.sub(r"[\s_-]", "", word).lower()
+
+
+class Section(BaseModel):
+    """A group of fields, whose keys may be in any letter case."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _match_keys(cls, data: object) -> object:
+        if isinstance(data, cls):
+            return data
+        names = {fold(name): name for name in cls.model_fields}
+        if not isinstance(data, Mapping):
+            raise FieldError(f"expected fields, not {shown(data)}; give {', '.join(names.values())} as 'field: value'")
+        matched = {}
+        for key, value in data.items():
+            name = names.get(fold(str(key)))
+            if name is None:
+                raise FieldError(f"unknown field; {_key_remedy(str(key), list(names.values()))}", str(key))
+            if name in matched:
+                raise FieldError("given twice, in two spellings; remove one", key)
+            matched[name] = value
+        if missing := [name for name, field in cls.model_fields.items() if field.is_required() and name not in matched]:
+            raise FieldError(f"lacks {', '.join(missing)}; 'stmap chips tile16' prints every field to fill in")
+        return {name: value for name, value in matched.items() if value is not None or cls._is_required(name)}
+
+    @classmethod
+    def _is_required(cls, name: str) -> bool:
+        return cls.model_fields[name].is_required()
+
+
+def _key_remedy(key: str, names: list[str]) -> str:
+    if key[:1].isdigit():
+        return "inside { } a comma ends a value, so write numbers without commas"
+    return "put a space after the colon" if ":" in key else suggest(key[:_LONGEST_NAME], names)
+
+
+def keyword(value: object, choices: Mapping[str, Any], what: str) -> Any:
+    """The one of `choices` that `value` spells."""
+    if isinstance(value, str | int) and fold(str(value)) in choices:
+        return choices[fold(str(value))]
+    raise FieldError(f"{shown(value)} is not {what}; {suggest(str(value)[:_LONGEST_NAME], choices)}")
+
+
+def listed(value: object) -> Sequence[object]:
+    """A list, for which nothing stands for an empty one, and `a, b` for `[a, b]`."""
+    if isinstance(value, str):
+        return value.replace(",", " ").split()
+    if value is not None and not isinstance(value, list | tuple):
+        raise FieldError(f"expected a list, not {shown(value)}; put it in [ ], or begin each entry with '- '")
+    return value or ()
+
+
+def _number(parse: Callable[[object], float], value: object, *, positive: bool) -> float:
+    try:
+        number = parse(value)
+    except StmapError as error:
+        raise FieldError(str(error)) from None
+    if positive and not number:
+        raise FieldError(f"{shown(value)} is impossible here; give a value above zero")
+    return number
+
+
+def _quantity(dimension: units.Dimension, *, positive: bool = False) -> BeforeValidator:
+    def read(value: object, info: ValidationInfo) -> float:
+        # Reading a file supplies a context, which carries the clock. Python callers give normalised numbers.
+        clock = (info.context or {}).get("clock")
+        parse = partial(units.parse_quantity, dimension=dimension, clock=clock, bare=info.context is None)
+        return _number(parse, value, positive=positive)
+
+    return BeforeValidator(read)
+
+
+def _written_in(dimension: units.Dimension) -> PlainSerializer:
+    return PlainSerializer(lambda number: f"{number!r} {dimension.unit}", return_type=str, when_used="json")
+
+
+def _pair(value: object, *, positive: bool) -> tuple[float, ...]:
+    if positive and isinstance(value, str):
+        value = re.split(r"[xX×*,]", value)
+    if not isinstance(value, list | tuple) or len(value) != 2:
+        example = "[4, 4]" if positive else "[[0, 0], [3, 1]]"
+        raise FieldError(f"{shown(value)} is not a pair [x, y]; write it as in {example}")
+    return tuple(_number(units.parse_count, part, positive=positive) for part in value)
+
+
+def position(value: object) -> tuple[float, ...]:
+    return _pair(value, positive=False)
+
+
+def _name(value: object) -> str:
+    name = " ".join(str(value).split()) if isinstance(value, str | int | float) else ""
+    if not name or len(name) > _LONGEST_NAME or not name.isprintable():
+        raise FieldError(f"{shown(value)} is not a name; give up to {_LONGEST_NAME} printable characters")
+    return name
+
+
+Name = Annotated[str, BeforeValidator(_name)]
+Flag = Annotated[bool, BeforeValidator(lambda value: keyword(value, _FLAGS, "true or false"))]
+ElementType = Annotated[DType, BeforeValidator(lambda value: keyword(value, _DTYPES, "an element type"))]
+Count = Annotated[int, BeforeValidator(lambda value: _number(units.parse_count, value, positive=True))]
+Size = Annotated[int, BeforeValidator(lambda value: _number(units.parse_bytes, value, positive=True))]
+SizeOrZero = Annotated[int, BeforeValidator(lambda value: _number(units.parse_bytes, value, positive=False))]
+Grid = Annotated[tuple[int, int], BeforeValidator(lambda value: _pair(value, positive=True))]
+Position = Annotated[tuple[int, int], BeforeValidator(position)]
+Hertz = Annotated[float, _quantity(units.FREQUENCY, positive=True), _written_in(units.FREQUENCY)]
+BytesPerCycle = Annotated[float, _quantity(units.BANDWIDTH, positive=True), _written_in(units.BANDWIDTH)]
+Cycles = Annotated[float, _quantity(units.DURATION), _written_in(units.DURATION)]
+Picojoules = Annotated[float, _quantity(units.ENERGY), _written_in(units.ENERGY)]
+PicojoulesPerByte = Annotated[float, _quantity(units.ENERGY_PER_BYTE), _written_in(units.ENERGY_PER_BYTE)]
+Watts = Annotated[float, _quantity(units.POWER), _written_in(units.POWER)]

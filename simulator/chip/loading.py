@@ -1,0 +1,126 @@
+"""Makes chips from files, presets and saved data, and says where a bad one is wrong."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from simulator.chip.chip import FORMAT, Chip
+from simulator.chip.fields import FieldError, fold
+from simulator.chip.overrides import Override, Overrides, parse_overrides
+from simulator.chip.safe_yaml import MAX_BYTES, Document, FieldPath, parse_yaml
+from simulator.chip.units import parse_count, shown
+from simulator.errors import StmapError, suggest
+from simulator.files import PathLike, read_text
+
+_PRESETS = Path(__file__).with_name("presets")
+_LONGEST_KEY = 60
+
+
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in _PRESETS.glob("*.yaml"))
+
+
+def load_chip(chip: PathLike, overrides: Overrides = ()) -> Chip:
+    """The chip in a YAML file, or the preset of that name, with `overrides` such as `core.sram=512KiB`."""
+    return _checked(parse_yaml(_text(chip), str(chip)), str(chip), parse_overrides(overrides))
+
+
+def chip_from_data(data: object, where: str, overrides: Overrides = ()) -> Chip:
+    """The chip that `Chip.to_data` described. Messages begin with `where`."""
+    return _checked(Document(data, {}), where, parse_overrides(overrides))
+
+
+def chip_yaml(chip: PathLike, overrides: Overrides = ()) -> str:
+    """A chip file to start from: the original text, or with `overrides` its values without the comments."""
+    text, changes = _text(chip), parse_overrides(overrides)
+    document = parse_yaml(text, str(chip))
+    _checked(document, str(chip), changes)
+    if not changes:
+        return text
+    data = _writable(_changed(document.data, changes))
+    return yaml.safe_dump(data, sort_keys=False, default_flow_style=None, allow_unicode=True, width=120)
+
+
+def _text(chip: PathLike) -> str:
+    name = os.fspath(chip)
+    presets = {fold(preset): preset for preset in preset_names()}
+    # Unlike Path's methods, these answer False for a name that no file could have.
+    if fold(name) in presets and not os.path.isfile(name):  # noqa: PTH113
+        return read_text(_PRESETS / f"{presets[fold(name)]}.yaml", limit=MAX_BYTES)
+    if not os.path.exists(name):  # noqa: PTH110
+        remedy = suggest(Path(name).stem, presets.values())
+        raise StmapError(f"{name}: no such chip file or preset; check the path, or for a preset, {remedy}")
+    return read_text(name, limit=MAX_BYTES)
+
+
+def _changed(data: object, changes: list[Override]) -> object:
+    for change in changes:
+        data = change.applied_to(data)
+    return data
+
+
+def _writable(value: Any) -> object:
+    """`value` in the built-in types, which are all that YAML writes."""
+    if isinstance(value, Mapping):
+        return {str(key): _writable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_writable(item) for item in value]
+    return value if value is None or type(value) in (bool, int, float) else str(value)
+
+
+def _checked(document: Document, where: str, changes: list[Override]) -> Chip:
+    if not isinstance(document.data, Mapping):
+        found = "is empty" if document.data is None else f"holds {shown(document.data)}, not the fields of a chip"
+        raise StmapError(f"{where}: {found}; 'stmap chips tile16' prints a chip file to start from")
+    try:
+        return Chip.model_validate(_without_format(_changed(document.data, changes)), context={})
+    except FieldError as error:
+        path, problem = error.path, str(error)
+    except ValidationError as errors:
+        first = errors.errors(include_url=False)[0]
+        cause = first.get("ctx", {}).get("error")
+        path, problem = first["loc"], f"{first['msg']}; correct the value"
+        if isinstance(cause, FieldError):
+            path, problem = (*path, *cause.path), str(cause)
+    raise StmapError(f"{_place(path, document, where, changes)}: {problem}")
+
+
+def _without_format(data: Any) -> dict[object, object]:
+    """The version is checked first, since it explains any field that this one does not know."""
+    versions = [key for key in data if fold(str(key)) == "format"]
+    for key in versions:
+        try:
+            version = parse_count(data[key])
+        except StmapError:
+            version = 0
+        if version > FORMAT:
+            raise FieldError(f"{version} is newer than this stmap, which reads format {FORMAT}; upgrade stmap", key)
+        if version < 1:
+            raise FieldError(f"{shown(data[key])} is not a format version; write {FORMAT}", key)
+    return {key: value for key, value in data.items() if key not in versions}
+
+
+def _place(path: FieldPath, document: Document, where: str, changes: list[Override]) -> str:
+    """The file, then the override or the line that gave the value at `path`, and then the field."""
+    if not path:
+        return where
+    field, folded = ".".join(str(step)[:_LONGEST_KEY] for step in path), _folded(path)
+    for change in reversed(changes):
+        changed = _folded(change.path)
+        if folded[: len(changed)] == changed:
+            return f"{where}, --set {change.field}" + (f": {field}" if folded != changed else "")
+    lines = {_folded(known): line for known, line in document.lines.items()}
+    for change in reversed(changes):
+        if folded not in lines and _folded(change.path)[: len(folded)] == folded:
+            return f"{where}, --set {change.field}: {field}"
+    # What an alias supplies has no line of its own.
+    line = next((lines[folded[:n]] for n in range(len(folded), 0, -1) if folded[:n] in lines), None)
+    return f"{where}, line {line}: {field}" if line else f"{where}: {field}"
+
+
+def _folded(path: FieldPath) -> tuple[str, ...]:
+    return tuple(fold(str(step)) for step in path)

@@ -1,0 +1,65 @@
+"""Changes single fields of a chip description before it is checked, as `--set` does."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from simulator.chip.fields import fold
+from simulator.chip.safe_yaml import MAX_DEPTH, parse_yaml
+from simulator.chip.units import shown
+from simulator.errors import StmapError
+
+Overrides = Mapping[str, object] | Iterable[str]
+
+
+@dataclass(frozen=True)
+class Override:
+    field: str
+    path: tuple[str, ...]
+    value: object
+
+    def applied_to(self, data: object, depth: int = 0) -> object:
+        """A copy of `data` with this field set. The index just past a list's end adds an entry."""
+        if depth == len(self.path):
+            return self.value
+        step, parent = self.path[depth], ".".join(self.path[:depth]) or "the chip"
+        if isinstance(data, list | tuple):
+            if not re.fullmatch(r"[0-9]{1,6}", step) or int(step) > len(data):
+                remedy = f"give an index from 0 to {len(data) - 1}" if data else "set the whole list"
+                raise StmapError(f"--set {self.field}: the list {parent} has no entry {step!r}; {remedy}")
+            index = int(step)
+            old = data[index] if index < len(data) else None
+            return [*data[:index], self.applied_to(old, depth + 1), *data[index + 1 :]]
+        if data is None:
+            return [self.applied_to(None, depth + 1)] if step == "0" else {step: self.applied_to(None, depth + 1)}
+        if not isinstance(data, Mapping):
+            raise StmapError(f"--set {self.field}: {parent} is one value, with no field {step!r}; set {parent} itself")
+        key = next((key for key in data if fold(str(key)) == fold(step)), step)
+        return {**data, key: self.applied_to(data.get(key), depth + 1)}
+
+
+def parse_overrides(overrides: Overrides) -> list[Override]:
+    """From `field=value` texts, whose values are YAML, or from a mapping of dotted fields to values."""
+    if isinstance(overrides, Mapping):
+        return [_override(str(field), _plain(value)) for field, value in overrides.items()]
+    parsed = []
+    for text in [overrides] if isinstance(overrides, str) else overrides:
+        field, equals, value = str(text).partition("=")
+        if not equals or not value.strip():
+            raise StmapError(f"--set {shown(text)}: gives no value; write it as in core.sram=512KiB")
+        parsed.append(_override(field, parse_yaml(value, f"--set {field}").data))
+    return parsed
+
+
+def _override(field: str, value: object) -> Override:
+    path = tuple(step.strip() for step in re.sub(r"\[(\d+)\]", r".\1", field).split("."))
+    if not all(path) or len(path) > MAX_DEPTH:
+        raise StmapError(f"--set {shown(field)}: not a field; write it as in core.sram or levels.0.grid")
+    return Override(field.strip(), path, value)
+
+
+def _plain(value: object) -> object:
+    """Values that come from a DataFrame or an array are NumPy's own."""
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value

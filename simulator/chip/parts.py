@@ -1,0 +1,108 @@
+"""The sections of a chip description, in normalised units."""
+
+from math import prod
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, model_validator
+
+from simulator.chip import fields
+from simulator.chip.fields import FieldError, Position, Section, keyword, listed
+from simulator.chip.units import shown
+
+MAX_AXES = 8
+MAX_CELLS = 1 << 32
+
+Edge = Literal["west", "east", "north", "south"]
+Link = tuple[Position, Position]
+
+_LOOPS = {loop: loop for loop in "ngkczyxtrs"}
+_EDGES = {edge: edge for edge in ("west", "east", "north", "south")}
+_TOPOLOGIES = {topology: topology for topology in ("mesh", "torus")}
+
+
+def _loops(value: object) -> tuple[str, ...]:
+    if not (names := listed(value)):
+        raise FieldError("names no loop; give those that the axis may unroll, as in [c, k]")
+    return tuple(dict.fromkeys(keyword(name, _LOOPS, "a loop") for name in names))
+
+
+def _port(value: object) -> object:
+    return keyword(value, _EDGES, "an edge") if isinstance(value, str) else fields.position(value)
+
+
+def _link(value: object) -> object:
+    if not isinstance(value, list | tuple) or len(value) != 2 or not all(isinstance(e, list | tuple) for e in value):
+        raise FieldError(f"{shown(value)} is not a link; list the two ends of each, as in [[[0, 0], [1, 0]]]")
+    return sorted(map(fields.position, value))
+
+
+_AS_A_SET = AfterValidator(lambda items: tuple(sorted(set(items))))
+
+
+class Precision(Section):
+    activation: fields.ElementType
+    weight: fields.ElementType
+    accumulator: fields.ElementType
+
+
+class Axis(Section):
+    """One axis of the MAC array, and the loops that it may unroll."""
+
+    size: fields.Count
+    over: Annotated[tuple[str, ...], BeforeValidator(_loops)]
+
+
+class Core(Section):
+    sram: fields.Size
+    alignment: fields.Size
+    array: Annotated[tuple[Axis, ...], BeforeValidator(listed)]
+    vector_lanes: fields.Count
+    overlap: fields.Flag
+
+    @model_validator(mode="after")
+    def _check_array(self) -> Self:
+        if len(self.array) > MAX_AXES:
+            raise FieldError(f"{len(self.array)} axes are over the limit of {MAX_AXES}; merge some", "array")
+        if (cells := prod(axis.size for axis in self.array)) > MAX_CELLS:
+            raise FieldError(f"{cells:,} cells are over the limit of {MAX_CELLS:,}; check the sizes", "array")
+        return self
+
+
+class Level(Section):
+    """A grid of cores, or of blocks of the level before, and the figures of one link between two of them."""
+
+    name: fields.Name
+    grid: fields.Grid
+    topology: Annotated[Literal["mesh", "torus"], BeforeValidator(lambda v: keyword(v, _TOPOLOGIES, "a topology"))]
+    bandwidth: fields.BytesPerCycle
+    latency: fields.Cycles
+    energy: fields.PicojoulesPerByte
+    multicast: fields.Flag
+
+
+class Dram(Section):
+    capacity: fields.SizeOrZero
+    bandwidth: fields.BytesPerCycle
+    energy: fields.PicojoulesPerByte
+    ports: Annotated[tuple[Annotated[Edge | tuple[int, int], BeforeValidator(_port)], ...], BeforeValidator(listed)]
+
+    @model_validator(mode="after")
+    def _check_ports(self) -> Self:
+        if not self.ports:
+            raise FieldError("inputs and outputs need a port, even without DRAM; give one, as in [west]", "ports")
+        return self
+
+
+class Energy(Section):
+    mac: fields.Picojoules
+    vector: fields.Picojoules
+    sram_read: fields.PicojoulesPerByte
+    sram_write: fields.PicojoulesPerByte
+    static: fields.Watts  # per core
+
+
+class Faults(Section):
+    """Dead cores, whose routers still forward, and links that are dead in both directions."""
+
+    cores: Annotated[tuple[Position, ...], BeforeValidator(listed), _AS_A_SET] = ()
+    links: Annotated[tuple[Annotated[Link, BeforeValidator(_link)], ...], BeforeValidator(listed), _AS_A_SET] = ()

@@ -1,0 +1,73 @@
+"""Which cores are joined by links."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simulator.chip.parts import Level
+
+_Ints = NDArray[np.int64]
+
+
+@dataclass(frozen=True, eq=False)
+class Wiring:
+    """Directed links. No two of one `kind` leave or enter the same node, and routes prefer to end on a low kind."""
+
+    nodes: int
+    tail: _Ints
+    head: _Ints
+    level: _Ints
+    kind: _Ints
+
+    @staticmethod
+    def along(levels: Sequence[Level], axis: int) -> Wiring:
+        """The links of one row (axis 0) or one column (axis 1). Those that run forwards have the lower kinds."""
+        nodes = prod(level.grid[axis] for level in levels)
+        steps = np.arange(nodes - 1)
+        step_level = np.zeros_like(steps)
+        forwards = [(steps, steps + 1, step_level)]
+        span = 1
+        for index, level in enumerate(levels):
+            step_level[span - 1 :: span] = index
+            span *= level.grid[axis]
+            if level.topology == "torus" and level.grid[axis] > 1 and span > 2:
+                firsts = np.arange(0, nodes, span)
+                forwards.append((firsts + span - 1, firsts, np.full_like(firsts, index)))
+        kinds = forwards + [(head, tail, level) for tail, head, level in forwards]
+        tails, heads, link_levels = (np.concatenate(column) for column in zip(*kinds, strict=True))
+        return Wiring(nodes, tails, heads, link_levels, np.repeat(np.arange(len(kinds)), [len(k[0]) for k in kinds]))
+
+    @staticmethod
+    def grid(row: Wiring, column: Wiring) -> Wiring:
+        """The links of each row in turn, then of each column. Routes prefer to end in a column: X first, then Y."""
+        width, height = row.nodes, column.nodes
+        row_starts, columns = np.arange(height)[:, None] * width, np.arange(width)[:, None]
+
+        def ends(in_row: _Ints, in_column: _Ints) -> _Ints:
+            return np.concatenate([(row_starts + in_row).ravel(), (columns + in_column * width).ravel()])
+
+        def repeated(in_row: _Ints, in_column: _Ints) -> _Ints:
+            return np.concatenate([np.tile(in_row, height), np.tile(in_column, width)])
+
+        return Wiring(
+            width * height,
+            ends(row.tail, column.tail),
+            ends(row.head, column.head),
+            repeated(row.level, column.level),
+            repeated(row.kind + column.kind.max(initial=0) + 1, column.kind),
+        )
+
+    @staticmethod
+    def of(levels: Sequence[Level]) -> Wiring:
+        return Wiring.grid(Wiring.along(levels, 0), Wiring.along(levels, 1))
+
+    def without(self, pairs: Sequence[tuple[int, int]]) -> Wiring:
+        """What is left when the links between each pair of nodes are gone, in both directions."""
+        dead = [a * self.nodes + b for pair in pairs for a, b in (pair, pair[::-1])]
+        alive = ~np.isin(self.tail * self.nodes + self.head, dead)
+        return Wiring(self.nodes, self.tail[alive], self.head[alive], self.level[alive], self.kind[alive])
