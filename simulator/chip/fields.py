@@ -1,6 +1,7 @@
 """The kinds of value in a chip description: how each is read, checked and written back."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Annotated, Any
@@ -134,9 +135,9 @@ def position(value: object) -> tuple[float, ...]:
 
 def _name(value: object) -> str:
     name = " ".join(str(value).split()) if isinstance(value, str | int | float) else ""
-    if not name or len(name) > _LONGEST_NAME or not name.isprintable():
+    if not name or len(name) > _LONGEST_NAME or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
         raise FieldError(f"{shown(value)} is not a name; give up to {_LONGEST_NAME} printable characters")
-    return name
+    return unicodedata.normalize("NFC", name)
 
 
 Name = Annotated[str, BeforeValidator(_name)]

@@ -32,7 +32,9 @@ def core_order(grids: Sequence[_Cell]) -> _Walk:
     walks, size = [[(0, 0)]], (1, 1)
     for grid in grids:
         outer = _corner_walks(*grid)
-        walks = outer if size == (1, 1) else _nested(walks, size, outer)
+        # Blocks with an odd side cannot take every turn, and a snake asks for fewer kinds of turn.
+        snakes = [_snake(*grid), _turned(_snake(*grid[::-1]))]
+        walks = outer if size == (1, 1) else _nested(walks, size, outer + snakes)
         size = size[0] * grid[0], size[1] * grid[1]
     return min(walks, key=_badness)
 
@@ -76,6 +78,10 @@ def _to_far_corner(width: int, height: int) -> _Walk:
         return _to_end_of_row(width, 1)
     left = _even_half(width)
     return _to_end_of_row(left, height) + [(left + x, y) for x, y in _to_far_corner(width - left, height)]
+
+
+def _snake(width: int, height: int) -> _Walk:
+    return [(width - 1 - x if y % 2 else x, y) for y in range(height) for x in range(width)]
 
 
 def _even_half(length: int) -> int:

@@ -37,6 +37,7 @@ def read_yaml(path: PathLike) -> Document:
 
 def parse_yaml(text: str, where: str) -> Document:
     """The one document in `text`. Messages begin with `where`."""
+    text = _tidied(text)
     try:
         return _Builder(yaml.parse(text, Loader=_LOADER), where).document()
     except yaml.MarkedYAMLError as error:
@@ -45,10 +46,19 @@ def parse_yaml(text: str, where: str) -> Document:
         begun = f", {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
         remedy = "check the indentation, the brackets and the space after each colon"
         if re.search(r"^ *\t", "\n".join(text.split("\n")[line - 1 : line])):
-            remedy = "indent with spaces, not tabs"
+            remedy = "indent with spaces only, not with tabs as well"
         raise StmapError(f"{where}, line {line}: not valid YAML ({error.problem}{begun}); {remedy}") from None
     except (yaml.YAMLError, UnicodeError):
         raise StmapError(f"{where}: holds characters that YAML does not allow; save it as plain UTF-8 text") from None
+
+
+def _tidied(text: str) -> str:
+    """Undoes what editors and copying from a web page do to a file. Lines keep their numbers."""
+    text = re.sub(r"(?m)^```[a-zA-Z]* *$", "", text)
+    text = re.sub(r"(?m)(?:^|[:,-])[ \xa0]+", lambda blanks: blanks[0].replace("\xa0", " "), text)
+    if not re.search(r"(?m)^ +[^ #\n]", text):  # beside lines indented with spaces, a tab's width would be a guess
+        text = re.sub(r"(?m)^\t+", lambda tabs: "  " * len(tabs[0]), text)
+    return text
 
 
 class _Builder:

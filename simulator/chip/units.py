@@ -69,7 +69,9 @@ BANDWIDTH = Dimension(
     "24 GB/s or 32 B/cycle",
     _prefixed(_DATA, *(f"/{name}" for name in _CYCLES)),
     per_second=_prefixed(_DATA, "/s", "/sec", "/second", "ps"),
-    unclear={"([kmgt]i?)?b(/[a-z]+|ps)|[KMGT]BPS": "could be bits or bytes; write it as in GB/s, or as in Gbit/s"},
+    unclear={
+        "([kmgt]i?)?b(/[a-z]+|ps)|[KMGT](BPS|i?b/S)": "could be bits or bytes; write it as in GB/s, or as in Gbit/s"
+    },
 )
 DURATION = Dimension(
     "cycles", "2 cycles or 10 ns", _CYCLES, seconds=_prefixed(_SMALL, "s", "sec", "second", "seconds"), bare_from=0
@@ -84,7 +86,7 @@ ENERGY_PER_BYTE = Dimension(
     "pJ/B",
     "5.6 pJ/B",
     {**_prefixed(_JOULES, "/b", "/byte"), **_prefixed(_JOULES, "/bit", worth=8)},
-    unclear={"[a-z]*j/b": "could be per bit or per byte; write it as in pJ/B, or as in pJ/bit"},
+    unclear={"[A-Za-z]*j/b": "could be per bit or per byte; write it as in pJ/B, or as in pJ/bit"},
 )
 POWER = Dimension(
     "W",
@@ -109,6 +111,7 @@ def parse_bytes(value: object) -> int:
         raise StmapError(f"{shown(value)} is not a whole number of bytes; write it as in {BYTES.example} or 65536")
     if 0 < size < 1:
         raise StmapError(f"{shown(value)} is less than a byte; write it as in {BYTES.example}")
+    _refuse_thousands_point(value)
     return int(size)
 
 
@@ -117,14 +120,18 @@ def parse_count(value: object) -> int:
     number, unit = _split(value, "64")
     if unit or number.denominator != 1:
         raise StmapError(f"{shown(value)} is not a whole number; write digits alone, as in 64")
-    if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}\.000", value.strip()):
-        raise StmapError(f"the point in {shown(value)} could mark decimals or thousands; write digits alone")
+    _refuse_thousands_point(value)
     return int(_in_range(number, value))
 
 
 def shown(value: object) -> str:
     """`value` for a message, cut short if need be."""
     return "an empty value" if value is None else reprlib.repr(value)
+
+
+def _refuse_thousands_point(value: object) -> None:
+    if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}\.000", value.strip()):
+        raise StmapError(f"the point in {shown(value)} could mark decimals or thousands; write digits alone")
 
 
 def _exact(value: object, dimension: Dimension, clock: float | None, bare: bool) -> Fraction:
