@@ -9,6 +9,9 @@ from simulator.memory.check import find_overlap
 from simulator.memory.planner import Strategy, plan
 from simulator.memory.table import read_table
 
+# A few seconds, but counted, so that the same file gives the same plan.
+_DEFAULT_EFFORT = 1_000_000_000
+
 
 @dataclass(frozen=True)
 class Allocation:
@@ -37,7 +40,8 @@ def allocate_file(
             f"{path}: {live:,} bytes are live at once, {live - capacity:,} more than the capacity of {capacity:,}; "
             "raise the capacity, or shrink the buffers"
         )
-    offsets = plan(*buffers, strategy=strategy, alignment=alignment, capacity=capacity, seconds=seconds)
+    effort = _DEFAULT_EFFORT if seconds is None else None
+    offsets = plan(*buffers, strategy=strategy, alignment=alignment, capacity=capacity, seconds=seconds, effort=effort)
     if overlap := find_overlap(*buffers, offsets):
         raise RuntimeError(
             f"{path}: the planner gave buffers {table.ids[overlap.first]!r} and {table.ids[overlap.second]!r} "

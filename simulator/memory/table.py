@@ -55,15 +55,18 @@ def read_table(path: PathLike) -> BufferTable:
     header, body = _split_header(path, _rows(path, text, delimiter))
     columns = [[_key(name) for name in header].index(name) for name in _COLUMNS]
     line_of: dict[str, int] = {}
-    rows, numbers = [], []
+    numbers: list[tuple[int, int, int]] = []
+    rows = []
     for line, cells in body:
         place = f"{path}, row {line}"
         if any(cell.strip() for cell in cells[len(header) :]):
             raise StmapError(f"{place}: more cells than the header's {len(header)}; quote any that hold {delimiter!r}")
         row = (cells + [""] * len(header))[: len(header)]
         name, *fields = (row[column].strip() for column in columns)
-        if name.startswith("#") and not any(fields):
+        if name.startswith(("#", "```")) and not any(fields):
             continue
+        if line == body[-1][0] and _is_total(name, fields[-1], numbers):
+            break
         numbers.append(_buffer(place, name, fields, delimiter))
         if line_of.setdefault(name, line) != line:
             raise StmapError(f"{place}: row {line_of[name]} has the id {name!r} too; give each buffer its own")
@@ -103,6 +106,12 @@ def _split_header(path: PathLike, rows: list[_Row]) -> tuple[list[str], list[_Ro
     if repeated := [name for name in _COLUMNS if names.count(name) > 1]:
         raise StmapError(f"{path}, row {line}: more than one column is {repeated[0]!r}; rename the others")
     return header, [row for row in rows if row[0] > line and row[1] != header]
+
+
+def _is_total(name: str, size: str, above: list[tuple[int, int, int]]) -> bool:
+    """Whether a last row sums the sizes above it, as a spreadsheet's does."""
+    named = _key(name).rstrip(":") in ("", "total", "totals", "grand total")
+    return named and len(above) > 1 and re.sub(r"\D", "", size) == str(sum(buffer[2] for buffer in above))
 
 
 def _buffer(place: str, name: str, fields: list[str], delimiter: str) -> tuple[int, int, int]:

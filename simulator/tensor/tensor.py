@@ -65,7 +65,7 @@ class Tensor:
             return cls.empty(array.shape, dtype, device).copy_from(array)
         strides = tuple(stride // width for stride in array.strides)
         low, high = Layout(array.shape, strides).span
-        ascending = np.flip(np.atleast_1d(array), [axis for axis, stride in enumerate(strides) if stride < 0])
+        ascending = np.flip(np.atleast_1d(array), tuple(axis for axis, stride in enumerate(strides) if stride < 0))
         block = np.lib.stride_tricks.as_strided(ascending.view(f"u{width}"), (high - low,), (width,))
         return cls(Memory.over(block.view(np.uint8), device), 0, dtype, Layout(array.shape, strides, -low))
 
