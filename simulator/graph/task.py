@@ -9,7 +9,7 @@ from functools import cached_property
 from math import prod
 from typing import Any
 
-from simulator.graph.index import Clamp, Index, Ranges, Var
+from simulator.graph.index import Clamp, Index, Ranges, Var, variable
 
 BATCH = "n"
 """The outermost loop of every task. A graph describes one input, so it is never among a task's own loops."""
@@ -114,6 +114,10 @@ class Task:
         return tuple(self.loops[loop] for loop in self.output_loops)
 
     @cached_property
+    def output_index(self) -> tuple[Index, ...]:
+        return tuple(variable(loop, self.loops[loop]) for loop in self.output_loops)
+
+    @cached_property
     def points(self) -> int:
         return prod(sum(self.density[loop]) if loop in self.density else size for loop, size in self.loops.items())
 
@@ -136,4 +140,4 @@ class Task:
 
     def is_lookup(self, source: Source) -> bool:
         """Whether data picks what `source` supplies. From DRAM, a lookup moves one element per output element."""
-        return any(variable.name not in self.loops for variable in source.variables)
+        return any(var.name not in self.loops for var in source.variables)

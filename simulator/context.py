@@ -1,0 +1,230 @@
+"""The interactive simulator: a mapping, the verbs that edit it, its history and its cost."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from collections.abc import Mapping as Table
+from typing import Any, NamedTuple
+
+from simulator.chip import Chip
+from simulator.cost.metrics import Metrics
+from simulator.cost.model import CostModel
+from simulator.cost.parts import evaluate_core, evaluate_nodes
+from simulator.errors import StmapError, suggest
+from simulator.files import PathLike
+from simulator.graph import Graph
+from simulator.results import save_result
+from simulator.schedule import core_edits, group_edits, leaf_edits, rules
+from simulator.schedule.nodes import Mapping, Order
+from simulator.schedule.printing import tree_text
+from simulator.schedule.problem import Problem
+from simulator.schedule.storage import read_mapping
+from simulator.schedule.targets import matches
+
+Position = Sequence[int]
+
+
+class _Stack(NamedTuple):
+    """A linked list, so that a fork shares its parent's history."""
+
+    top: Mapping
+    rest: _Stack | None
+
+
+class Context:
+    """A target is the name of a task or a group, or a glob over the tasks. A refused edit changes nothing."""
+
+    def __init__(self, graph: Graph, chip: Chip, batch: int = 1, *, warm: bool = False) -> None:
+        self._model = CostModel(Problem(graph, chip, batch, warm))
+        self._mapping = rules.initial_mapping(self._problem)
+        self._past: _Stack | None = None
+        self._future: _Stack | None = None
+        self._checkpoints: Table[str, Mapping] = {}
+
+    @property
+    def graph(self) -> Graph:
+        return self._problem.graph
+
+    @property
+    def chip(self) -> Chip:
+        return self._problem.chip
+
+    @property
+    def batch(self) -> int:
+        return self._problem.batch
+
+    @property
+    def mapping(self) -> Mapping:
+        """An immutable value, which compares and hashes by structure."""
+        return self._mapping
+
+    # Tasks
+
+    def split(self, task: str, /, **parts: int | Sequence[int]) -> None:
+        """Cuts a task into pieces, one per core: split("conv", y=2, k=4), or unevenly, y=[3, 5]."""
+        self._apply(leaf_edits.split(self._problem, self._mapping, task, parts))
+
+    def tile(self, task: str, /, **counts: int) -> None:
+        """Cuts each piece into tiles that are done in turn, outermost loop first: tile("conv", k=4, y=2)."""
+        self._apply(leaf_edits.tile(self._problem, self._mapping, task, counts))
+
+    def unroll(self, task: str, *loops: str | None) -> None:
+        """Gives each axis of the MAC array a loop, or None. "lanes" uses the vector lanes; no loop picks the best."""
+        self._apply(leaf_edits.unroll(self._problem, self._mapping, task, loops))
+
+    def store(
+        self, task: str, *, output: str | None = None, weights: str | None = None, reader: str | None = None
+    ) -> None:
+        """Sets the output to "keep" or "spill", for all readers or one, and weights to "stream", "hold" or "pin"."""
+        self._apply(leaf_edits.store(self._problem, self._mapping, task, output, weights, reader))
+
+    # Groups
+
+    def fuse(self, *targets: str, name: str | None = None) -> None:
+        """Makes a sequence of the targets, which keeps the tensors that pass between them."""
+        self._apply(group_edits.gather(self._problem, self._mapping, targets, Order.SEQUENCE, name))
+
+    def pipeline(self, *targets: str, name: str | None = None) -> None:
+        """Runs the targets side by side on cores of their own, keeping the tensors that pass between them."""
+        self._apply(group_edits.gather(self._problem, self._mapping, targets, Order.PIPELINE, name))
+
+    def steps(self, group: str, *, n: int = 1, y: int = 1) -> None:
+        """Repeats a group over n slices of the batch, and in each over y bands of rows."""
+        self._apply(group_edits.steps(self._problem, self._mapping, group, n, y))
+
+    def replicate(self, target: str, copies: int, spare: bool = False) -> None:
+        """Makes copies on cores of their own, which share out the batch or, as spares, all do the same work."""
+        self._apply(group_edits.replicate(self._problem, self._mapping, target, copies, spare))
+
+    def ungroup(self, group: str) -> None:
+        """Dissolves a group, with its steps and copies. Residences stay as they are."""
+        self._apply(group_edits.ungroup(self._problem, self._mapping, group))
+
+    def reorder(self, *targets: str) -> None:
+        """Makes siblings trade places, so that they run in the order given."""
+        self._apply(group_edits.reorder(self._problem, self._mapping, targets))
+
+    # Cores
+
+    def place(self, target: str, cores: Sequence[int | Position]) -> None:
+        """Puts a task or group on logical cores, or on physical ones given as [x, y]."""
+        self._apply(core_edits.place(self._problem, self._mapping, target, cores))
+
+    def bind(self, positions: Table[int, Position] | None = None) -> None:
+        """Binds logical cores to physical ones: bind({0: [2, 3]}). The others stay, or take the default."""
+        self._apply(core_edits.bind(self._problem, self._mapping, {} if positions is None else positions))
+
+    def unbind(self) -> None:
+        """Makes the mapping logical: it may use more cores than the chip has, and traffic goes the mean distance."""
+        self._apply(self._mapping.but(binding=None))
+
+    def merge(self, core: int, other: int) -> None:
+        """Fuses two logical cores: the second's work and buffers move to the first."""
+        self._apply(core_edits.merge(self._mapping, core, other))
+
+    def lock(self, target: str) -> None:
+        """Fixes the decisions about a task or group, so that neither an edit nor a search changes them."""
+        self._apply(self._mapping.but(locks=self._mapping.locks.union(matches(self._mapping, target))))
+
+    def unlock(self, target: str) -> None:
+        """Frees a task or group, and all that it holds."""
+        names = [name for match in matches(self._mapping, target) for name in self._mapping.node(match).names]
+        self._apply(self._mapping.but(locks=self._mapping.locks.difference(names)))
+
+    # Questions
+
+    def evaluate(self, target: str | None = None, *, core: int | Position | None = None) -> Metrics:
+        """The metrics of the whole mapping, of a task or group, or of one core."""
+        if target is not None and core is not None:
+            raise StmapError("both a target and a core are given; evaluate one at a time")
+        if target is not None:
+            return evaluate_nodes(self._model, self._mapping, matches(self._mapping, target))
+        if core is not None:
+            return evaluate_core(self._model, self._mapping, core_edits.actual_core(self.chip, self._mapping, core))
+        return self._model.evaluate(self._mapping)
+
+    def show(self, target: str | None = None) -> None:
+        """Prints the tree, or a part of it."""
+        mapping = self._mapping
+        nodes = mapping.root.children if target is None else [mapping.node(n) for n in matches(mapping, target)]
+        print(tree_text(self.graph, mapping, nodes))
+
+    # History
+
+    def undo(self) -> None:
+        """Takes back the last verb."""
+        if self._past is None:
+            raise StmapError("there is nothing to undo")
+        self._future = _Stack(self._mapping, self._future)
+        self._mapping, self._past = self._past
+
+    def redo(self) -> None:
+        """Makes the last undone edit again."""
+        if self._future is None:
+            raise StmapError("there is nothing to redo; it follows an undo()")
+        self._past = _Stack(self._mapping, self._past)
+        self._mapping, self._future = self._future
+
+    def checkpoint(self, name: str) -> None:
+        """Gives the present mapping a name to roll back to."""
+        self._checkpoints = {**self._checkpoints, str(name): self._mapping}
+
+    def rollback(self, name: str) -> None:
+        """Returns to a checkpoint. It is a verb like any other, so undo() takes it back."""
+        if str(name) not in self._checkpoints:
+            raise StmapError(f"there is no checkpoint {name!r}; {suggest(str(name), self._checkpoints)}")
+        self._commit(self._checkpoints[str(name)])
+
+    def fork(self) -> Context:
+        """An independent context in the same state, made in constant time."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
+
+    # Files
+
+    def save(self, folder: PathLike) -> None:
+        """Writes a result folder: the mapping, its script, its metrics and its tables."""
+        save_result(folder, self._model, self._mapping, {}, ())
+
+    @classmethod
+    def load(cls, path: PathLike, *, chip: Chip | None = None, overrides: Iterable[str] = ()) -> Context:
+        """Opens a result folder, on its own chip, with `overrides` of that chip's fields, or on another `chip`."""
+        problem, mapping = read_mapping(path, chip, overrides)
+        context = cls(problem.graph, problem.chip, problem.batch, warm=problem.warm)
+        context._mapping = mapping
+        return context
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A long linked list would exhaust pickle's recursion.
+        return self.__dict__ | {"_past": _unstacked(self._past), "_future": _unstacked(self._future)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state, _past=_stacked(state["_past"]), _future=_stacked(state["_future"]))
+
+    @property
+    def _problem(self) -> Problem:
+        return self._model.problem
+
+    def _apply(self, mapping: Mapping) -> None:
+        if mapping.locks:
+            rules.check_locks(self._mapping, mapping)
+        self._commit(mapping)
+
+    def _commit(self, mapping: Mapping) -> None:
+        self._mapping, self._past, self._future = mapping, _Stack(self._mapping, self._past), None
+
+
+def _unstacked(stack: _Stack | None) -> list[Mapping]:
+    mappings = []
+    while stack is not None:
+        mappings.append(stack.top)
+        stack = stack.rest
+    return mappings
+
+
+def _stacked(mappings: list[Mapping]) -> _Stack | None:
+    stack = None
+    for mapping in reversed(mappings):
+        stack = _Stack(mapping, stack)
+    return stack

@@ -1,0 +1,1 @@
+"""Static evaluation: what a mapping costs, without computing a tensor value."""

@@ -1,0 +1,109 @@
+"""Lower bounds on latency and energy, which hold for every mapping of a problem."""
+
+from collections import Counter
+from collections.abc import Iterable
+from math import ceil, prod
+from typing import NamedTuple
+
+import numpy as np
+
+from simulator.cost.kernels.arrays import BITS, LATE, LOOPS
+from simulator.cost.nest import Nest
+from simulator.graph import Clamp, Index, Source
+from simulator.graph.index import Var
+from simulator.schedule.problem import Problem
+
+_MOST_POINTS_COUNTED = 2**22
+
+
+class Bounds(NamedTuple):
+    compute_cycles: float  # all live cores busy, each task on its best unrolling
+    dram_cycles: float  # inputs, weights and outputs crossing the ports once
+    latency_cycles: int
+    energy_pj: float
+
+
+def bounds(problem: Problem, nests: Iterable[Nest], results: Iterable[str], cores: int) -> Bounds:
+    """For the tasks with these nests, of which `results` leave the chip."""
+    chip, unit = problem.chip, problem.chip.energy
+    core_cycles = energy = inputs = weights = 0.0
+    for nest, count in Counter(nests).items():
+        cycles, spent = _least_work(problem, nest)
+        core_cycles += count * cycles
+        energy += count * spent
+        inputs += count * _least_fetched(problem, nest, weights=False)
+        weights += count * _least_fetched(problem, nest, weights=True)
+    if not problem.fetches_pinned:
+        weights = max(weights - cores * chip.core.sram, 0) if chip.has_dram else 0
+    outputs = problem.batch * sum(problem.sample_bytes(name) for name in results)
+    compute_cycles, dram_cycles = core_cycles / cores, (inputs + weights + outputs) / chip.dram.bandwidth
+    latency = ceil(max(compute_cycles, dram_cycles) * (1 - 1e-12))
+    energy += (inputs + weights) * (chip.dram.energy + unit.sram_write) + outputs * (chip.dram.energy + unit.sram_read)
+    energy += unit.static * len(chip.live_cores) * latency / chip.clock * 1e12
+    # The evaluator sums in another order; a mapping that meets the bound must not fall below it by rounding.
+    return Bounds(compute_cycles, dram_cycles, latency, energy * (1 - 1e-12))
+
+
+def _least_work(problem: Problem, nest: Nest) -> tuple[float, float]:
+    """Core cycles and energy. Cutting a loop never lowers the sum of ceil(points / unrolled) over its parts."""
+    task, chip, batch = nest.task, problem.chip, problem.batch
+    points = np.array([batch, *(sum(task.density.get(loop, [size])) for loop, size in task.loops.items())], float)
+    unrollings = nest.unrollings(())
+    passes, on_array = np.ceil(points / unrollings[:, :-1]), unrollings[:, -1]
+    array = passes.prod(axis=1) * task.macs_per_point * on_array
+    vector = batch * (task.vector_ops + task.macs * (1.0 - on_array)) / chip.core.vector_lanes
+    cycles = np.maximum(array, vector) if chip.core.overlap else array + vector
+    reads = np.zeros(len(unrollings))
+    for operand in nest.arithmetic.operands:
+        depends = (operand[LOOPS] >> np.arange(len(points))) & 1
+        reads += np.where(depends, points, 1 if operand[LATE] else passes).prod(axis=-1) * operand[BITS] / 8
+    written = batch * prod(task.output_shape) * nest.arithmetic.output_bits / 8
+    unit = chip.energy
+    energy = batch * (task.macs * unit.mac + task.vector_ops * unit.vector)
+    return float(cycles.min()), energy + float(reads.min()) * unit.sram_read + written * unit.sram_write
+
+
+def _least_fetched(problem: Problem, nest: Nest, *, weights: bool) -> float:
+    """The bytes of weights, or of the network's inputs, that a task cannot do without."""
+    task, graph, total = nest.task, problem.graph, 0.0
+    for read, (_, source) in zip(nest.reads, task.reads, strict=True):
+        if read.is_weight != weights or source.tensor in graph.by_name:
+            continue
+        if task.is_lookup(source):
+            elements = problem.batch * prod(task.output_shape)
+            elements = min(elements, _distinct_elements(source)) if weights else elements
+        else:
+            elements = _distinct_elements(source) * (1 if weights else problem.batch)
+        total += elements * read.resident.bits / 8
+    return total
+
+
+def _distinct_elements(source: Source) -> int:
+    """How many elements of its tensor a source supplies, or fewer where there are too many to count."""
+    clusters: list[tuple[frozenset[Var], list[Index | Clamp]]] = []
+    parts: tuple[Index | Clamp, ...] = (*source.index, *source.guards)
+    for part in parts:
+        variables, members = (part if isinstance(part, Index) else part.inner).variables, [part]
+        for cluster in [cluster for cluster in clusters if cluster[0] & variables]:
+            clusters.remove(cluster)
+            variables, members = variables | cluster[0], members + cluster[1]
+        clusters.append((variables, members))
+    return prod(_count_values(list(variables), members) for variables, members in clusters)
+
+
+def _count_values(variables: list[Var], members: list[Index | Clamp]) -> int:
+    match members:
+        case [Index(terms=((Var(_, extent), _),))]:
+            return extent
+    shape = [var.extent for var in variables]
+    if prod(shape) > _MOST_POINTS_COUNTED:
+        return 0
+    point = dict(zip((var.name for var in variables), np.indices(shape, sparse=True), strict=True))
+    code, valid = np.zeros(shape, np.int64), np.ones(shape, bool)
+    for member in members:
+        if isinstance(member, Index):
+            code = code * (member.bounds[1] + 1) + member.at(point)
+        else:
+            value = member.inner.at(point)
+            valid &= (member.low <= value) & (value <= member.high)
+    return len(np.unique(np.asarray(code)[valid]))

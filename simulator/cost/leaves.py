@@ -1,0 +1,134 @@
+"""Costs leaves and edges, each cached on all that it depends on and on no name."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+
+from simulator.chip import Chip, Network
+from simulator.cost.cache import Cache
+from simulator.cost.grid import Grid, Split
+from simulator.cost.kernels import arrays
+from simulator.cost.kernels.arrays import FLOW_FIGURES, Fabric
+from simulator.cost.kernels.rows import add_flow, leaf_row
+from simulator.cost.kernels.traffic import dram_flow, kept_flow
+from simulator.cost.kernels.work import leaf_work
+from simulator.cost.nest import Nest, Unroll
+from simulator.jit import Floats, Ints
+from simulator.schedule.frames import Frame
+from simulator.schedule.nodes import Leaf, Weights
+from simulator.schedule.pieces import tile_counts
+from simulator.schedule.problem import Problem
+
+CACHE_BYTES = 96 * 2**20
+"""For each of the three caches."""
+
+_ENTRY_BYTES = 1024
+_UNTILED = np.zeros((0, 2), np.int64)
+
+Tiles = tuple[tuple[str, int], ...]
+
+
+class LeafCost(NamedTuple):
+    row: Floats
+    work: Floats
+    unroll: Unroll
+    read_buffers: tuple[Floats, ...]  # for each of the task's reads, the bytes on each core
+
+
+class LeafCosts:
+    def __init__(self, problem: Problem, network: Network) -> None:
+        self.fabric = _fabric(problem.chip, network)
+        self._fetches_pinned = problem.fetches_pinned
+        self._buffers_at = FLOW_FIGURES + len(network.tail)
+        self._no_flow = np.zeros(self._buffers_at + len(network.last_link))
+        self._grids: Cache[Hashable, Grid] = Cache(CACHE_BYTES)
+        self._flows: Cache[Hashable, Floats] = Cache(CACHE_BYTES)
+        self._costs: Cache[Hashable, LeafCost] = Cache(CACHE_BYTES)
+
+    def grid(self, nest: Nest, frame: Frame, split: Split, cores: tuple[int, ...]) -> Grid:
+        key = nest, frame, split, cores
+        if (grid := self._grids.get(key)) is None:
+            grid = Grid(nest, frame, split, cores)
+            self._grids.put(key, grid, 2 * grid.pieces.boxes.nbytes + 3 * _ENTRY_BYTES)
+        return grid
+
+    def cost(self, grid: Grid, leaf: Leaf, spills: bool, producers: tuple[Grid | None, ...]) -> LeafCost:
+        """`producers` has, for each of the task's reads, the grid that keeps it, or None if none does."""
+        key = grid, leaf.tiles, leaf.unroll, leaf.weights, bool(leaf.keep), spills, producers
+        if (cost := self._costs.get(key)) is None:
+            cost = self._compute(grid, leaf, spills, producers)
+            # An entry keeps its grid and its flows alive too.
+            held = grid.pieces.boxes.nbytes + len(producers) * self._no_flow.nbytes
+            self._costs.put(key, cost, cost.row.nbytes + cost.work.nbytes + held + _ENTRY_BYTES)
+        return cost
+
+    def _compute(self, grid: Grid, leaf: Leaf, spills: bool, producers: tuple[Grid | None, ...]) -> LeafCost:
+        nest, fabric = grid.nest, self.fabric
+        counts = [(nest.loops[loop], count) for loop, count in tile_counts(nest.task, leaf)]
+        tiles = np.array(counts, np.int64) if counts else _UNTILED
+        work, stores, choice = leaf_work(
+            fabric, nest.arithmetic, grid.pieces, tiles, nest.unrollings(leaf.unroll), grid.steps, grid.frame.inner
+        )
+        if spills:
+            add_flow(stores, self._flow(grid, leaf.tiles, tiles, None, None))
+        loads, preloads, buffers = self._no_flow.copy(), self._no_flow.copy(), []
+        for position, (read, producer) in enumerate(zip(nest.reads, producers, strict=True)):
+            if read.is_weight and leaf.weights is not Weights.STREAM:
+                add_flow(preloads, flow := self._resident_flow(grid, position, leaf.weights))
+            else:
+                add_flow(loads, flow := self._flow(grid, leaf.tiles, tiles, position, producer))
+            buffers.append(flow[self._buffers_at :])
+        rounds = grid.frame.runs * nest.ordered_points
+        row = leaf_row(fabric, work, loads, stores, preloads, rounds, bool(leaf.keep), leaf.weights is Weights.PIN)
+        return LeafCost(row, work, leaf.unroll or nest.unrolls[choice], tuple(buffers))
+
+    def _flow(self, grid: Grid, named: Tiles, tiles: Ints, position: int | None, producer: Grid | None) -> Floats:
+        """The flow of the read at `position`, or of the output if that is None."""
+        key = grid, named, position, producer
+        if (flow := self._flows.get(key)) is not None:
+            return flow
+        if position is None:
+            flow = dram_flow(self.fabric, grid.pieces, tiles, grid.nest.output, grid.steps, True)
+        elif producer is None:
+            read = grid.nest.reads[position]
+            flow = dram_flow(self.fabric, grid.pieces, tiles, read.fetched, grid.steps, False)
+            if read.in_place:
+                flow[self._buffers_at :] = 0
+        else:
+            access, suppliers = grid.nest.reads[position].resident, grid.suppliers(producer)
+            steps = grid.steps_against(producer)
+            flow = kept_flow(self.fabric, grid.pieces, tiles, access, producer.holders, suppliers, *steps)
+        return self._remember(key, grid, flow)
+
+    def _resident_flow(self, grid: Grid, position: int, weights: Weights) -> Floats:
+        fetched = weights is Weights.HOLD or self._fetches_pinned
+        key = grid, position, fetched
+        if (flow := self._flows.get(key)) is not None:
+            return flow
+        flow = dram_flow(self.fabric, grid.hull, _UNTILED, grid.nest.reads[position].resident, 1, False)
+        # Every run uses the weights, and all but a run that fetches them finds them on its own core.
+        per_run = flow[arrays.OPERAND_BYTES]
+        if not fetched:
+            flow[: self._buffers_at] = 0
+        flow[arrays.OPERAND_BYTES] = per_run * grid.frame.runs
+        flow[arrays.LOCAL_BYTES] = per_run * (grid.frame.runs - fetched)
+        return self._remember(key, grid, flow)
+
+    def _remember(self, key: Hashable, grid: Grid, flow: Floats) -> Floats:
+        return self._flows.put(key, flow, flow.nbytes + grid.pieces.boxes.nbytes + _ENTRY_BYTES)
+
+
+def _fabric(chip: Chip, network: Network) -> Fabric:
+    return Fabric(
+        last_link=np.array(network.last_link, np.int32),
+        links=np.stack([network.tail, network.multicast], axis=1).astype(np.int64),
+        rates=np.array([1 / network.bandwidth, network.latency, network.hops, network.energy], np.float64),
+        ports=np.array(network.ports, np.int64),
+        dram_cycles_per_byte=1 / chip.dram.bandwidth,
+        has_latency=bool(network.latency.any()),
+        overlap=chip.core.overlap,
+        alignment=chip.core.alignment,
+        lanes=chip.core.vector_lanes,
+        accumulator_bits=chip.precision.accumulator.bits,
+    )

@@ -1,0 +1,241 @@
+"""A graph as plain data, for mapping files."""
+
+import ast
+from collections.abc import Mapping
+from math import isfinite
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt
+
+from simulator.errors import StmapError
+from simulator.graph.graph import Graph, Origin, Output, Role, TensorInfo
+from simulator.graph.index import Atom, Clamp, Div, Index, Mod, Var
+from simulator.graph.task import BATCH, LoopKind, Operand, Source, Step, Task
+from simulator.tensor import DType
+
+
+class Record(BaseModel):
+    """A part of a stored file. Floats that JSON lacks are stored as text."""
+
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+class _Source(Record):
+    tensor: str
+    index: list[str]
+    guards: list[str] = []
+    picks: dict[str, PositiveInt] = {}
+
+
+class _Operand(Record):
+    sources: list[_Source] = []
+    fill: float = 0.0
+    late: bool = False
+
+
+class _Step(Record):
+    op: str
+    args: list[str]
+    attrs: dict[str, Any] = {}
+
+
+class _Task(Record):
+    name: str
+    op: str
+    loops: dict[str, tuple[PositiveInt, LoopKind]]
+    operands: list[_Operand]
+    attrs: dict[str, Any] = {}
+    epilogue: list[_Step] = []
+    macs_per_point: NonNegativeInt = 0
+    ops_per_point: NonNegativeInt = 0
+    ops_per_output: NonNegativeInt = 0
+    density: dict[str, tuple[NonNegativeInt, ...]] = {}
+    pointwise: bool = False
+
+
+class _Output(Record):
+    name: str
+    shape: tuple[NonNegativeInt, ...]
+    value: _Operand
+
+
+class GraphRecord(Record):
+    name: str
+    model: str
+    sha256: str
+    dims: dict[str, int]
+    weight_elements: NonNegativeInt
+    tensors: dict[str, tuple[tuple[NonNegativeInt, ...], DType, Role]]
+    tasks: list[_Task]
+    outputs: list[_Output]
+
+
+_RATES = ("macs_per_point", "ops_per_point", "ops_per_output", "pointwise")
+
+
+def graph_to_data(graph: Graph) -> dict[str, Any]:
+    return {
+        "name": graph.name,
+        "model": graph.origin.model,
+        "sha256": graph.origin.sha256,
+        "dims": dict(graph.origin.dims),
+        "weight_elements": graph.weight_elements,
+        "tensors": {name: [info.shape, info.dtype, info.role] for name, info in graph.tensors.items()},
+        "tasks": [_task_data(task) for task in graph.tasks],
+        "outputs": [
+            {"name": out.name, "shape": out.shape, "value": _operand_data(out.value, _axes(out.shape))}
+            for out in graph.outputs
+        ],
+    }
+
+
+def graph_from_record(record: GraphRecord) -> Graph:
+    graph = Graph(
+        name=record.name,
+        tasks=tuple(_task(task) for task in record.tasks),
+        tensors={name: TensorInfo(*info) for name, info in record.tensors.items()},
+        outputs=tuple(Output(out.name, out.shape, _operand(out.value, _axes(out.shape))) for out in record.outputs),
+        origin=Origin(record.model, record.sha256, record.dims),
+        weight_elements=record.weight_elements,
+    )
+    _check(graph)
+    return graph
+
+
+def _check(graph: Graph) -> None:
+    """The kernels trust a graph, and do not check their indices."""
+    known = {name for name, info in graph.tensors.items() if info.role is not Role.ACTIVATION}
+    for task in graph.tasks:
+        if task.name in known or task.name not in graph.tensors or graph.tensors[task.name].shape != task.output_shape:
+            raise StmapError(f"task {task.name!r} has no output tensor of its own shape")
+        known.add(task.name)
+        if BATCH in task.loops or len(task.loops) > 32:
+            raise StmapError(f"task {task.name!r} has a loop called {BATCH}, or more than 32")
+        if any(len(density) != task.loops.get(loop) for loop, density in task.density.items()):
+            raise StmapError(f"the density of task {task.name!r} does not match its loops")
+        for _, source in task.reads:
+            shape = graph.tensors[source.tensor].shape if source.tensor in known else None
+            if shape is None or len(shape) != len(source.index):
+                raise StmapError(f"task {task.name!r} reads {source.tensor!r}, which is missing or has other axes")
+            if any(
+                axis.bounds[0] < 0 or axis.bounds[1] >= size for axis, size in zip(source.index, shape, strict=True)
+            ):
+                raise StmapError(f"task {task.name!r} reads outside {source.tensor!r}")
+
+
+def _axes(shape: tuple[int, ...]) -> dict[str, int]:
+    return {f"i{axis}": size for axis, size in enumerate(shape)}
+
+
+def _present(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value}
+
+
+def _task_data(task: Task) -> dict[str, Any]:
+    return {
+        "name": task.name,
+        "op": task.op,
+        "loops": {loop: [extent, task.kinds[loop]] for loop, extent in task.loops.items()},
+        "operands": [_operand_data(operand, task.loops) for operand in task.operands],
+        **_present(
+            attrs=_finite(task.attrs),
+            epilogue=[{"op": s.op, "args": s.args, **_present(attrs=_finite(s.attrs))} for s in task.epilogue],
+            density=dict(task.density),
+            **{rate: getattr(task, rate) for rate in _RATES},
+        ),
+    }
+
+
+def _finite(value: Any) -> Any:
+    """`value`, with the floats that JSON lacks as text. The replay takes its attributes from the model itself."""
+    if isinstance(value, Mapping):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return str(value) if isinstance(value, float) and not isfinite(value) else value
+
+
+def _operand_data(operand: Operand, loops: Mapping[str, int]) -> dict[str, Any]:
+    sources = [
+        {
+            "tensor": source.tensor,
+            "index": [str(axis) for axis in source.index],
+            **_present(
+                guards=[str(guard) for guard in source.guards],
+                picks=dict(sorted((var.name, var.extent) for var in source.variables if var.name not in loops)),
+            ),
+        }
+        for source in operand.sources
+    ]
+    return _present(sources=sources, fill=_finite(float(operand.fill)), late=operand.late)
+
+
+def _task(record: _Task) -> Task:
+    loops = {loop: extent for loop, (extent, _) in record.loops.items()}
+    return Task(
+        name=record.name,
+        op=record.op,
+        loops=loops,
+        kinds={loop: kind for loop, (_, kind) in record.loops.items()},
+        operands=tuple(_operand(operand, loops) for operand in record.operands),
+        attrs=record.attrs,
+        epilogue=tuple(Step(step.op, tuple(step.args), step.attrs) for step in record.epilogue),
+        density=record.density,
+        **{rate: getattr(record, rate) for rate in _RATES},
+    )
+
+
+def _operand(record: _Operand, loops: Mapping[str, int]) -> Operand:
+    sources = []
+    for source in record.sources:
+        extents = {**source.picks, **loops}
+        index = tuple(_parse(text, extents) for text in source.index)
+        sources.append(Source(source.tensor, index, tuple(_guard(text, extents) for text in source.guards)))
+    return Operand(tuple(sources), record.fill, record.late)
+
+
+def _guard(text: str, extents: Mapping[str, int]) -> Clamp:
+    match _parse(text, extents):
+        case Index(((Clamp() as guard, 1),), 0):
+            return guard
+    raise StmapError(f"{text!r} is not a guard")
+
+
+def _parse(text: str, extents: Mapping[str, int]) -> Index:
+    """The index that prints as `text`, term for term: simplifying it again could change its covers."""
+    try:
+        return _sum(ast.parse(text, mode="eval").body, extents)
+    except (SyntaxError, ValueError, KeyError, RecursionError, MemoryError):
+        raise StmapError(f"{text[:60]!r} is not an index") from None
+
+
+def _sum(node: ast.expr, extents: Mapping[str, int]) -> Index:
+    match node:
+        case ast.BinOp(left, ast.Add() | ast.Sub() as sign, right):
+            first, second = _sum(left, extents), _sum(right, extents) * (1 if isinstance(sign, ast.Add) else -1)
+            return Index((*first.terms, *second.terms), first.const + second.const)
+        case ast.BinOp(left, ast.Mult(), right):
+            return Index(((_atom(right, extents), _integer(left)),))
+        case ast.Name() | ast.Call():
+            return Index(((_atom(node, extents), 1),))
+    return Index((), _integer(node))
+
+
+def _atom(node: ast.expr, extents: Mapping[str, int]) -> Atom:
+    match node:
+        case ast.Name(name):
+            return Var(name, extents[name])
+        case ast.Call(ast.Name("div" | "mod" as name), [inner, by]) if _integer(by) > 0:
+            return (Div if name == "div" else Mod)(_sum(inner, extents), _integer(by))
+        case ast.Call(ast.Name("clamp"), [inner, low, high]):
+            return Clamp(_sum(inner, extents), _integer(low), _integer(high))
+    raise ValueError
+
+
+def _integer(node: ast.expr) -> int:
+    match node:
+        case ast.Constant(int(value)) if value < 2**48:
+            return value
+        case ast.UnaryOp(ast.USub(), operand):
+            return -_integer(operand)
+    raise ValueError

@@ -1,0 +1,1 @@
+"""The Mapping IR: an immutable tree, and the rewrites of it."""

@@ -1,0 +1,47 @@
+"""Where each buffer of a mapping lives: what the cost model hands to the replay."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from simulator.jit import Ints
+
+
+class Use(StrEnum):
+    READ = "read"  # what one of the task's reads brings from elsewhere: fetched tiles, or resident weights
+    OUTPUT = "output"  # the tiles of an output that no reader keeps
+    KEPT = "kept"  # a kept output, with a slot for each run that it outlives
+    SUMS = "sums"  # accumulators, and then room for one tile of another piece's partial sums
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """One buffer on each of some cores. Pieces that share a core share its buffer, in the order of their numbers.
+
+    A phase is a leaf's place in the tree's running order.
+    """
+
+    task: str
+    use: Use
+    tensor: str
+    read: int | None  # its place in `Task.reads`
+    first_phase: int
+    last_phase: int
+    slots: int  # of a kept output: how many runs it holds
+    sizes: Ints  # by physical core; zero where there is none
+
+    @property
+    def label(self) -> str:
+        match self.use:
+            case Use.READ:
+                return f"{self.tensor} for {self.task}"
+            case Use.SUMS:
+                return f"partial sums of {self.task}"
+            case _:
+                return f"output of {self.task}"
+
+
+@dataclass(frozen=True)
+class AddressPlan:
+    buffers: tuple[Buffer, ...]
+    offsets: Ints  # [buffer, core]
+    extents: Ints  # by core: the end of its highest buffer

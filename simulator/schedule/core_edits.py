@@ -1,0 +1,101 @@
+"""The rewrites of where things run: place, bind, unbind and merge."""
+
+from collections.abc import Mapping as Table
+from typing import Any
+
+from simulator.chip import Chip
+from simulator.errors import StmapError
+from simulator.schedule.nodes import Group, Leaf, Mapping, Node
+from simulator.schedule.problem import Problem
+from simulator.schedule.shares import MAX_LOGICAL_CORES, core_limit, relabelled, replaced
+from simulator.schedule.targets import matches, whole
+
+
+def place(problem: Problem, mapping: Mapping, target: str, where: Any) -> Mapping:
+    if not isinstance(where, list | tuple | range) or not where:
+        raise StmapError(f"the cores are {where!r}; give a list, such as [0, 1] or [[0, 0], [1, 0]]")
+    cores = []
+    for core in where:
+        if isinstance(core, list | tuple):
+            mapping, core = _logical_at(problem.chip, mapping, core)
+        cores.append(logical_core(mapping, core))
+    for name in matches(mapping, target):
+        path = mapping.path(name)
+        node = path[-1]
+        need = node.pieces * node.copies if isinstance(node, Leaf) else len(node.share) * node.copies
+        if len(cores) < need:
+            raise StmapError(f"{name!r} needs {need} cores, and {len(cores)} are given; list {need}")
+        if isinstance(node, Leaf):
+            node = node.but(cores=tuple(cores))
+        else:
+            node = _placed(node, cores)
+        mapping = replaced(mapping, path, node, repack=False)
+    return mapping
+
+
+def bind(problem: Problem, mapping: Mapping, positions: Any) -> Mapping:
+    """Cores that are not listed stay where they are, or take the default, which wraps round the chip."""
+    if not isinstance(positions, Table):
+        raise StmapError(f"the binding is {positions!r}; give logical cores and positions, as in {{0: [2, 3]}}")
+    chosen = {whole(core, "a logical core", 0): physical_core(problem.chip, at) for core, at in positions.items()}
+    count = max((*chosen, *mapping.root.footprint), default=0) + 1
+    if count > MAX_LOGICAL_CORES:
+        raise StmapError(f"logical core {count - 1} is beyond the limit of {MAX_LOGICAL_CORES}; use a lower number")
+    live, bound = problem.chip.live_cores, mapping.binding or ()
+    defaults = (live[core % len(live)] for core in range(len(bound), max(count, len(live))))
+    return mapping.but(binding=tuple(chosen.get(core, at) for core, at in enumerate((*bound, *defaults))))
+
+
+def merge(mapping: Mapping, kept: Any, dropped: Any) -> Mapping:
+    """The second core's work moves to the first."""
+    first, second = logical_core(mapping, kept), logical_core(mapping, dropped)
+    if mapping.binding is None:
+        return mapping.but(root=relabelled(mapping.root, {second: first}))
+    home, left = mapping.binding[first], mapping.binding[second]
+    return mapping.but(binding=tuple(home if core == left else core for core in mapping.binding))
+
+
+def logical_core(mapping: Mapping, core: Any) -> int:
+    number, limit = whole(core, "a core", 0), core_limit(mapping)
+    if number >= limit:
+        raise StmapError(f"there is no logical core {number}; use 0 to {limit - 1}")
+    return number
+
+
+def actual_core(chip: Chip, mapping: Mapping, core: Any) -> int:
+    """The core that a number or a position stands for: physical, unless the mapping is logical."""
+    if isinstance(core, list | tuple):
+        mapping, core = _logical_at(chip, mapping, core)
+    number = logical_core(mapping, core)
+    if mapping.binding is None and number not in mapping.root.footprint:
+        raise StmapError(f"nothing runs on logical core {number}; show() lists the cores in use")
+    return number if mapping.binding is None else mapping.binding[number]
+
+
+def physical_core(chip: Chip, position: Any) -> int:
+    if not isinstance(position, list | tuple) or len(position) != 2:
+        raise StmapError(f"{position!r} is not a position; give [x, y]")
+    core = chip.core_at(whole(position[0], "x", 0), whole(position[1], "y", 0))
+    if core not in chip.live_cores:
+        raise StmapError(f"the core at {list(position)} is dead; choose another")
+    return core
+
+
+def _placed(group: Group, cores: list[int]) -> Node:
+    """The first copy takes the first of the cores, the second the next, and so on."""
+    width = len(group.share)
+    copies = tuple(tuple(cores[copy * width : (copy + 1) * width]) for copy in range(group.copies))
+    if group.copies > 1 and len(set(copies[0])) < width:
+        raise StmapError(f"the first copy of {group.name!r} is given a core twice; give {width} different ones")
+    first = relabelled(group.but(copy_cores=()), dict(zip(group.share, copies[0], strict=True)))
+    return first.but(copy_cores=copies[1:])
+
+
+def _logical_at(chip: Chip, mapping: Mapping, position: Any) -> tuple[Mapping, int]:
+    """A logical core that is bound to a position; a new one if there is none."""
+    if mapping.binding is None:
+        raise StmapError("the mapping is logical, so its cores have no positions; give numbers, or bind() first")
+    core = physical_core(chip, position)
+    if core in mapping.binding:
+        return mapping, mapping.binding.index(core)
+    return mapping.but(binding=(*mapping.binding, core)), len(mapping.binding)

@@ -1,0 +1,137 @@
+"""The rewrites of the tree's shape: fuse, pipeline, ungroup, reorder, steps and replicate."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from simulator.errors import StmapError
+from simulator.graph import Graph
+from simulator.schedule import rules
+from simulator.schedule.frames import Scope
+from simulator.schedule.nodes import Group, Leaf, Mapping, Node, Order
+from simulator.schedule.problem import Problem
+from simulator.schedule.shares import copied, packed, replaced, resized, with_stand_ins
+from simulator.schedule.targets import group_path, matches, siblings, whole
+
+MAX_DEPTH = 32
+
+
+def gather(problem: Problem, mapping: Mapping, targets: Sequence[str], order: Order, name: Any) -> Mapping:
+    """Makes a group of the targets, which keeps the tensors that pass between them."""
+    path, parent, positions = siblings(mapping, targets)
+    positions.sort()
+    before, after = _around(problem.graph, parent, positions)
+    members = [parent.children[position] for position in positions]
+    if len(path) + max(map(_height, members)) >= MAX_DEPTH:
+        raise StmapError(f"groups would nest deeper than the limit of {MAX_DEPTH}; ungroup some")
+    inside = {task for member in members for task in member.tasks}
+    children = tuple(_keeping(problem.graph, member, inside, mapping.locks) for member in members)
+    group = Group(_group_name(mapping, name), order, children)
+    if order is Order.PIPELINE and len(group.share) < sum(len(child.footprint) for child in children):
+        group = group.but(children=packed(mapping, [*path, group], children, group.share))
+    return _with_children(mapping, path, (*before, group, *after))
+
+
+def ungroup(problem: Problem, mapping: Mapping, target: str) -> Mapping:
+    path, group = group_path(mapping, target)
+    parent = path[-2]
+    assert isinstance(parent, Group)
+    position = parent.child_with[group.name]
+    children = (*parent.children[:position], *group.children, *parent.children[position + 1 :])
+    for child in group.children:
+        rules.settled(child, Scope.above(problem, path))
+    if parent.order is Order.PIPELINE and (group.order is Order.SEQUENCE or group.copy_cores):
+        children = packed(mapping, path[:-1], children, parent.share)
+    return _with_children(mapping, path[:-1], children)
+
+
+def reorder(problem: Problem, mapping: Mapping, targets: Sequence[str]) -> Mapping:
+    """The targets trade places, so that they run in the order given."""
+    path, parent, positions = siblings(mapping, targets)
+    children = list(parent.children)
+    for place, position in zip(sorted(positions), positions, strict=True):
+        children[place] = parent.children[position]
+    moved = children[min(positions) : max(positions) + 1]
+    rules.check_order(problem, tuple(task for child in moved for task in child.tasks))
+    return _with_children(mapping, path, tuple(children))
+
+
+def steps(problem: Problem, mapping: Mapping, target: str, n: Any, y: Any) -> Mapping:
+    path, group = group_path(mapping, target)
+    new = group.but(steps=whole(n, "n"), bands=whole(y, "y"))
+    return replaced(mapping, path, rules.settled(new, Scope.above(problem, path)))
+
+
+def replicate(problem: Problem, mapping: Mapping, target: str, count: Any, spare: Any) -> Mapping:
+    copies = whole(count, "the number of copies")
+    if not isinstance(spare, bool):
+        raise StmapError(f"spare is {spare!r}; give True or False")
+    for name in matches(mapping, target):
+        path = mapping.path(name)
+        node = path[-1].but(spare=spare and copies > 1)
+        if isinstance(node, Leaf):
+            node = node.but(copies=copies, cores=resized(mapping, path, node.footprint, node.pieces * copies))
+        else:
+            node = copied(mapping, path, node, copies, node.footprint)
+        mapping = replaced(mapping, path, rules.settled(node, Scope.above(problem, path)))
+    return mapping
+
+
+def _with_children(mapping: Mapping, path: Sequence[Node], children: tuple[Node, ...]) -> Mapping:
+    old = path[-1]
+    assert isinstance(old, Group)
+    group = old.but(children=children)
+    if old.order is Order.PIPELINE and _total_width(group) > _total_width(old):
+        group = group.but(children=packed(mapping, path, children, old.share))
+    return replaced(mapping, path, with_stand_ins(mapping, path, group))
+
+
+def _total_width(group: Group) -> int:
+    return sum(len(child.footprint) for child in group.children)
+
+
+def _around(graph: Graph, parent: Group, positions: list[int]) -> tuple[list[Node], list[Node]]:
+    """The other children of `parent`: those that run before the members at `positions`, and those after."""
+    first, last, members = positions[0], positions[-1], set(positions)
+    before, after = list(parent.children[:first]), []
+    downstream: set[int] = set()
+    for position in range(first, last + 1):
+        child = parent.children[position]
+        needs = {parent.child_with.get(producer) for task in child.tasks for producer in graph.producers[task]}
+        if position in members:
+            for outsider in sorted(downstream.intersection(needs)):
+                between = parent.children[outsider].name
+                raise StmapError(f"a path leaves the set through {between!r} and returns to {child.name!r}; include it")
+        elif needs.isdisjoint(members) and needs.isdisjoint(downstream):
+            before.append(child)
+        else:
+            downstream.add(position)
+            after.append(child)
+    return before, [*after, *parent.children[last + 1 :]]
+
+
+def _keeping(graph: Graph, node: Node, inside: set[str], locks: Collection[str]) -> Node:
+    if node.name in locks:
+        return node
+    if isinstance(node, Leaf):
+        keep = node.keep | inside.intersection(graph.readers[node.name])
+        return node if keep == node.keep else node.but(keep=keep)
+    children = tuple(_keeping(graph, child, inside, locks) for child in node.children)
+    return node if children == node.children else node.but(children=children)
+
+
+def _height(node: Node) -> int:
+    return 0 if isinstance(node, Leaf) else 1 + max(map(_height, node.children))
+
+
+def _group_name(mapping: Mapping, name: Any) -> str:
+    taken = mapping.root.child_with
+    if name is None:
+        number = 1
+        while f"group{number}" in taken:
+            number += 1
+        return f"group{number}"
+    if not isinstance(name, str) or not name:
+        raise StmapError(f"{name!r} cannot name a group; give some text in quotes")
+    if name in taken:
+        raise StmapError(f"the name {name!r} is taken; choose another")
+    return name

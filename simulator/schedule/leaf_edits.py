@@ -1,0 +1,109 @@
+"""The rewrites of single tasks: split, tile, unroll and store."""
+
+from collections.abc import Callable, Sequence
+from collections.abc import Mapping as Table
+from enum import StrEnum
+from typing import Any
+
+from simulator.errors import StmapError, suggest
+from simulator.graph import Task
+from simulator.schedule import rules
+from simulator.schedule.frames import Scope
+from simulator.schedule.nodes import Leaf, Mapping, Node, Parts, Weights
+from simulator.schedule.problem import Problem
+from simulator.schedule.shares import replaced, resized
+from simulator.schedule.targets import choice, tasks_of, whole
+
+_USUAL_LOOPS = frozenset("ngkczyxtrs")
+
+
+class Output(StrEnum):
+    KEEP = "keep"
+    SPILL = "spill"
+
+
+def split(problem: Problem, mapping: Mapping, target: str, parts: Table[str, Any]) -> Mapping:
+    asked = {loop.lower(): _parts(loop, value) for loop, value in parts.items()}
+
+    def edit(mapping: Mapping, path: list[Node], leaf: Leaf, task: Task) -> Node:
+        new, scope = leaf.but(split=_above_one(task, asked)), Scope.above(problem, path)
+        rules.check_split(task, new.split, scope.frame(leaf))
+        new = new.but(cores=resized(mapping, path, leaf.footprint, new.pieces * new.copies))
+        return rules.settled(new, scope) if new.tiles else new
+
+    return _each_leaf(problem, mapping, target, edit)
+
+
+def tile(problem: Problem, mapping: Mapping, target: str, counts: Table[str, Any]) -> Mapping:
+    asked = {loop.lower(): whole(count, loop) for loop, count in counts.items()}
+
+    def edit(_: Mapping, path: list[Node], leaf: Leaf, task: Task) -> Node:
+        new = leaf.but(tiles=_above_one(task, asked))
+        rules.check_tiles(task, new, Scope.above(problem, path).frame(leaf))
+        return new
+
+    return _each_leaf(problem, mapping, target, edit)
+
+
+def unroll(problem: Problem, mapping: Mapping, target: str, loops: Sequence[Any]) -> Mapping:
+    asked = tuple(None if loop is None else str(loop).lower() for loop in loops)
+
+    def edit(_mapping: Mapping, _path: list[Node], leaf: Leaf, task: Task) -> Node:
+        # A task has no loop of one point, so an axis that is given one stays idle.
+        idle = _USUAL_LOOPS.difference(task.loops, "n")
+        loops = tuple(None if loop in idle else loop for loop in asked)
+        rules.check_unroll(problem, task, loops)
+        return leaf.but(unroll=loops)
+
+    return _each_leaf(problem, mapping, target, edit)
+
+
+def store(problem: Problem, mapping: Mapping, target: str, output: Any, weights: Any, reader: Any) -> Mapping:
+    if output is None and (weights is None or reader is not None):
+        raise StmapError('nothing to set; give output="keep" or "spill", or weights="stream", "hold" or "pin"')
+    residence = None if output is None else choice(output, Output, "output")
+    home = None if weights is None else choice(weights, Weights, "weights")
+    chosen = None if reader is None else frozenset(tasks_of(mapping, reader))
+    if chosen is not None:
+        readers = [name for task in tasks_of(mapping, target) for name in problem.graph.readers[task]]
+        if chosen.isdisjoint(readers):
+            raise StmapError(f"{reader!r} does not read {target!r}; {suggest(reader, readers)}")
+
+    def edit(_mapping: Mapping, _path: list[Node], leaf: Leaf, task: Task) -> Node:
+        edges = frozenset(problem.graph.readers[task.name])
+        edges = edges if chosen is None else edges & chosen
+        if residence is not None:
+            leaf = leaf.but(keep=leaf.keep | edges if residence is Output.KEEP else leaf.keep - edges)
+        if home is not None:
+            leaf = leaf.but(weights=home)
+        rules.check_residence(problem, leaf)
+        return leaf
+
+    return _each_leaf(problem, mapping, target, edit)
+
+
+def _each_leaf(
+    problem: Problem, mapping: Mapping, target: str, edit: Callable[[Mapping, list[Node], Leaf, Task], Node]
+) -> Mapping:
+    for name in tasks_of(mapping, target):
+        path = mapping.path(name)
+        leaf = path[-1]
+        assert isinstance(leaf, Leaf)
+        new = edit(mapping, path, leaf, problem.graph.by_name[name])
+        if new != leaf:
+            mapping = replaced(mapping, path, new)
+    return mapping
+
+
+def _parts(loop: str, value: Any) -> Parts:
+    if isinstance(value, list | tuple) and value:
+        return tuple(whole(size, f"a part of {loop}") for size in value)
+    return whole(value, loop)
+
+
+def _above_one(task: Task, asked: Table[str, Any]) -> tuple[tuple[str, Any], ...]:
+    """Drops the loops that stay whole, which may be ones that the task lacks because they have one point."""
+    for loop in asked:
+        if loop not in _USUAL_LOOPS:
+            rules.loop_kind(task, loop)
+    return tuple((loop, parts) for loop, parts in asked.items() if parts not in (1, (task.loops.get(loop),)))

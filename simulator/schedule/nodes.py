@@ -1,0 +1,181 @@
+"""The nodes of a mapping. They are immutable and shared: an edit copies one path from a node to the root."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from enum import StrEnum
+from functools import cached_property
+from math import prod
+from typing import Any, Self
+
+Parts = int | tuple[int, ...]
+"""How a loop is split: into so many even parts, or into parts of these sizes."""
+
+LANES = ("lanes",)
+"""The unrolling of a task whose products run on the vector lanes."""
+
+
+class Weights(StrEnum):
+    STREAM = "stream"
+    HOLD = "hold"
+    PIN = "pin"
+
+
+class Order(StrEnum):
+    SEQUENCE = "sequence"
+    PIPELINE = "pipeline"
+
+
+def part_count(parts: Parts) -> int:
+    return parts if isinstance(parts, int) else len(parts)
+
+
+class _Value:
+    """Compares and hashes by its dataclass fields, with the hash cached."""
+
+    @cached_property
+    def _key(self) -> tuple[Any, ...]:
+        return tuple(self.__dict__[name] for name in self.__match_args__)  # type: ignore[attr-defined]
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash(self._key)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, type(self)) and self._key == other._key)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Cached hashes of strings mean nothing to another process.
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))  # type: ignore[arg-type]
+
+    def but(self, **changes: Any) -> Self:
+        """A copy with some fields changed: `dataclasses.replace`, at a fraction of its cost."""
+        copy = object.__new__(type(self))
+        copy.__dict__.update(zip(self.__match_args__, self._key, strict=True), **changes)  # type: ignore[attr-defined]
+        return copy
+
+
+@dataclass(frozen=True, eq=False)
+class Leaf(_Value):
+    """One task. Its pieces are numbered copy by copy, then along `split` with the last loop varying fastest."""
+
+    name: str
+    cores: tuple[int, ...] = (0,)  # a logical core for each piece, in the first copy of every enclosing group
+    split: tuple[tuple[str, Parts], ...] = ()
+    tiles: tuple[tuple[str, int], ...] = ()  # outermost first
+    unroll: tuple[str | None, ...] = ()  # a loop for each array axis; empty for the best
+    keep: frozenset[str] = frozenset()  # the readers that take the output from the cores, not from DRAM
+    weights: Weights = Weights.STREAM
+    copies: int = 1
+    spare: bool = False
+
+    @property
+    def pieces(self) -> int:
+        """How many pieces one copy has."""
+        return prod(part_count(parts) for _, parts in self.split)
+
+    @property
+    def tasks(self) -> tuple[str, ...]:
+        return (self.name,)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.name,)
+
+    @cached_property
+    def footprint(self) -> tuple[int, ...]:
+        return tuple(dict.fromkeys(self.cores))
+
+    def leaves(self) -> Iterator[Leaf]:
+        yield self
+
+
+@dataclass(frozen=True, eq=False)
+class Group(_Value):
+    name: str
+    order: Order
+    children: tuple[Node, ...]
+    steps: int = 1  # over the batch
+    bands: int = 1  # over rows, inside each step
+    copy_cores: tuple[tuple[int, ...], ...] = ()  # for each further copy, its stand-ins for `share`
+    spare: bool = False
+
+    @property
+    def copies(self) -> int:
+        return 1 + len(self.copy_cores)
+
+    @cached_property
+    def tasks(self) -> tuple[str, ...]:
+        return tuple(task for child in self.children for task in child.tasks)
+
+    @cached_property
+    def child_with(self) -> dict[str, int]:
+        """For each task or group below, the position of the child that is it or holds it."""
+        return {name: position for position, child in enumerate(self.children) for name in child.names}
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.name, *self.child_with)
+
+    @cached_property
+    def share(self) -> tuple[int, ...]:
+        """The logical cores of the first copy, in order of first use."""
+        distinct = dict.fromkeys(child.footprint for child in self.children)
+        return tuple(dict.fromkeys(core for footprint in distinct for core in footprint))
+
+    @cached_property
+    def footprint(self) -> tuple[int, ...]:
+        """The logical cores of all copies."""
+        return tuple(dict.fromkeys(sum(self.copy_cores, self.share))) if self.copy_cores else self.share
+
+    def leaves(self) -> Iterator[Leaf]:
+        for child in self.children:
+            yield from child.leaves()
+
+    def with_child(self, position: int, child: Node) -> Group:
+        """A copy with one child replaced, which inherits the index of names if that still holds."""
+        old = self.children[position]
+        group = self.but(children=(*self.children[:position], child, *self.children[position + 1 :]))
+        if _same_names(old, child):
+            group.__dict__["child_with"] = self.child_with
+        return group
+
+
+Node = Leaf | Group
+
+
+def _same_names(old: Node, new: Node) -> bool:
+    if old.name != new.name:
+        return False
+    if isinstance(old, Group) and isinstance(new, Group):
+        return old.child_with is new.child_with or old.child_with.keys() == new.child_with.keys()
+    return type(old) is type(new)
+
+
+@dataclass(frozen=True, eq=False)
+class Mapping(_Value):
+    root: Group  # a sequence without steps or copies; its children are the segments
+    binding: tuple[int, ...] | None  # the physical core of each logical one; None while the mapping is logical
+    locks: frozenset[str] = frozenset()
+
+    def path(self, name: str) -> list[Node]:
+        """The nodes from the root down to the task or group of this name."""
+        path: list[Node] = [node := self.root]
+        while True:
+            child = node.children[node.child_with[name]]
+            path.append(child)
+            if isinstance(child, Leaf) or child.name == name:
+                return path
+            node = child
+
+    def node(self, name: str) -> Node:
+        return self.path(name)[-1]
+
+    def leaf(self, name: str) -> Leaf:
+        node = self.node(name)
+        assert isinstance(node, Leaf)
+        return node

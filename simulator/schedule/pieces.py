@@ -1,0 +1,72 @@
+"""The boxes of a leaf's pieces and tiles, spelt out. The cost kernels have a compiled equivalent."""
+
+from collections.abc import Iterator, Mapping
+from itertools import accumulate, pairwise, product
+from typing import NamedTuple
+
+from simulator.graph import BATCH, ROWS, LoopKind, Task
+from simulator.schedule.frames import Seat
+from simulator.schedule.nodes import Leaf, Parts, part_count
+
+Box = Mapping[str, range]
+"""A range for the batch loop and for each loop of a task."""
+
+
+class Piece(NamedTuple):
+    number: int  # its place in `Seat.cores`
+    copy: int
+    box: Box  # empty where a band has fewer rows than there are parts
+    owner: int  # the piece that finishes its output: itself, unless a contracted loop is split
+    spare: bool
+
+
+def cuts(parts: Parts, start: int, stop: int) -> list[int]:
+    """Where each part begins, and the last one ends."""
+    if isinstance(parts, int):
+        return [start + (stop - start) * part // parts for part in range(parts + 1)]
+    return list(accumulate(parts, initial=start))
+
+
+def largest_part(parts: Parts, extent: int) -> int:
+    return -(-extent // parts) if isinstance(parts, int) else max(parts)
+
+
+def pieces(task: Task, seat: Seat, first_sample: int = 0, band: int = 0) -> list[Piece]:
+    """The pieces of the run that starts at one of the frame's `step_starts`."""
+    leaf, frame = seat.leaf, seat.frame
+    whole = {loop: range(extent) for loop, extent in task.loops.items()}
+    if frame.rows:
+        whole[ROWS] = range(*frame.rows[band])
+    grid = list(product(*(range(part_count(parts)) for _, parts in leaf.split)))
+    number_of = {digits: number for number, digits in enumerate(grid)}
+    summed = [task.kinds.get(loop) is LoopKind.CONTRACTED for loop, _ in leaf.split]
+    found = []
+    for copy, (start, spare) in enumerate(zip(frame.copy_starts(), frame.spare_offsets(), strict=True)):
+        run = {BATCH: range(first_sample + start, first_sample + start + frame.samples), **whole}
+        edges = [cuts(parts, run[loop].start, run[loop].stop) for loop, parts in leaf.split]
+        for digits in grid:
+            parts = {loop: range(e[d], e[d + 1]) for (loop, _), e, d in zip(leaf.split, edges, digits, strict=True)}
+            owner = number_of[tuple(0 if is_sum else digit for is_sum, digit in zip(summed, digits, strict=True))]
+            found.append(Piece(len(found), copy, run | parts, copy * len(grid) + owner, spare > 0))
+    return found
+
+
+def tile_counts(task: Task, leaf: Leaf) -> tuple[tuple[str, int], ...]:
+    """The tile loops, outermost first: an ordered loop a point at a time, then the leaf's own."""
+    ordered = [(loop, task.loops[loop]) for loop, kind in task.kinds.items() if kind is LoopKind.ORDERED]
+    return (*ordered, *leaf.tiles)
+
+
+def tile_ranges(task: Task, leaf: Leaf, box: Box) -> dict[str, list[range]]:
+    """Each tile loop's ranges in a piece. A piece with fewer points than tiles has a tile for each point."""
+    return {
+        loop: [range(a, b) for a, b in pairwise(cuts(min(count, len(box[loop])), box[loop].start, box[loop].stop))]
+        for loop, count in tile_counts(task, leaf)
+    }
+
+
+def tiles(task: Task, leaf: Leaf, box: Box) -> Iterator[Box]:
+    """The tiles of a piece that is not empty, in running order."""
+    ranges = tile_ranges(task, leaf, box)
+    for chosen in product(*ranges.values()):
+        yield {**box, **dict(zip(ranges, chosen, strict=True))}

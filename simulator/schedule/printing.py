@@ -1,0 +1,52 @@
+"""A mapping as text for people."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+
+from simulator.graph import Graph
+from simulator.schedule.nodes import Group, Leaf, Mapping, Node, Parts
+
+
+def loop_text(loops: Iterable[tuple[str, Parts]], separator: str = " ") -> str:
+    return separator.join(f"{loop}={parts if isinstance(parts, int) else list(parts)}" for loop, parts in loops)
+
+
+def core_text(cores: Sequence[int]) -> str:
+    """As in `0-3,8`."""
+    runs = ([core for _, core in run] for _, run in groupby(enumerate(cores), key=lambda item: item[1] - item[0]))
+    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+
+
+def tree_text(graph: Graph, mapping: Mapping, nodes: Sequence[Node]) -> str:
+    return "\n".join(line for node in nodes for line in _lines(graph, mapping, node, ""))
+
+
+def _lines(graph: Graph, mapping: Mapping, node: Node, indent: str) -> Iterator[str]:
+    facts = _leaf_facts(graph, node) if isinstance(node, Leaf) else _group_facts(node)
+    if node.copies > 1:
+        facts.append(f"{node.copies} {'spares' if node.spare else 'copies'}")
+    cores = node.cores if isinstance(node, Leaf) else node.footprint
+    facts.append(f"core{'s' * (len(cores) > 1)} {core_text(cores)}")
+    if node.name in mapping.locks:
+        facts.append("locked")
+    yield f"{indent}{node.name}: {'; '.join(facts)}"
+    for child in () if isinstance(node, Leaf) else node.children:
+        yield from _lines(graph, mapping, child, indent + "  ")
+
+
+def _group_facts(group: Group) -> list[str]:
+    steps = [(loop, count) for loop, count in (("n", group.steps), ("y", group.bands)) if count > 1]
+    return [group.order.value, *([f"steps {loop_text(steps)}"] if steps else [])]
+
+
+def _leaf_facts(graph: Graph, leaf: Leaf) -> list[str]:
+    readers = graph.readers[leaf.name]
+    kept = [reader for reader in readers if reader in leaf.keep]
+    facts = [
+        leaf.split and f"split {loop_text(leaf.split)}",
+        leaf.tiles and f"tile {loop_text(leaf.tiles)}",
+        leaf.unroll and f"unroll {' '.join(loop or '-' for loop in leaf.unroll)}",
+        "spill" if not kept else "keep" if len(kept) == len(readers) else f"keep for {', '.join(kept)}",
+        leaf.name in graph.weighted and f"{leaf.weights} weights",
+    ]
+    return [fact for fact in facts if isinstance(fact, str)]

@@ -1,0 +1,48 @@
+"""What a mapping is for: a graph, a chip and a batch."""
+
+from dataclasses import dataclass
+
+from simulator.chip import Chip
+from simulator.errors import StmapError
+from simulator.graph import Graph, Role, Task
+from simulator.tensor import DType
+
+MAX_BATCH = 65_536
+
+_INDEX_TYPES = (DType.INT32, DType.UINT32, DType.INT64, DType.UINT64)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    graph: Graph
+    chip: Chip
+    batch: int = 1
+    warm: bool = False  # pinned weights are already in place when the run starts
+
+    def __post_init__(self) -> None:
+        if type(self.batch) is not int or not 1 <= self.batch <= MAX_BATCH:
+            raise StmapError(f"batch {self.batch!r}: give a whole number from 1 to the limit of {MAX_BATCH:,}")
+
+    @property
+    def fetches_pinned(self) -> bool:
+        return self.chip.has_dram and not self.warm
+
+    def stored_type(self, tensor: str) -> DType:
+        """The chip's precision for a tensor. Token ids and other wide integers would not survive narrowing."""
+        info, precision = self.graph.tensors[tensor], self.chip.precision
+        if info.role is Role.WEIGHT:
+            return precision.weight
+        return info.dtype if info.dtype in _INDEX_TYPES else precision.activation
+
+    def sample_bytes(self, tensor: str) -> int:
+        return self.stored_type(tensor).nbytes(self.graph.tensors[tensor].elements)
+
+    def overwritten_read(self, task: Task) -> int | None:
+        """The read of a pointwise task that, when it comes from DRAM, lands where the output will be written."""
+        own = [axis for axis in task.output_index if axis.terms]
+        for position, (_, source) in enumerate(task.reads if task.pointwise else ()):
+            alike = not source.guards and [axis for axis in source.index if axis.terms] == own
+            as_wide = self.stored_type(source.tensor).bits == self.stored_type(task.name).bits
+            if alike and as_wide and self.graph.tensors[source.tensor].role is not Role.WEIGHT:
+                return position
+        return None

@@ -1,0 +1,161 @@
+"""What makes a mapping well formed. Edits and mapping files are held to the same rules."""
+
+from collections import Counter
+
+from simulator.errors import StmapError, suggest
+from simulator.graph import BATCH, ROWS, LoopKind, Task
+from simulator.schedule.frames import Frame, Scope
+from simulator.schedule.nodes import LANES, Group, Leaf, Mapping, Node, Order, Parts, Weights, part_count
+from simulator.schedule.pieces import largest_part
+from simulator.schedule.problem import Problem
+from simulator.schedule.shares import core_limit
+
+_WHY_WHOLE = {
+    LoopKind.WHOLE: "its points need each other",
+    LoopKind.ORDERED: "its points run in order",
+    LoopKind.REDUCED: "it is folded on one core",
+    LoopKind.WINDOW: "it is a window",
+}
+
+
+def initial_mapping(problem: Problem) -> Mapping:
+    """Every task whole, in order, on logical core 0."""
+    graph = problem.graph
+    if problem.chip.has_dram:
+        leaves = tuple(Leaf(task.name) for task in graph.tasks)
+    else:
+        leaves = tuple(Leaf(t.name, keep=frozenset(graph.readers[t.name]), weights=Weights.PIN) for t in graph.tasks)
+    return Mapping(Group("", Order.SEQUENCE, leaves), problem.chip.live_cores)
+
+
+def loop_kind(task: Task, loop: str) -> LoopKind:
+    if loop == BATCH:
+        return LoopKind.PARALLEL
+    if loop not in task.loops:
+        raise StmapError(f"{task.name!r} has no loop {loop!r}; {suggest(loop, (BATCH, *task.loops))}")
+    return task.kinds[loop]
+
+
+def piece_extent(task: Task, leaf: Leaf, frame: Frame, loop: str) -> int:
+    """The most points that a piece has along a loop."""
+    return largest_part(dict(leaf.split).get(loop, 1), frame.extent(task, loop))
+
+
+def check_split(task: Task, split: tuple[tuple[str, Parts], ...], frame: Frame) -> None:
+    for loop, parts in split:
+        kind = loop_kind(task, loop)
+        if not kind.can_split:
+            others = ", ".join([BATCH, *(name for name in task.loops if task.kinds[name].can_split)])
+            raise StmapError(f"loop {loop} of {task.name!r} cannot be split, as {_WHY_WHOLE[kind]}; split {others}")
+        extent = frame.extent(task, loop)
+        if part_count(parts) > extent:
+            raise StmapError(
+                f"{part_count(parts)} parts are more than the {extent} points of loop {loop} in a run of "
+                f"{task.name!r}; split it in {extent} at most"
+            )
+        if isinstance(parts, tuple) and loop == ROWS and frame.rows:
+            raise StmapError(f"{task.name!r} runs in bands, whose heights vary; split its loop y evenly")
+        if isinstance(parts, tuple) and sum(parts) != extent:
+            raise StmapError(f"the parts of loop {loop} of {task.name!r} add up to {sum(parts)}; make that {extent}")
+
+
+def check_tiles(task: Task, leaf: Leaf, frame: Frame) -> None:
+    for loop, count in leaf.tiles:
+        kind = loop_kind(task, loop)
+        if not kind.can_tile:
+            raise StmapError(f"loop {loop} of {task.name!r} cannot be tiled, as {_WHY_WHOLE[kind]}; tile another")
+        if count > (extent := piece_extent(task, leaf, frame, loop)):
+            raise StmapError(
+                f"{count} tiles are more than the {extent} points of loop {loop} in a piece of {task.name!r}; "
+                f"use {extent} at most"
+            )
+
+
+def check_unroll(problem: Problem, task: Task, unroll: tuple[str | None, ...]) -> None:
+    array = problem.chip.core.array
+    if unroll and not task.macs:
+        raise StmapError(f"{task.name!r} has no products, so it does not use the array; leave it as it is")
+    if unroll in ((), LANES):
+        return
+    if len(unroll) != len(array):
+        raise StmapError(f"{len(unroll)} loops are given, and the array has {len(array)} axes; give one each, or None")
+    for position, (loop, axis) in enumerate(zip(unroll, array, strict=True)):
+        if loop is not None and loop not in axis.over:
+            raise StmapError(f"axis {position} of the array cannot unroll {loop!r}; {suggest(loop, axis.over)}")
+        if loop is not None and loop_kind(task, loop) is LoopKind.ORDERED:
+            raise StmapError(f"loop {loop} of {task.name!r} runs in order; unroll another, or None")
+
+
+def check_residence(problem: Problem, leaf: Leaf) -> None:
+    readers = problem.graph.readers[leaf.name]
+    for reader in sorted(leaf.keep.difference(readers)):
+        raise StmapError(f"{reader!r} does not read {leaf.name!r}; {suggest(reader, readers)}")
+    if not problem.chip.has_dram and (leaf.weights is not Weights.PIN or len(leaf.keep) < len(readers)):
+        raise StmapError(f"{problem.chip.name} has no DRAM, so {leaf.name!r} must keep its output and pin its weights")
+
+
+def settled(node: Node, scope: Scope) -> Node:
+    """`node` in a scope that may have changed: its splits must still fit, and its tiles shrink to fit."""
+    if isinstance(node, Group):
+        inner = scope.inside(node)
+        children = tuple(settled(child, inner) for child in node.children)
+        return node if children == node.children else node.but(children=children)
+    task, frame = scope.graph.by_name[node.name], scope.frame(node)
+    check_split(task, node.split, frame)
+    if not node.tiles:
+        return node
+    counts = ((loop, min(count, piece_extent(task, node, frame, loop))) for loop, count in node.tiles)
+    tiles = tuple((loop, count) for loop, count in counts if count > 1)
+    return node if tiles == node.tiles else node.but(tiles=tiles)
+
+
+def check_order(problem: Problem, tasks: tuple[str, ...]) -> None:
+    waiting = set(tasks)
+    for task in tasks:
+        waiting.discard(task)
+        for producer in problem.graph.producers[task]:
+            if producer in waiting:
+                raise StmapError(f"{task!r} would run before {producer!r}, whose output it reads; keep their order")
+
+
+def check_mapping(problem: Problem, mapping: Mapping) -> None:
+    """Checks a mapping that did not come from the verbs."""
+    graph, root = problem.graph, mapping.root
+    if Counter(root.tasks) != Counter(graph.by_name.keys()):
+        raise StmapError("the tree does not hold each task of the graph once")
+    names = Counter(_all_names(root))
+    if len(names) != names.total() or not mapping.locks <= root.child_with.keys():
+        raise StmapError("the tree uses a name twice, or locks one that it does not have")
+    if mapping.binding is not None and not set(mapping.binding) <= set(problem.chip.live_cores):
+        raise StmapError(f"it is bound to a core that {problem.chip.name} does not have alive")
+    if max(root.footprint, default=0) >= core_limit(mapping):
+        raise StmapError(f"it uses {max(root.footprint) + 1} cores, and there are {core_limit(mapping)}")
+    check_order(problem, root.tasks)
+    for leaf, frame, _ in Scope(graph, problem.batch).seats(root):
+        task = graph.by_name[leaf.name]
+        if len(leaf.cores) < leaf.pieces * leaf.copies:
+            raise StmapError(f"{leaf.name!r} has fewer cores than pieces")
+        check_split(task, leaf.split, frame)
+        check_tiles(task, leaf, frame)
+        check_unroll(problem, task, leaf.unroll)
+        check_residence(problem, leaf)
+
+
+def check_locks(old: Mapping, new: Mapping) -> None:
+    for name in sorted(old.locks & new.locks):
+        if name not in new.root.child_with or new.node(name) != old.node(name):
+            raise StmapError(f"{name!r} is locked; unlock({name!r}) first")
+        if new.binding != old.binding and _physical(new, name) != _physical(old, name):
+            raise StmapError(f"{name!r} is locked to its cores; unlock({name!r}) first")
+
+
+def _physical(mapping: Mapping, name: str) -> list[int] | None:
+    return None if mapping.binding is None else [mapping.binding[core] for core in mapping.node(name).footprint]
+
+
+def _all_names(node: Node) -> list[str]:
+    if isinstance(node, Leaf):
+        return [node.name]
+    if any(len(copy) != len(node.share) for copy in node.copy_cores):
+        raise StmapError(f"the copies of {node.name!r} are not all as wide")
+    return [node.name, *(name for child in node.children for name in _all_names(child))]

@@ -1,0 +1,99 @@
+"""Sharing out logical cores, and carrying a change of size up the tree."""
+
+from collections.abc import Iterable, Sequence
+from collections.abc import Mapping as Table
+from itertools import chain, islice
+
+from simulator.errors import StmapError
+from simulator.schedule.nodes import Group, Leaf, Mapping, Node, Order
+
+MAX_LOGICAL_CORES = 8192
+
+
+def core_limit(mapping: Mapping) -> int:
+    return MAX_LOGICAL_CORES if mapping.binding is None else len(mapping.binding)
+
+
+def relabelled(node: Node, new: Table[int, int]) -> Node:
+    if all(new.get(core, core) == core for core in node.footprint):
+        return node
+    if isinstance(node, Leaf):
+        return node.but(cores=tuple(new.get(core, core) for core in node.cores))
+    group = node.but(children=tuple(relabelled(child, new) for child in node.children))
+    if not node.copy_cores:
+        return group
+    # Cores that become one need one stand-in: the first's.
+    firsts = {new.get(core, core): position for position, core in reversed(list(enumerate(node.share)))}
+    stand_ins = tuple(tuple(new.get(c := copy[firsts[core]], c) for core in group.share) for copy in node.copy_cores)
+    return group.but(copy_cores=stand_ins)
+
+
+def resized(mapping: Mapping, path: Sequence[Node], cores: Sequence[int], need: int) -> tuple[int, ...]:
+    """The first `need` of `cores`, which belong to the path's last node, with more if there are too few."""
+    if need <= len(cores):
+        return tuple(cores[:need])
+    limit, taken = core_limit(mapping), dict.fromkeys(cores)
+    offers = dict.fromkeys(chain(_enclosing_share(path), range(cores[-1] + 1, limit), range(limit)))
+    grown = (*cores, *islice((core for core in offers if core not in taken), need - len(cores)))
+    if len(grown) < need:
+        remedy = "use fewer parts or copies" + ("" if mapping.binding is None else ", or unbind() first")
+        raise StmapError(f"{path[-1].name!r} would need {need} cores, and there are {limit}; {remedy}")
+    return grown
+
+
+def packed(mapping: Mapping, path: Sequence[Node], children: Sequence[Node], pool: Sequence[int]) -> tuple[Node, ...]:
+    """The children of the path's last node, side by side on the first cores of `pool`."""
+    cores = iter(resized(mapping, path, pool, sum(len(child.footprint) for child in children)))
+    return tuple(_moved(child, cores) for child in children)
+
+
+def copied(mapping: Mapping, path: Sequence[Node], group: Group, copies: int, pool: Sequence[int]) -> Group:
+    """`group` with so many copies, side by side on the first cores of `pool`."""
+    width = len(group.share)
+    cores = resized(mapping, path, pool, width * copies)
+    first = _moved(group.but(copy_cores=()), cores)
+    assert isinstance(first, Group)
+    return first.but(copy_cores=tuple(cores[copy * width : (copy + 1) * width] for copy in range(1, copies)))
+
+
+def replaced(mapping: Mapping, path: Sequence[Node], node: Node, *, repack: bool = True) -> Mapping:
+    """The mapping with the path's last node replaced. Shares whose size changes are packed again."""
+    for depth in range(len(path) - 2, -1, -1):
+        parent, old = path[depth], path[depth + 1]
+        assert isinstance(parent, Group)
+        group = parent.with_child(parent.child_with[old.name], node)
+        if repack and parent.order is Order.PIPELINE and len(node.footprint) != len(old.footprint):
+            group = group.but(children=packed(mapping, path[: depth + 1], group.children, parent.share))
+        node = with_stand_ins(mapping, path[: depth + 1], group, repack=repack)
+    return mapping.but(root=node)
+
+
+def with_stand_ins(mapping: Mapping, path: Sequence[Node], group: Group, *, repack: bool = True) -> Group:
+    """`group`, which replaces the path's last node, with its copies made as wide as its first."""
+    old = path[-1]
+    assert isinstance(old, Group)
+    if not group.copy_cores or group.share == old.share:
+        return group
+    if set(group.share) == set(old.share):
+        order = [old.share.index(core) for core in group.share]
+        return group.but(copy_cores=tuple(tuple(copy[position] for position in order) for copy in old.copy_cores))
+    if len(group.share) == len(old.share):
+        return group
+    pool = old.footprint if repack else tuple(dict.fromkeys((*group.share, *old.footprint)))
+    return copied(mapping, path, group, group.copies, pool)
+
+
+def _moved(node: Node, cores: Iterable[int]) -> Node:
+    return relabelled(node, dict(zip(node.footprint, cores, strict=False)))
+
+
+def _enclosing_share(path: Sequence[Node]) -> tuple[int, ...]:
+    """The cores that the last node may draw on without making a share grow."""
+    for depth in range(len(path) - 2, 0, -1):
+        group, parent = path[depth], path[depth - 1]
+        assert isinstance(group, Group) and isinstance(parent, Group)
+        if group.order is Order.PIPELINE:
+            break
+        if group.copy_cores or parent.order is Order.PIPELINE:
+            return group.share
+    return ()

@@ -1,0 +1,160 @@
+"""mapping.json: a problem and its mapping, in one file that opens without the model."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Discriminator, Field, NonNegativeInt, PositiveInt, Tag, ValidationError
+
+from simulator.chip import Chip, chip_from_data
+from simulator.errors import StmapError
+from simulator.files import PathLike, read_text
+from simulator.graph.storage import GraphRecord, Record, graph_from_record, graph_to_data
+from simulator.schedule.nodes import Group, Leaf, Mapping, Node, Order, Weights
+from simulator.schedule.problem import Problem
+from simulator.schedule.rules import check_mapping
+
+FORMAT = "stmap mapping"
+VERSION = 1
+FILE_NAME = "mapping.json"
+
+_MAX_BYTES = 2**30
+
+
+class _Leaf(Record):
+    task: str
+    cores: tuple[NonNegativeInt, ...]
+    split: dict[str, PositiveInt | Annotated[tuple[PositiveInt, ...], Field(min_length=1)]] = {}
+    tiles: dict[str, PositiveInt] = {}
+    unroll: tuple[str | None, ...] = ()
+    keep: frozenset[str] = frozenset()
+    weights: Weights = Weights.STREAM
+    copies: PositiveInt = 1
+    spare: bool = False
+
+
+class _Group(Record):
+    group: Annotated[str, Field(min_length=1)]
+    order: Order
+    children: Annotated[list[_Node], Field(min_length=1)]
+    steps: PositiveInt = 1
+    bands: PositiveInt = 1
+    copy_cores: tuple[tuple[NonNegativeInt, ...], ...] = ()
+    spare: bool = False
+
+
+_Node = Annotated[
+    Annotated[_Leaf, Tag("task")] | Annotated[_Group, Tag("group")],
+    Discriminator(lambda node: "group" if isinstance(node, dict) and "group" in node else "task"),
+]
+
+
+class _File(Record):
+    format: str
+    version: int
+    batch: int
+    warm: bool
+    chip: dict[str, Any]
+    binding: list[tuple[NonNegativeInt, NonNegativeInt]] | None
+    locks: frozenset[str]
+    segments: list[_Node]
+    graph: GraphRecord
+
+
+def mapping_json(problem: Problem, mapping: Mapping) -> str:
+    data = {
+        "format": FORMAT,
+        "version": VERSION,
+        "batch": problem.batch,
+        "warm": problem.warm,
+        "chip": problem.chip.to_data(),
+        "binding": mapping.binding and [problem.chip.position(core) for core in mapping.binding],
+        "locks": sorted(mapping.locks),
+        "segments": [_node_data(node) for node in mapping.root.children],
+        "graph": graph_to_data(problem.graph),
+    }
+    return "{\n" + ",\n".join(f"{json.dumps(key)}: {json.dumps(value)}" for key, value in data.items()) + "\n}\n"
+
+
+def read_mapping(path: PathLike, chip: Chip | None = None, overrides: Iterable[str] = ()) -> tuple[Problem, Mapping]:
+    """Opens a result folder or a mapping file, on its own chip with `overrides`, or on another."""
+    file = Path(path) / FILE_NAME if Path(path).is_dir() else Path(path)
+    record = _read_record(file)
+    saved_chip = chip_from_data(record.chip, str(file))
+    try:
+        problem = Problem(graph_from_record(record.graph), saved_chip, record.batch, record.warm)
+        binding = None if record.binding is None else tuple(saved_chip.core_at(*at) for at in record.binding)
+        mapping = Mapping(Group("", Order.SEQUENCE, tuple(map(_node, record.segments))), binding, record.locks)
+        check_mapping(problem, mapping)
+    except StmapError as error:
+        raise _damaged(file, str(error)) from None
+    chip = chip or chip_from_data(record.chip, str(file), overrides)
+    if chip == saved_chip:
+        return problem, mapping
+    moved = Problem(problem.graph, chip, problem.batch, problem.warm)
+    try:
+        check_mapping(moved, mapping := _rebound(mapping, saved_chip, chip))
+    except StmapError as error:
+        raise StmapError(f"{file} does not carry over to {chip.name}: {error}; map the model on it instead") from None
+    return moved, mapping
+
+
+def _rebound(mapping: Mapping, old: Chip, new: Chip) -> Mapping:
+    """Each core goes to the one that is as far along the new chip's default order."""
+    if mapping.binding is None or (old.width, old.live_cores) == (new.width, new.live_cores):
+        return mapping
+    rank, live = {core: place for place, core in enumerate(old.live_cores)}, new.live_cores
+    ranks = [rank[core] for core in mapping.binding]
+    if (needed := max((ranks[core] + 1 for core in mapping.root.footprint), default=0)) > len(live):
+        raise StmapError(f"it uses {needed} cores, and there are {len(live)}")
+    ranks = ranks[: max(len(live), max(mapping.root.footprint, default=0) + 1)]
+    return mapping.but(binding=(*(live[place % len(live)] for place in ranks), *live[len(ranks) :]))
+
+
+def _read_record(file: Path) -> _File:
+    try:
+        data = json.loads(read_text(file, limit=_MAX_BYTES))
+    except json.JSONDecodeError as error:
+        raise _damaged(file, f"line {error.lineno}, column {error.colno}: {error.msg.lower()}") from None
+    except (RecursionError, ValueError):
+        raise _damaged(file, "it nests too deep, or has a number too long") from None
+    if not isinstance(data, dict) or data.get("format") != FORMAT:
+        raise StmapError(f"{file}: not a stmap mapping; give a folder that `stmap map --out` wrote")
+    if isinstance(version := data.get("version"), int) and version > VERSION:
+        raise StmapError(f"{file}: format version {version} is newer than {VERSION}, which this reads; upgrade stmap")
+    if version != VERSION:
+        raise _damaged(file, f"{version!r} is not a format version")
+    try:
+        return _File.model_validate(data)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise _damaged(file, f"{'.'.join(map(str, first['loc'][:12]))}: {first['msg'].lower()}") from None
+
+
+def _damaged(file: Path, cause: str) -> StmapError:
+    return StmapError(f"{file} is damaged: {cause}. Restore it, or rebuild it with `stmap run mapping.msl`")
+
+
+def _node_data(node: Node) -> dict[str, Any]:
+    data: dict[str, Any]
+    if isinstance(node, Leaf):
+        data = {"task": node.name, "cores": node.cores, "split": dict(node.split), "tiles": dict(node.tiles)}
+        data |= {"unroll": node.unroll, "keep": sorted(node.keep), "weights": node.weights, "copies": node.copies}
+    else:
+        data = {"group": node.name, "order": node.order, "steps": node.steps, "bands": node.bands}
+        data |= {"copy_cores": node.copy_cores, "children": [_node_data(child) for child in node.children]}
+    return {name: value for name, value in data.items() if value and value != 1} | (
+        {"spare": True} if node.spare else {}
+    )
+
+
+def _node(record: _Leaf | _Group) -> Node:
+    if isinstance(record, _Group):
+        children = tuple(map(_node, record.children))
+        return Group(record.group, record.order, children, record.steps, record.bands, record.copy_cores, record.spare)
+    split, tiles = tuple(record.split.items()), tuple(record.tiles.items())
+    rest = record.unroll, record.keep, record.weights, record.copies, record.spare
+    return Leaf(record.task, record.cores, split, tiles, *rest)

@@ -1,0 +1,70 @@
+"""Checks and converts the arguments that the verbs share."""
+
+import operator
+from collections.abc import Sequence
+from enum import StrEnum
+from fnmatch import fnmatchcase
+from typing import Any, TypeVar
+
+from simulator.errors import StmapError, suggest
+from simulator.schedule.nodes import Group, Leaf, Mapping, Node
+
+_Choice = TypeVar("_Choice", bound=StrEnum)
+
+
+def whole(value: Any, what: str, least: int = 1) -> int:
+    try:
+        number = None if isinstance(value, bool) else operator.index(value)
+    except TypeError:
+        number = None
+    if number is None or number < least:
+        raise StmapError(f"{what} is {value!r}; give a whole number, at least {least}")
+    return number
+
+
+def choice(value: Any, kind: type[_Choice], what: str) -> _Choice:
+    try:
+        return kind(str(value).lower())
+    except ValueError:
+        raise StmapError(f"{what} cannot be {value!r}; {suggest(str(value), kind)}") from None
+
+
+def matches(mapping: Mapping, target: Any) -> list[str]:
+    """The task or group of this name, or else the tasks that match it as a glob, in running order."""
+    if not isinstance(target, str):
+        raise StmapError(f"{target!r} is not a name; put the name of a task or group in quotes")
+    if target in mapping.root.child_with:
+        return [target]
+    if found := [task for task in mapping.root.tasks if fnmatchcase(task, target)]:
+        return found
+    raise StmapError(f"there is no task or group {target!r}; {suggest(target, mapping.root.child_with)}")
+
+
+def tasks_of(mapping: Mapping, target: Any) -> list[str]:
+    return [task for name in matches(mapping, target) for task in mapping.node(name).tasks]
+
+
+def group_path(mapping: Mapping, target: Any) -> tuple[list[Node], Group]:
+    name, *others = matches(mapping, target)
+    path = mapping.path(name)
+    if others or isinstance(group := path[-1], Leaf):
+        raise StmapError(f"{target!r} is not a group; make one with fuse({target!r}, name=...)")
+    return path, group
+
+
+def siblings(mapping: Mapping, targets: Sequence[Any]) -> tuple[list[Node], Group, list[int]]:
+    """The path to the lowest group above all targets, that group, and the positions of its children that they name."""
+    if not targets:
+        raise StmapError("no task or group is named; give at least one")
+    paths = [mapping.path(name) for target in targets for name in matches(mapping, target)]
+    depth = 1
+    while all(len(path) > depth + 1 and path[depth] is paths[0][depth] for path in paths):
+        depth += 1
+    parent = paths[0][depth - 1]
+    assert isinstance(parent, Group)
+    named = {task for path in paths for task in path[-1].tasks}
+    children = {path[depth].name: path for path in paths}
+    for name, path in children.items():
+        if not named.issuperset(path[depth].tasks):
+            raise StmapError(f"{path[-1].name!r} is inside the group {name!r}; name that group, or ungroup it first")
+    return paths[0][:depth], parent, [parent.child_with[name] for name in children]
