@@ -215,6 +215,11 @@ class Context:
         self._mapping, self._past, self._future = mapping, _Stack(self._mapping, self._past), None
 
 
+def cost_model(context: Context) -> CostModel:
+    """The evaluator behind a context, for the rest of stmap. It is not part of the public interface."""
+    return context._model
+
+
 def _unstacked(stack: _Stack | None) -> list[Mapping]:
     mappings = []
     while stack is not None:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event
+from numba.core import event, types
 from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
@@ -20,13 +20,17 @@ def kernel(function: _Function) -> _Function:
 
     Numba notices edits to a kernel's own file only: after editing a kernel that others call, run `make clean-kernels`.
     """
-    return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function))
 
 
 def helper(function: _Function) -> _Function:
-    """Compiles a function that only kernels call, which spares the time to build its Python wrapper."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(_Function, numba.njit(nogil=True, error_model="numpy", **options)(function))
+    """Compiles a function that only kernels call. It may not allocate, so its arrays need no reference counts."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    # Numba would compile it again for each constant that it is called with.
+    template = compiled.get_call_template
+    compiled.get_call_template = lambda args, named: template(tuple(map(types.unliteral, args)), named)
+    return cast(_Function, compiled)
 
 
 @contextmanager

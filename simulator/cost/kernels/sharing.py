@@ -6,7 +6,7 @@ import numpy as np
 
 from simulator.cost.kernels.arrays import CORE, OWNER, SPARE, Access, Pieces
 from simulator.cost.kernels.regions import copy_box, count_fetches, cover, is_empty, select_tile
-from simulator.jit import Ints, helper
+from simulator.jit import Ints, helper, kernel
 
 IDLE = -1
 
@@ -26,7 +26,7 @@ class Workspace(NamedTuple):
     seen: Ints  # see routing.multicast
 
 
-@helper
+@kernel
 def workspace(pieces: Pieces, access: Access, tiles: Ints, nodes: int) -> Workspace:
     count, loops = pieces.boxes.shape[1], pieces.boxes.shape[2]
     slots = 4

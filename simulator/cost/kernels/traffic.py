@@ -36,7 +36,7 @@ from simulator.jit import Floats, Ints, helper, kernel
 LARGEST, SLOTS = range(2)
 
 
-@helper
+@kernel
 def _new_flow(fabric: Fabric) -> Floats:
     return np.zeros(FLOW_FIGURES + fabric.links.shape[0] + fabric.last_link.shape[0])
 
