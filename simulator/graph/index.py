@@ -69,6 +69,8 @@ class Index:
 
     def __add__(self, other: Index | int) -> Index:
         if isinstance(other, Index):
+            if not (self.terms and other.terms):
+                return Index(self.terms or other.terms, self.const + other.const)
             return _total((*self.terms, *other.terms), self.const + other.const)
         return Index(self.terms, self.const + int(other))
 
@@ -91,6 +93,8 @@ class Index:
 
     def __floordiv__(self, by: int) -> Index:
         by = int(by)
+        if by == 1:
+            return self
         whole, rest = self._separate(by)
         low, high = rest.bounds
         if low // by == high // by:
@@ -125,6 +129,9 @@ class Index:
             return self
         if last <= low or first >= high or low == high:
             return constant(min(max(first, low), high))
+        match self.terms:
+            case ((Clamp(inner, _, _), 1),):
+                return (inner + self.const).clamp(max(first, low), min(last, high))
         return _single(Clamp(self, int(low), int(high)))
 
     def substitute(self, values: Mapping[str, Index]) -> Index:
@@ -140,6 +147,8 @@ class Index:
                     value = inner.substitute(values) % by
                 case Clamp(inner, low, high):
                     value = inner.substitute(values).clamp(low, high)
+            if scale == 1 and len(self.terms) == 1 and not self.const:
+                return value
             total += value * scale
         return total
 
@@ -248,5 +257,5 @@ def _total(terms: Iterable[tuple[Atom, int]], const: int) -> Index:
             else:
                 continue
             others = tuple(term for term in scales.items() if term[0] not in (digit, upper))
-            return Index(others, const) + joined * scale
+            return _total(others, const) + joined * scale
     return Index(tuple(sorted(scales.items(), key=lambda term: (-abs(term[1]), str(term[0])))), const)

@@ -1,0 +1,248 @@
+"""Collects a draft task for each operation of a model, in topological order. Fusion joins them afterwards."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simulator.graph import Clamp, Index, LoopKind, Operand, Source, Step, Task, constant, variable
+from simulator.graph.index import Var
+from simulator.graph.steps import OPERATIONS, is_integer, run_step, working_type
+from simulator.graph.view import Array, View, axes
+from simulator.importers.constants import Constant, Constants
+from simulator.importers.loop_names import name_axes
+
+# A view with more sources, or a longer index, than this is copied: every reader would pay for it in every evaluation.
+_MOST_SOURCES = 64
+_MOST_TERMS = 48
+_NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1, "Pow": 1}
+
+
+class Undescribed(Exception):
+    """This use of an operator has no description as loops. The message says which part of it."""
+
+
+class Loop(NamedTuple):
+    name: str
+    extent: int
+    kind: LoopKind = LoopKind.PARALLEL
+
+    @property
+    def index(self) -> Index:
+        return variable(self.name, self.extent)
+
+
+class Recipe(NamedTuple):
+    """How a view was computed, for recognising an operation that a model spells out."""
+
+    op: str
+    args: tuple[View, ...] = ()
+    axes: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Draft:
+    task: Task  # under a provisional name
+    label: str  # the name that it would like
+    dtype: np.dtype[Any]
+
+
+class Builder:
+    def __init__(self, external: Mapping[str, Array]) -> None:
+        self.external = external  # the weights that are not in the model's file; empty until a replay needs them
+        self.stated: set[str] = set()  # the names of the model's initializers
+        self.constants = Constants()
+        self.inputs: dict[str, View] = {}
+        self.drafts: dict[str, Draft] = {}
+        self.recipes: dict[View, Recipe] = {}
+        self.affine: dict[View, tuple[View, View | None, View | None]] = {}  # as base × scale + shift
+        self.label = ""  # of the node being described
+        self.reused = 0  # how often an operation repeated an earlier one, and so needed no draft
+        self._applied: dict[Hashable, View] = {}
+
+    @property
+    def next_name(self) -> str:
+        """The tensor that the next draft will write."""
+        return f"%t{len(self.drafts)}"
+
+    def input(self, name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> View:
+        self.inputs[name] = View.of(f"%i{name}", shape, dtype)
+        return self.inputs[name]
+
+    def literal(self, value: Any, dtype: Any = None) -> View:
+        return self.constants.literal(self.label, np.asarray(value, dtype))
+
+    def known(self, view: View) -> Array:
+        """The value of a view that decides a shape or an index."""
+        if view not in self.constants:
+            raise Undescribed("a shape or setting that depends on the input's values")
+        if not self.constants.is_known(view):
+            raise Undescribed("a shape or setting that is stored in an external weight file")
+        return self.constants.value(view)
+
+    def emit(
+        self,
+        op: str,
+        loops: Sequence[Loop],
+        operands: Sequence[Operand],
+        dtype: np.dtype[Any],
+        suffix: str = "",
+        **fields: Any,
+    ) -> View:
+        """Adds a draft, and returns its output, with an axis for each output loop."""
+        shape = tuple(loop.extent for loop in loops if loop.kind.in_output)
+        if 0 in shape:
+            return View(shape, dtype)
+        if any(loop.extent < 1 for loop in loops):
+            raise Undescribed("a reduction over no elements")
+        kept = [loop for loop in loops if loop.extent > 1]
+        extents, kinds = {loop.name: loop.extent for loop in kept}, {loop.name: loop.kind for loop in kept}
+        task = Task(self.next_name, op, extents, kinds, tuple(operands), **fields)
+        self.drafts[task.name] = Draft(task, self.label + suffix, dtype)
+        return task_output(task.name, shape, dtype)
+
+    def loops_over(self, shape: tuple[int, ...], *views: View) -> list[Loop]:
+        """A parallel loop for each axis of `shape`, named as the producers of `views` name theirs."""
+        found = [
+            (source, self.drafts[source.tensor].task.output_loops)
+            for view in views
+            for source in view.sources[:1]
+            if source.tensor in self.drafts
+        ]
+        return [Loop(name, extent) for name, extent in zip(name_axes(shape, found), shape, strict=True)]
+
+    def apply(self, op: str, *values: View | float, dtype: np.dtype[Any] | None = None, **attrs: Any) -> View:
+        """A pointwise operation, with broadcasting. A plain number takes the type of the last view."""
+        like = next(value for value in reversed(values) if isinstance(value, View))
+        args = [value if isinstance(value, View) else self.literal(value, like.dtype) for value in values]
+        shape = np.broadcast_shapes(*(arg.shape for arg in args))
+        if dtype is None:
+            dtype = np.dtype(bool) if OPERATIONS[op].boolean else args[1 if op == "Where" else 0].dtype
+        if op in _NEUTRAL and not args[1].sources and args[1].fill == _NEUTRAL[op]:
+            return args[0].broadcast(shape)
+        types = [working_type(arg.dtype) for arg in args]
+        attrs = {**OPERATIONS[op].defaults, **attrs, **({} if set(types) == {"float32"} else {"types": types})}
+        step = Step(op, tuple(f"@{place}" for place in range(len(args))), attrs)
+        if 0 in shape:
+            return View(shape, dtype)
+        if all(arg in self.constants for arg in args):
+            return self._fold(step, args, dtype).broadcast(shape)
+        key = (op, repr(attrs), *map(_identity, args))
+        self.reused += key in self._applied
+        if key not in self._applied:
+            self._applied[key] = self._pointwise(step, [arg.broadcast(shape) for arg in args], dtype)
+            self.recipes[self._applied[key]] = Recipe(op, tuple(args))
+        return self._applied[key]
+
+    def cast(self, view: View, dtype: Any, saturate: bool = True) -> View:
+        dtype = np.dtype(dtype)
+        if dtype == view.dtype:
+            return view
+        limited = {"saturate": True} if saturate and dtype.name.startswith("float8") else {}
+        return self.apply("Cast", view, dtype=dtype, to=dtype.name, **limited)
+
+    def retyped(self, view: View, dtype: np.dtype[Any]) -> View:
+        """A draft's output, declared to be of another type than its first operand."""
+        for source in view.sources:
+            self.drafts[source.tensor] = replace(self.drafts[source.tensor], dtype=dtype)
+        return replace(view, dtype=dtype)
+
+    def uncounted(self, view: View) -> View:
+        """A scale or zero point, which is not among the model's parameters."""
+        if view not in self.constants:
+            return view
+        return self.constants.derive(self.label, view.shape, view.dtype, np.asarray, [view], counted=0)
+
+    def copy(self, view: View) -> View:
+        """The same elements in one stored tensor."""
+        return self._pointwise(Step("Identity", ("@0",), {"types": ["float64"]}), [view], view.dtype)
+
+    def plain(self, view: View) -> View:
+        """The same elements from a single source without guards."""
+        if len(view.sources) == 1 and not view.sources[0].guards:
+            return view
+        if view in self.constants:
+            return self.constants.derive(self.label, view.shape, view.dtype, np.asarray, [view])
+        return self.copy(view)
+
+    def tamed(self, view: View) -> View:
+        """`view`, or a copy if it has grown too intricate."""
+        longest = max((_terms(axis) for source in view.sources for axis in source.index), default=0)
+        return self.copy(view) if len(view.sources) > _MOST_SOURCES or longest > _MOST_TERMS else view
+
+    def window(self, view: View, indices: Sequence[Index], fill: float, guards: Sequence[Clamp] = ()) -> Operand:
+        """The operand that reads `view` at `indices`, and is `fill` outside it or where a guard fails."""
+        limits = zip(indices, view.shape, strict=True)
+        if not guards and all(index.bounds[0] >= 0 and index.bounds[1] < extent for index, extent in limits):
+            return view.at(indices)
+        return Operand(self._filled_with(view, fill).around(indices, guards), fill)
+
+    def concat(self, parts: Sequence[View], axis: int) -> View:
+        first = parts[0]
+        parts = [part for part in parts if part.size] or parts
+        if any(part.resized(axis, 0) != parts[0].resized(axis, 0) for part in parts):
+            raise ValueError(f"shapes {[list(part.shape) for part in parts]} differ in more than axis {axis}")
+        if len(parts) == 1:
+            return parts[0]
+        shape = parts[0].resized(axis, sum(part.shape[axis] for part in parts))
+        if all(part in self.constants for part in parts):
+            return self.constants.derive(self.label, shape, first.dtype, lambda *a: np.concatenate(a, axis), parts)
+        fills = [part.fill for part in parts if part.padded]
+        fill = fills[0] if fills else 0.0
+        sources: list[Source] = []
+        indices = list(axes(shape))
+        for part in parts:
+            sources += self._filled_with(part, fill).around(indices)
+            indices[axis] -= part.shape[axis]
+        return View(shape, first.dtype, tuple(sources), fill, bool(fills))
+
+    def _filled_with(self, view: View, fill: float) -> View:
+        """An operand has one fill, so padding of another value is read from a tensor of one element."""
+        if not view.padded or view.fill == fill or not view.size:
+            return view
+        value = np.asarray([view.fill]).astype(view.dtype)
+        stored = self.constants.store(Constant(f"{self.label}.fill", (1,), view.dtype, lambda: value, True, {}))
+        return View(view.shape, view.dtype, (*view.sources, *stored.sources), fill, padded=False)
+
+    def _pointwise(self, step: Step, args: Sequence[View], dtype: np.dtype[Any]) -> View:
+        loops = self.loops_over(args[0].shape, *args)
+        point = [loop.index for loop in loops]
+        operands = [arg.at(point) for arg in args]
+        ops = OPERATIONS[step.op].ops
+        return self.emit("pointwise", loops, operands, dtype, epilogue=(step,), ops_per_output=ops, pointwise=True)
+
+    def _fold(self, step: Step, args: Sequence[View], dtype: np.dtype[Any]) -> View:
+        """A step on constants, computed once along each axis that they all merely repeat."""
+        args = [_without_repeats(arg) for arg in args]
+        shape = np.broadcast_shapes(*(arg.shape for arg in args))
+        counted = 1 if step.op in ("QuantizeLinear", "DequantizeLinear") else None
+        stems = [self.constants.stored[source.tensor].label for source in args[0].sources]
+        label = stems[0] if stems and (counted or is_integer(args[0].dtype)) else self.label
+        return self.constants.derive(label, shape, dtype, lambda *a: run_step(step, a), args, counted)
+
+
+def task_output(name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> View:
+    """A task's tensor has no axis for a loop of extent 1."""
+    index = tuple(axis for axis, extent in zip(axes(shape), shape, strict=True) if extent > 1)
+    return View(shape, dtype, (Source(name, index),), padded=False)
+
+
+def _identity(view: View) -> Hashable:
+    return view.shape, view.dtype, view.sources, repr(view.fill)
+
+
+def _without_repeats(view: View) -> View:
+    used: Mapping[str, int] = {v.name: v.extent for source in view.sources for v in source.variables}
+    shape = tuple(used.get(f"i{axis}", 1) for axis in range(view.rank))
+    if shape == view.shape:
+        return view
+    return view.remap(
+        shape, [axis if extent > 1 else constant(0) for axis, extent in zip(axes(shape), shape, strict=True)]
+    )
+
+
+def _terms(index: Index) -> int:
+    return sum(1 if isinstance(atom, Var) else 1 + _terms(atom.inner) for atom, _ in index.terms)

@@ -1,0 +1,32 @@
+"""Finds a model by path or by name, and imports it."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import onnx
+
+from simulator.errors import StmapError, suggest
+from simulator.files import PathLike
+from simulator.graph import Graph, Origin
+from simulator.importers.built_in import BUILT_IN, build_model, default_dims
+from simulator.importers.onnx_file import read_model
+from simulator.importers.walk import import_model
+
+
+def load_graph(model: PathLike, dims: Mapping[str, int] | None = None) -> Graph:
+    """Imports an `.onnx` file or a built-in model, for one input. `dims` gives symbolic dimensions their values."""
+    proto, origin = open_model(model, dims or {})
+    return import_model(proto, Path(origin.model).stem, origin, external={}).graph
+
+
+def open_model(model: PathLike, dims: Mapping[str, int]) -> tuple[onnx.ModelProto, Origin]:
+    text = os.fspath(model)
+    path = Path(os.path.expanduser(text))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
+    if text.lower() in BUILT_IN and isinstance(model, str):
+        name = text.lower()
+        return build_model(name), Origin(name, dims={**default_dims(name), **dims})
+    if path.name == text and not path.suffix and not os.path.lexists(path):
+        raise StmapError(f"{text}: neither a file nor a built-in model; {suggest(text, BUILT_IN)}")
+    proto, sha256 = read_model(path)
+    return proto, Origin(str(path.absolute()), sha256, dict(dims))

@@ -1,0 +1,53 @@
+"""Chooses loop names, so that the same name means the same thing along a chain of tasks."""
+
+from collections.abc import Sequence
+
+from simulator.graph import Source
+
+_INHERITED = ("b", "y", "z", "x", "k", "g")
+
+
+def positions(count: int) -> list[str]:
+    """The loops over `count` spatial axes."""
+    return (
+        ["y"] if count == 1 else [*(f"z{extra}" for extra in range(count - 3, 0, -1)), "z", "y", "x"][-count:][:count]
+    )
+
+
+def windows(count: int) -> list[str]:
+    """The loops over a window of `count` spatial axes."""
+    return [name.translate(str.maketrans("zyx", "trs")) for name in positions(count)]
+
+
+def distinct(names: Sequence[str]) -> list[str]:
+    """`names`, with all but the last of each repeated one numbered."""
+    return [f"{name}{later}" if (later := names[place + 1 :].count(name)) else name for place, name in enumerate(names)]
+
+
+def name_axes(shape: tuple[int, ...], produced: Sequence[tuple[Source, Sequence[str]]]) -> list[str]:
+    """Names for the axes of a view, given some of its sources with the output loops of the tasks that write them."""
+    long = [axis for axis, extent in enumerate(shape) if extent > 1]
+    names = max((_inherited(source, loops) for source, loops in produced), key=len, default={})
+    if not names:
+        by_layout = ["b", "k", *positions(len(shape) - 2)] if len(shape) > 3 else ["b", "y", "k"][3 - len(shape) :]
+        names = {axis: by_layout[axis] for axis in long}
+    if "k" not in names.values() and len(names) == len(long):
+        names = {axis: "k" if name == "g" else name for axis, name in names.items()}
+    spare = [name for name in ("k", "y", "g", "x", "z") if name not in names.values()]
+    for axis in reversed(long):
+        if axis not in names:
+            names[axis] = spare.pop(0) if spare else f"a{axis}"
+    return [names.get(axis, f"a{axis}") for axis in range(len(shape))]
+
+
+def _inherited(source: Source, loops: Sequence[str]) -> dict[int, str]:
+    """Each of the producer's loops gives its name to one axis that moves along it."""
+    by_loop = dict(zip(loops, source.index, strict=True))
+    names: dict[int, str] = {}
+    for name in _INHERITED:
+        if name in by_loop:
+            free = sorted({int(variable.name[1:]) for variable in by_loop[name].variables} - set(names))
+            if free:
+                # Features that are cut into heads keep their name in the inner axis; rows, in the outer one.
+                names[free[-1] if name == "k" else free[0]] = name
+    return names

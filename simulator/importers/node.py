@@ -1,0 +1,116 @@
+"""An ONNX node as an operator's description sees it, and the table of those descriptions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+
+from simulator.graph.view import View
+from simulator.importers.builder import Builder
+
+Value = View | tuple[View, ...]
+"""A tensor, or a sequence of them."""
+
+Description = Callable[["Node"], View | list[Value]]
+DESCRIPTIONS: dict[str, Description] = {}
+_REQUIRED: Any = object()
+
+
+def describes(*ops: str) -> Callable[[Description], Description]:
+    """Registers a description. An operator outside ONNX's own domain is written `domain.Name`."""
+
+    def register(description: Description) -> Description:
+        DESCRIPTIONS.update(dict.fromkeys(ops, description))
+        return description
+
+    return register
+
+
+def element_type(code: int) -> np.dtype[Any]:
+    if code not in onnx.helper.get_all_tensor_dtypes():
+        raise ValueError(f"{code} is not an element type")
+    return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(code))
+
+
+class Node:
+    """It notes which attributes were looked at, so that none is ever ignored by oversight."""
+
+    def __init__(
+        self,
+        proto: onnx.NodeProto,
+        opsets: Mapping[str, int],
+        values: Sequence[Value | None],
+        uses: Mapping[str, int],
+        builder: Builder,
+    ) -> None:
+        self.proto = proto
+        self.op: str = proto.op_type
+        self.domain: str = "" if proto.domain == "ai.onnx" else proto.domain
+        self.opsets = opsets
+        self.opset = opsets.get(self.domain, 1)
+        self.values = values
+        self.builder = builder
+        self._uses = uses
+        self._attributes = {attribute.name: attribute for attribute in proto.attribute}
+        self.unread = set(self._attributes)
+
+    @property
+    def full_op(self) -> str:
+        return f"{self.domain}.{self.op}" if self.domain else self.op
+
+    @property
+    def inputs(self) -> list[View]:
+        return [self.input(place) for place, value in enumerate(self.values) if value is not None]
+
+    def optional(self, place: int) -> View | None:
+        value = self.values[place] if place < len(self.values) else None
+        if isinstance(value, tuple):
+            raise ValueError(f"input {place} is a sequence, where only a tensor is supported")
+        return value
+
+    def input(self, place: int) -> View:
+        if (view := self.optional(place)) is None:
+            raise ValueError(f"input {place} is missing")
+        return view
+
+    def attribute(self, name: str, default: Any = _REQUIRED) -> Any:
+        self.unread.discard(name)
+        if name not in self._attributes:
+            if default is _REQUIRED:
+                raise ValueError(f"attribute {name} is missing")
+            return default
+        value = onnx.helper.get_attribute_value(self._attributes[name])
+        if isinstance(value, list):
+            return [item.decode() if isinstance(item, bytes) else item for item in value]
+        return value.decode() if isinstance(value, bytes) else value
+
+    def ignore(self, *names: str) -> None:
+        """For attributes that cannot change the result."""
+        self.unread -= set(names)
+
+    def numbers(self, place: int, name: str = "", default: Any = _REQUIRED) -> Any:
+        """A list that is an input, or in older opsets the attribute `name`."""
+        if (view := self.optional(place)) is not None:
+            return self.builder.known(view).ravel().tolist()
+        if not name and default is _REQUIRED:
+            raise ValueError(f"input {place} is missing")
+        return self.attribute(name, default)
+
+    def axis(self, default: Any = _REQUIRED, rank: int | None = None) -> int:
+        """The `axis` attribute, counted from the front of the first input."""
+        return from_front(self.attribute("axis", default), self.input(0).rank if rank is None else rank)
+
+    def is_wanted(self, output: int) -> bool:
+        return output < len(self.proto.output) and self._uses.get(self.proto.output[output], 0) > 0
+
+    def is_only_reader(self, place: int) -> bool:
+        return self._uses[self.proto.input[place]] == 1
+
+
+def from_front(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise ValueError(f"axis {axis} does not exist among {rank}")
+    return axis % rank

@@ -1,0 +1,52 @@
+"""Descriptions of ONNX's operators, a family to a file. Importing a family registers it."""
+
+from simulator.graph.view import View
+from simulator.importers.builder import Undescribed
+from simulator.importers.node import DESCRIPTIONS, Node, Value
+from simulator.importers.operators import (
+    literals,
+    lookups,
+    norms,
+    pointwise,
+    products,
+    quantised,
+    recurrent,
+    reductions,
+    resize,
+    views,
+    windows,
+)
+from simulator.importers.operators.literals import stored_tensor
+
+__all__ = [
+    "describe",
+    "literals",
+    "lookups",
+    "norms",
+    "pointwise",
+    "products",
+    "quantised",
+    "recurrent",
+    "reductions",
+    "resize",
+    "stored_tensor",
+    "views",
+    "windows",
+]
+
+
+def describe(node: Node) -> list[Value]:
+    """The node's outputs. A description that overlooks an attribute or a wanted output does not count."""
+    if node.full_op not in DESCRIPTIONS:
+        raise Undescribed(f"{node.full_op} has no description")
+    try:
+        found = DESCRIPTIONS[node.full_op](node)
+        results: list[Value] = [found] if isinstance(found, View) else found
+        if node.unread:
+            raise Undescribed(f"attribute {min(node.unread)}")
+        for place in range(len(results), len(node.proto.output)):
+            if node.is_wanted(place):
+                raise Undescribed(f"output {place}")
+    except Undescribed as error:
+        raise Undescribed(f"{node.full_op} with {error} has no description") from None
+    return results

@@ -1,0 +1,115 @@
+"""Operators in which one tensor says where to read another."""
+
+from collections.abc import Mapping, Sequence
+from math import prod
+
+import numpy as np
+
+from simulator.graph import Index, constant, variable
+from simulator.graph.view import Array, View, axes
+from simulator.importers.builder import Builder, Undescribed
+from simulator.importers.node import Node, describes
+from simulator.importers.operators.views import even_runs, take
+
+_MOST_RUNS = 4
+
+
+def _lookup(
+    builder: Builder, table: View, shape: tuple[int, ...], direct: Mapping[int, int], picked: Mapping[int, View]
+) -> View:
+    """Each axis of `table` follows an axis of the result (`direct`), or a view of indices of the result's shape."""
+    is_known = all(builder.constants.is_known(indices) for indices in picked.values())
+    if not prod(shape):
+        return View(shape, table.dtype)
+    if is_known:
+        found = {axis: _affine(builder, indices, table.shape[axis]) for axis, indices in picked.items()}
+        if all(index is not None for index in found.values()):
+            return table.remap(shape, [found.get(axis) or axes(shape)[direct[axis]] for axis in range(table.rank)])
+    if table in builder.constants and all(indices in builder.constants for indices in picked.values()):
+
+        def compute(values: Array, *chosen: Array) -> Array:
+            places = dict(zip(picked, chosen, strict=True))
+            point = np.indices(shape, sparse=True)
+            at = tuple(places[axis] if axis in places else point[direct[axis]] for axis in range(table.rank))
+            return np.broadcast_to(values[at], shape)
+
+        return builder.constants.derive(builder.label, shape, table.dtype, compute, [table, *picked.values()], 1)
+    loops = builder.loops_over(shape, *picked.values())
+    point = [loop.index for loop in loops]
+    picks = {axis: variable(f"p{place}", table.shape[axis]) for place, axis in enumerate(picked)}
+    row = builder.plain(table).at([picks[axis] if axis in picks else point[direct[axis]] for axis in range(table.rank)])
+    operands = [row, *(indices.at(point) for indices in picked.values())]
+    return builder.emit("copy", loops, operands, table.dtype, ops_per_point=1)
+
+
+def _affine(builder: Builder, indices: View, extent: int) -> Index | None:
+    """Constant indices as an expression over their own axes, if they are evenly spaced along each."""
+    values = builder.known(indices)
+    values = values[tuple(slice(None) if step else slice(1) for step in values.strides)].astype(np.int64)
+    if values.min() < -extent or values.max() >= extent:
+        raise ValueError(f"indices from {values.min()} to {values.max()} do not lie in an axis of {extent}")
+    values = np.asarray(values % extent)
+    index = constant(first := values.flat[0])
+    for axis, own in enumerate(axes(indices.shape)):
+        if values.shape[axis] > 1:
+            index += own * int(values.take(1, axis).flat[0] - first)
+    point = {f"i{axis}": own for axis, own in enumerate(np.indices(values.shape, sparse=True))}
+    return index if (index.at(point) == values).all() else None
+
+
+def _placed(indices: View, start: int, shape: Sequence[int]) -> View:
+    """`indices`, with its axes at `start` onwards of `shape`, and repeated along the others."""
+    return indices.reshape([*indices.shape, *[1] * (len(shape) - start - indices.rank)]).broadcast(shape)
+
+
+@describes("Gather")
+def _gather(node: Node) -> View:
+    builder, table, indices, axis = node.builder, node.input(0), node.input(1), node.axis(0)
+    shape = (*table.shape[:axis], *indices.shape, *table.shape[axis + 1 :])
+    if indices.rank == 1 and builder.constants.is_known(indices) and table not in builder.constants:
+        runs = even_runs([place + table.shape[axis] * (place < 0) for place in node.numbers(1)])
+        if 0 < len(runs) <= _MOST_RUNS:
+            return take(builder, table, axis, runs)
+    direct = {own: own if own < axis else own + indices.rank - 1 for own in range(table.rank) if own != axis}
+    return _lookup(builder, table, shape, direct, {axis: _placed(indices, axis, shape)})
+
+
+@describes("GatherElements")
+def _gather_elements(node: Node) -> View:
+    table, indices, axis = node.input(0), node.input(1), node.axis(0)
+    direct = {own: own for own in range(table.rank) if own != axis}
+    if indices.rank != table.rank or any(indices.shape[own] > table.shape[own] for own in direct):
+        raise ValueError(f"indices of shape {list(indices.shape)} do not suit data of {list(table.shape)}")
+    return _lookup(node.builder, table, indices.shape, direct, {axis: indices})
+
+
+@describes("GatherND")
+def _gather_nd(node: Node) -> View:
+    table, indices, batch = node.input(0), node.input(1), node.attribute("batch_dims", 0)
+    *outer, depth = indices.shape
+    shape = (*outer, *table.shape[batch + depth :])
+    direct = {own: own for own in range(batch)}
+    direct |= {own: own - table.rank + len(shape) for own in range(batch + depth, table.rank)}
+    components = (indices.narrow(len(outer), place, 1).reshape(outer) for place in range(depth))
+    picked = {batch + place: _placed(component, 0, shape) for place, component in enumerate(components)}
+    return _lookup(node.builder, table, shape, direct, picked)
+
+
+@describes("ScatterND")
+def _scatter_nd(node: Node) -> View:
+    """With constant indices, as assignment to a slice has, each element's origin is known, and it is a lookup."""
+    builder, data, updates = node.builder, node.input(0), node.input(2)
+    if node.attribute("reduction", "none") != "none":
+        raise Undescribed("a reduction")
+    indices = builder.known(node.input(1))
+    depth = indices.shape[-1]
+    count = indices.size // depth
+    if not count:
+        return data
+    origin = np.full(data.shape[:depth], -1)
+    origin[tuple(indices.reshape(count, depth).T)] = np.arange(count)
+    rows = updates.reshape([count, *data.shape[depth:]])
+    direct = {own: own + depth - 1 for own in range(1, rows.rank)}
+    chosen = _placed(builder.literal(np.maximum(origin, 0)), 0, data.shape)
+    written = _lookup(builder, rows, data.shape, direct, {0: chosen})
+    return builder.apply("Where", _placed(builder.literal(origin >= 0), 0, data.shape), written, data)

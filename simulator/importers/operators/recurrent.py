@@ -1,0 +1,133 @@
+"""LSTM, GRU and plain RNN layers.
+
+One task projects the whole input. A second, for each direction, walks through time and reads its own tensor one
+step back. Its loop `h` runs over the gates while it sums; once a step is finished, position 0 along `h` holds the
+hidden state, and position 1 an LSTM's cell state.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+from simulator.graph import LoopKind, Operand
+from simulator.graph.steps import OPERATIONS
+from simulator.graph.view import View
+from simulator.importers.builder import Loop, Undescribed, task_output
+from simulator.importers.node import Node, Value, describes
+from simulator.importers.operators.products import matmul
+
+_GATES = {"LSTM": 4, "GRU": 3, "RNN": 1}
+_ACTIVATIONS = {"LSTM": ["Sigmoid", "Tanh", "Tanh"], "GRU": ["Sigmoid", "Tanh"], "RNN": ["Tanh"]}
+_OPS_PER_GATE = {"LSTM": 4, "GRU": 4, "RNN": 2}
+
+
+def _activations(node: Node, directions: int) -> list[list[dict[str, Any]]]:
+    usual = _ACTIVATIONS[node.op]
+    settings = {name: list(node.attribute(f"activation_{name}", [])) for name in ("alpha", "beta")}
+    spellings = {name.lower(): name for name in OPERATIONS}
+    found = []
+    for name in node.attribute("activations", usual * directions):
+        if name.lower() not in spellings:
+            raise Undescribed(f"activation {name}")
+        op = spellings[name.lower()]
+        attrs = {key: settings[key].pop(0) if settings.get(key) else v for key, v in OPERATIONS[op].defaults.items()}
+        found.append({"op": op, "attrs": attrs})
+    if len(found) < len(usual) * directions:
+        raise ValueError(f"it has {len(found)} activations, and needs {len(usual) * directions}")
+    return [found[len(usual) * own : len(usual) * (own + 1)] for own in range(directions)]
+
+
+def _part(view: View, place: int, axis: int = 0) -> View:
+    return view.narrow(axis, place, 1).reshape(view.shape[:axis] + view.shape[axis + 1 :])
+
+
+def _backwards(view: View) -> View:
+    return view.narrow(0, view.shape[0] - 1, view.shape[0], -1)
+
+
+@describes("LSTM", "GRU", "RNN")
+def _recurrent(node: Node) -> list[Value]:
+    builder, batch_first = node.builder, node.attribute("layout", 0)
+    x = node.input(0).transpose([1, 0, 2]) if batch_first else node.input(0)
+    backward = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[
+        node.attribute("direction", "forward")
+    ]
+    node.ignore("output_sequence")
+    hidden = node.input(2).shape[2]
+    expected = (len(backward), _GATES[node.op] * hidden)
+    if node.attribute("hidden_size", hidden) != hidden or any(node.input(i).shape[:2] != expected for i in (1, 2)):
+        raise ValueError(f"weights of {list(node.input(1).shape)} and {list(node.input(2).shape)} do not suit it")
+    if any(length != x.shape[0] for length in node.numbers(4, default=[])):
+        raise Undescribed("sequences of unequal lengths")
+    if not x.size:
+        raise Undescribed("an empty input")
+    activations = _activations(node, len(backward))
+    sequences, finals = [], []
+    for own, is_backward in enumerate(backward):
+        states = _direction(node, x, own, is_backward, activations[own])
+        sequence = _backwards(states[0]) if is_backward else states[0]
+        sequences.append(sequence.reshape([x.shape[0], 1, x.shape[1], hidden]))
+        finals.append([state.narrow(0, x.shape[0] - 1, 1) for state in states])
+    whole = builder.concat(sequences, 1)
+    lasts = [builder.concat(parts, 0) for parts in zip(*finals, strict=True)]
+    return (
+        [whole.transpose([2, 0, 1, 3]), *(last.transpose([1, 0, 2]) for last in lasts)]
+        if batch_first
+        else [whole, *lasts]
+    )
+
+
+def _direction(node: Node, x: View, own: int, is_backward: bool, activations: list[dict[str, Any]]) -> list[View]:
+    """The hidden state, and an LSTM's cell state, at each step in the order of computing: [step, batch, feature]."""
+    builder, (steps, batch, _) = node.builder, x.shape
+    gates, hidden = _GATES[node.op], node.input(2).shape[2]
+    suffix = ".reverse" if own else ""
+    # The usual GRU resets the state before multiplying it, which takes two products in turn: two half steps.
+    halves = 2 if node.op == "GRU" and not node.attribute("linear_before_reset", 0) else 1
+    cell = {"LSTM": "lstm", "RNN": "rnn", "GRU": "gru" if halves == 1 else "gru_in_halves"}[node.op]
+
+    projected = matmul(builder, x, _part(node.input(1), own).transpose([1, 0]), f"{suffix}.input")
+    inner_bias = View((hidden,), x.dtype)
+    if biases := node.optional(3):
+        first, second = (_part(_part(biases, own).reshape([2, gates * hidden]), half) for half in (0, 1))
+        if cell == "gru":  # the candidate's recurrent bias is inside the reset
+            inner_bias = second.narrow(0, 2 * hidden, hidden)
+            second = builder.concat([second.narrow(0, 0, 2 * hidden), View((hidden,), x.dtype)], 0)
+        projected = builder.apply("Add", projected, builder.apply("Add", first, second))
+    projected = _backwards(projected) if is_backward else projected
+
+    time, b, k = Loop("time", steps * halves, LoopKind.ORDERED), Loop("b", batch), Loop("k", hidden)
+    h, c = Loop("h", gates if halves == 1 else 2, LoopKind.WHOLE), Loop("c", hidden, LoopKind.CONTRACTED)
+    initial = [_initial_state(node, place, own, (1, batch, hidden)) for place in (5, 6)]
+    written = task_output(builder.next_name, (time.extent, batch, hidden, h.extent), x.dtype)
+
+    def earlier(slot: int, feature: Loop, back: int = 1) -> Operand:
+        start = initial[slot].broadcast((back, batch, hidden))
+        history = builder.concat([start, _part(written, slot, 3).narrow(0, 0, time.extent - back)], 0)
+        return history.at([time.index, b.index, feature.index])
+
+    row = (time.index % halves * 2 + h.index).clamp(0, gates - 1) * hidden + k.index
+    late = [projected.at([time.index // halves, b.index, row])]
+    if cell == "lstm":
+        peepholes = _part(given, own) if (given := node.optional(7)) else View((3 * hidden,), x.dtype)
+        late += [earlier(1, k), peepholes.at([h.index.clamp(0, 2) * hidden + k.index])]
+    elif cell == "gru":
+        late += [earlier(0, k), inner_bias.at([k.index])]
+    elif cell == "gru_in_halves":
+        states = builder.concat([initial[0], _part(written, 0, 3).narrow(0, 1, steps - 1, 2)], 0)
+        late += [states.at([time.index // 2, b.index, k.index]), earlier(1, k)]
+    operands = [earlier(0, c), _part(node.input(2), own).at([row, c.index]), *(replace(o, late=True) for o in late)]
+    attrs = {"cell": cell, "activations": activations, "clip": node.attribute("clip", None)}
+    if node.op == "LSTM" and node.attribute("input_forget", 0):
+        raise Undescribed("coupled gates")
+    density = {"time": (2, 1) * steps, "h": (1, 0)} if halves == 2 else {}
+    costs = {"macs_per_point": 1, "ops_per_output": _OPS_PER_GATE[node.op], "density": density}
+    result = builder.emit("recurrent", [time, b, k, h, c], operands, x.dtype, suffix, attrs=attrs, **costs)
+    finished = result.narrow(0, halves - 1, steps, halves)
+    return [_part(finished, slot, 3) for slot in range(2 if cell == "lstm" else 1)]
+
+
+def _initial_state(node: Node, place: int, own: int, shape: tuple[int, int, int]) -> View:
+    constants, state = node.builder.constants, node.optional(place)
+    if state is None or (constants.is_known(state) and not constants.value(state).any()):
+        return View(shape, node.input(0).dtype)
+    return (state.transpose([1, 0, 2]) if node.attribute("layout", 0) else state).narrow(0, own, 1).reshape(shape)

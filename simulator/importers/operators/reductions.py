@@ -1,0 +1,148 @@
+"""Operators that fold axes away, or that need all of an axis at once."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from simulator.graph import LoopKind
+from simulator.graph.view import View
+from simulator.importers.builder import Builder, Loop, Recipe, Undescribed
+from simulator.importers.loop_names import distinct
+from simulator.importers.node import Node, Value, describes, from_front
+
+# For each operator: how elements are folded, the power of their magnitude that is folded, and the step that follows.
+_REDUCTIONS = {
+    "ReduceSum": ("sum", None, None),
+    "ReduceMean": ("sum", None, None),
+    "ReduceMax": ("max", None, None),
+    "ReduceMin": ("min", None, None),
+    "ReduceProd": ("product", None, None),
+    "ReduceL1": ("sum", 1, None),
+    "ReduceL2": ("sum", 2, "Sqrt"),
+    "ReduceSumSquare": ("sum", 2, None),
+    "ReduceLogSum": ("sum", None, "Log"),
+    "ReduceLogSumExp": ("log_sum_exp", None, None),
+}
+_REDUCED_NAMES = {"z": "t", "y": "r", "x": "s"}
+_OPS_PER_ELEMENT = {"softmax": 5, "log_softmax": 5, "hardmax": 2, "norm": 3, "running": 1}
+
+
+def squared_view(builder: Builder, view: View) -> View | None:
+    """The view that `view` is the square of."""
+    match builder.recipes.get(view):
+        case Recipe("Pow", (base, View(sources=(), fill=2.0))) if base.shape == view.shape:
+            return base
+        case Recipe("Mul", (base, other)) if base is other:
+            return base
+    return None
+
+
+def _folded_loops(loops: Sequence[Loop], folded: Sequence[int], kind: LoopKind) -> list[Loop]:
+    names = distinct([_REDUCED_NAMES.get(loops[axis].name, "c") for axis in folded])
+    renamed = {axis: Loop(name, loops[axis].extent, kind) for axis, name in zip(folded, names, strict=True)}
+    return [renamed.get(axis, loop) for axis, loop in enumerate(loops)]
+
+
+def _outputs_first(loops: Sequence[Loop]) -> list[Loop]:
+    return sorted(loops, key=lambda loop: not loop.kind.in_output)
+
+
+def fold(
+    builder: Builder,
+    x: View,
+    folded: Sequence[int],
+    how: str = "sum",
+    power: float | None = None,
+    loops: Sequence[Loop] | None = None,
+    suffix: str = "",
+    about: View | None = None,
+) -> View:
+    """Folds axes of `x`, or of its distance from `about`, and leaves them with extent 1."""
+    if power is None and (base := squared_view(builder, x)):
+        x, power = base, 2
+    loops = _folded_loops(loops or builder.loops_over(x.shape, x), folded, LoopKind.REDUCED)
+    attrs = {"fold": how} if power is None else {"fold": how, "power": power}
+    operands = [view.broadcast(x.shape).at([loop.index for loop in loops]) for view in (x, about) if view]
+    ops = len(operands) + (power is not None) + 2 * (how == "log_sum_exp")
+    result = builder.emit("reduce", _outputs_first(loops), operands, x.dtype, suffix, attrs=attrs, ops_per_point=ops)
+    return result.reshape([1 if axis in folded else extent for axis, extent in enumerate(x.shape)])
+
+
+def mean(builder: Builder, x: View, folded: Sequence[int], power: float | None = None, **options: Any) -> View:
+    total = fold(builder, x, folded, "sum", power, **options)
+    count = prod(x.shape[axis] for axis in folded)
+    result = builder.apply("Div", total, builder.literal(count, np.float32 if x.dtype == np.float16 else x.dtype))
+    if power is None:
+        builder.recipes[result] = Recipe("Mean", (x,), tuple(sorted(folded)))
+    return result
+
+
+def across(builder: Builder, op: str, x: View, whole: Sequence[int], **attrs: Any) -> View:
+    """A task of the same shape as `x`, in which each element needs all the others along the axes `whole`."""
+    loops = builder.loops_over(x.shape, x)
+    loops = [loop._replace(kind=LoopKind.WHOLE) if axis in whole else loop for axis, loop in enumerate(loops)]
+    ops = _OPS_PER_ELEMENT[op] + 2 * attrs.get("centre", 0)
+    return builder.emit(op, loops, [x.at([loop.index for loop in loops])], x.dtype, attrs=attrs, ops_per_point=ops)
+
+
+def _without(view: View, dropped: Sequence[int]) -> View:
+    return view.reshape([extent for axis, extent in enumerate(view.shape) if axis not in dropped])
+
+
+@describes(*_REDUCTIONS)
+def _reduce(node: Node) -> View:
+    builder, x = node.builder, node.input(0)
+    everything = [] if node.attribute("noop_with_empty_axes", 0) else range(x.rank)
+    folded = sorted({from_front(axis, x.rank) for axis in node.numbers(1, "axes", None) or everything})
+    how, power, then = _REDUCTIONS[node.op]
+    result = mean(builder, x, folded) if node.op == "ReduceMean" else fold(builder, x, folded, how, power)
+    if then:
+        result = builder.cast(builder.apply(then, result), x.dtype)
+    return result if node.attribute("keepdims", 1) else _without(result, folded)
+
+
+@describes("ArgMax", "ArgMin")
+def _arg_extreme(node: Node) -> View:
+    builder, x, axis = node.builder, node.input(0), node.axis(0)
+    loops = _folded_loops(builder.loops_over(x.shape, x), [axis], LoopKind.WINDOW)
+    attrs = {"largest": node.op == "ArgMax", "last": bool(node.attribute("select_last_index", 0))}
+    operand = x.at([loop.index for loop in loops])
+    result = builder.emit("rank", _outputs_first(loops), [operand], np.dtype(np.int64), attrs=attrs, ops_per_point=2)
+    return result.reshape(x.resized(axis, 1)) if node.attribute("keepdims", 1) else result
+
+
+@describes("TopK")
+def _top(node: Node) -> list[Value]:
+    builder, x, axis = node.builder, node.input(0), node.axis(-1)
+    count = node.attribute("k") if node.opset < 10 else node.numbers(1)[0]
+    if not 0 <= count <= x.shape[axis]:
+        raise ValueError(f"it wants {count} of {x.shape[axis]} elements")
+    node.ignore("sorted")  # any order is allowed without it
+    loops = _folded_loops(builder.loops_over(x.shape, x), [axis], LoopKind.WINDOW)
+    operand = x.at([loop.index for loop in loops])
+    ranks = [Loop("h", 2, LoopKind.WHOLE), *loops[:axis], Loop("j", count, LoopKind.WHOLE), *loops[axis + 1 :]]
+    attrs = {"largest": bool(node.attribute("largest", 1)), "last": False}
+    # Keeping a heap of the best costs a few comparisons for each element read.
+    ops = -(-x.shape[axis] * max(count, 2).bit_length() // max(2 * count, 1))
+    both = builder.emit("rank", [*ranks, loops[axis]], [operand], x.dtype, attrs=attrs, ops_per_output=ops)
+    places, values = (both.narrow(0, half, 1).reshape(both.shape[1:]) for half in (0, 1))
+    return [values, View(places.shape, np.dtype(np.int64), places.sources, padded=False)]
+
+
+@describes("Softmax", "LogSoftmax", "Hardmax")
+def _softmax(node: Node) -> View:
+    x = node.input(0)
+    whole = [node.axis(-1)] if node.opset >= 13 else range(node.axis(min(1, x.rank - 1)), x.rank)
+    return across(node.builder, {"LogSoftmax": "log_softmax"}.get(node.op, node.op.lower()), x, whole)
+
+
+@describes("CumSum", "CumProd")
+def _running(node: Node) -> View:
+    x = node.input(0)
+    if not x.rank:
+        raise Undescribed("a scalar input")
+    attrs = {name: bool(node.attribute(name, 0)) for name in ("exclusive", "reverse")}
+    how = "sum" if node.op == "CumSum" else "product"
+    return across(node.builder, "running", x, [from_front(node.numbers(1)[0], x.rank)], fold=how, **attrs)

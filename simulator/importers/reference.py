@@ -1,0 +1,114 @@
+"""What a replay is checked against: the original model, with values for its weights, under onnxruntime."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from simulator.errors import StmapError
+from simulator.files import PathLike
+from simulator.graph import Origin
+from simulator.graph.view import Array
+from simulator.importers.assembly import Imported
+from simulator.importers.constants import Constant
+from simulator.importers.fallback import run_model
+from simulator.importers.loading import open_model
+from simulator.importers.samples import external_weights, sample_inputs
+from simulator.importers.subgraphs import stated_tensors
+from simulator.importers.walk import import_model
+
+_THREADS = 2
+
+
+class _Weights(Mapping[str, Array]):
+    """Computes each weight when it is first asked for."""
+
+    def __init__(self, constants: Mapping[str, Constant]) -> None:
+        self._constants = constants
+
+    def __getitem__(self, name: str) -> Array:
+        return self._constants[name].value
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._constants
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._constants)
+
+    def __len__(self) -> int:
+        return len(self._constants)
+
+
+class Reference:
+    def __init__(self, model: onnx.ModelProto, imported: Imported, external: Mapping[str, Array]) -> None:
+        self.graph = imported.graph
+        self.weights: Mapping[str, Array] = _Weights(imported.weights)
+        self._model, self._inputs, self._external = model, imported.inputs, external
+
+    def sample_inputs(self, rng: np.random.Generator) -> dict[str, Array]:
+        """One valid value for each of the model's inputs."""
+        return sample_inputs(self.graph, self._inputs, rng)
+
+    def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        """The original model's outputs, under the names of the graph's."""
+        model, weights = self._runnable
+        feeds = weights | {name: np.asarray(inputs[name], view.dtype) for name, view in self._inputs.items()}
+        try:
+            values = self._session.run(None, feeds)
+        except Exception:  # onnxruntime lacks an operator, a type or the opset; its errors share no base class
+            values = run_model(model, feeds, self.graph.origin.model)
+        results: dict[str, Array] = {}
+        for output, value in zip(model.graph.output, values, strict=True):
+            is_sequence = isinstance(value, list)
+            results |= {f"{output.name}.{i}": v for i, v in enumerate(value)} if is_sequence else {output.name: value}
+        return results
+
+    @cached_property
+    def _runnable(self) -> tuple[onnx.ModelProto, dict[str, Array]]:
+        """The model, with its external weights turned into inputs so that it stays under protobuf's 2 GiB."""
+        model = onnx.ModelProto()
+        model.CopyFrom(self._model)
+        graph, fed = model.graph, {}
+        declared = {value.name for value in graph.input}
+        for place, tensor in reversed(list(enumerate(graph.initializer))):
+            if (value := self._external.get(tensor.name)) is not None and value.dtype.kind in "fiub":
+                fed[tensor.name] = value
+                if tensor.name not in declared:
+                    graph.input.append(onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
+                del graph.initializer[place]
+        for name, tensor in stated_tensors(graph):
+            if name in self._external:
+                tensor.CopyFrom(onnx.numpy_helper.from_array(self._external[name], tensor.name))
+        return model, fed
+
+    @cached_property
+    def _session(self) -> Any:
+        import onnxruntime  # slow to import, and only a replay needs it
+
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.intra_op_num_threads, options.inter_op_num_threads = _THREADS, 1
+        options.log_severity_level = 4
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        # Without this, products of bytes saturate at 16 bits on processors that lack VNNI.
+        options.add_session_config_entry("session.x64quantprecision", "1")
+        return onnxruntime.InferenceSession(self._runnable[0].SerializeToString(), options, ["CPUExecutionProvider"])
+
+
+def load_reference(origin: Origin, path: PathLike | None = None, seed: int = 0) -> Reference:
+    """Imports the model of `origin` again, from `path` if it has moved. `seed` decides the weights that it lacks."""
+    model, found = open_model(origin.model if path is None else path, origin.dims)
+    if found.sha256 != origin.sha256 or (not origin.sha256 and found.model != origin.model):
+        raise StmapError(
+            f"{found.model}: not the model that was mapped, as its SHA-256 hash differs; "
+            "name the original with --model, or map this one"
+        )
+    external: dict[str, Array] = {}
+    imported = import_model(model, Path(found.model).stem, found, external)
+    external |= external_weights(model, Path(found.model), seed)
+    return Reference(model, imported, external)

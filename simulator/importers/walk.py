@@ -1,0 +1,175 @@
+"""One pass over a model's nodes, which resolves every shape and describes every operator."""
+
+from __future__ import annotations
+
+from collections import ChainMap, Counter
+from collections.abc import Mapping, MutableMapping, Sequence
+from math import prod
+
+import onnx
+
+from simulator.errors import StmapError
+from simulator.graph import Fate, Origin
+from simulator.graph.view import Array, View
+from simulator.importers import fallback, operators
+from simulator.importers.assembly import MOST_TASKS, Account, Imported, Names, assemble
+from simulator.importers.builder import Builder, Undescribed
+from simulator.importers.node import Node, Value, element_type
+from simulator.importers.onnx_file import bind_dimensions, declared_shape, fed_inputs
+from simulator.importers.subgraphs import function_body, in_order, opsets_of, reads
+
+Scope = MutableMapping[str, Value]
+
+_DEEPEST_CALL = 50
+_MOST_NODES = 10 * MOST_TASKS
+_LARGEST_TENSOR = 2**48
+_MALFORMED = (ValueError, IndexError, KeyError, TypeError, ArithmeticError, onnx.checker.ValidationError)
+
+
+def import_model(model: onnx.ModelProto, name: str, origin: Origin, external: Mapping[str, Array]) -> Imported:
+    """`external` is where the weights that are not in the file will be, should their values be asked for later."""
+    return _Walk(model, origin, external).run(name)
+
+
+class _Walk:
+    def __init__(self, model: onnx.ModelProto, origin: Origin, external: Mapping[str, Array]) -> None:
+        self.model, self.origin = model, origin
+        self.builder = Builder(external)
+        self.functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+        self.dims = bind_dimensions(fed_inputs(model.graph), origin.dims, origin.model)
+        self.depth = self.visited = 0
+
+    def run(self, name: str) -> Imported:
+        graph = self.model.graph
+        scope: Scope = {}
+        try:
+            for value in fed_inputs(graph):
+                scope[value.name] = self.builder.input(value.name, *self._declared(value))
+            self._store(graph, scope)
+            outputs = [value.name for value in graph.output]
+            accounts = self._nodes(graph.node, outputs, scope, opsets_of(self.model.opset_import))
+        except _MALFORMED as error:
+            raise StmapError(f"{self.origin.model}: {error}; export the model again") from None
+        results: dict[str, View] = {}
+        for output in outputs:
+            found = scope[output]
+            results |= {output: found} if isinstance(found, View) else {f"{output}.{i}": v for i, v in enumerate(found)}
+        return assemble(self.builder, results, accounts, name, self.origin)
+
+    def _declared(self, value: onnx.ValueInfoProto) -> fallback.TensorType:
+        shape = tuple(self.dims[dim] if isinstance(dim, str) else dim for dim in declared_shape(value))
+        return shape, element_type(value.type.tensor_type.elem_type)
+
+    def _store(self, graph: onnx.GraphProto, scope: Scope) -> None:
+        if graph.sparse_initializer:
+            raise ValueError("it has sparse initializers, and only dense ones are supported")
+        for tensor in graph.initializer:
+            scope[tensor.name] = operators.stored_tensor(self.builder, tensor.name, tensor)
+            self.builder.stated.add(tensor.name)
+
+    def _nodes(
+        self, protos: Sequence[onnx.NodeProto], outputs: Sequence[str], scope: Scope, opsets: Mapping[str, int]
+    ) -> list[Account]:
+        """Describes those of `protos` that `outputs` depend on, and adds their results to `scope`."""
+        ordered = in_order(protos, outputs, scope)
+        uses = Counter(outputs)
+        for proto in reversed(ordered):
+            if any(uses[output] for output in proto.output if output):
+                uses.update(reads(proto))
+        prefix = f"{self.builder.label}/" if self.depth else ""
+        names, accounts = Names(), []
+        producers: dict[str, Account] = {}
+        for position, proto in enumerate(ordered):
+            account = Account(names.claim(prefix + (proto.name or f"{proto.op_type}_{position}")), proto.op_type)
+            accounts.append(account)
+            if any(uses[output] for output in proto.output if output):
+                values = [scope[name] if name else None for name in proto.input]
+                self._node(Node(proto, opsets, values, uses, self.builder), scope, account)
+                for name in producers.keys() & reads(proto):
+                    producers[name].readers.append(account)
+                producers |= dict.fromkeys(proto.output, account)
+        return accounts
+
+    def _node(self, node: Node, scope: Scope, account: Account) -> None:
+        builder = self.builder
+        self.visited += 1
+        if self.visited > _MOST_NODES:
+            raise StmapError(f"{self.origin.model}: over the limit of {_MOST_NODES:,} nodes; map a part of the model")
+        builder.label = account.name
+        first, reused = len(builder.drafts), builder.reused
+        try:
+            results = [builder.tamed(v) if isinstance(v, View) else v for v in self._results(node, scope)]
+            if any(prod(view.shape) > _LARGEST_TENSOR for view in _views(results)):
+                raise ValueError(f"its result has over {_LARGEST_TENSOR:,} elements")
+        except Undescribed as error:
+            remedy = "export the model with fixed shapes, or without this node"
+            raise StmapError(f"{self.origin.model}: node {account.name!r}: {error}; {remedy}") from None
+        except _MALFORMED as error:
+            place = f"{self.origin.model}: node {account.name!r} ({node.op})"
+            raise StmapError(f"{place}: {error}; check the input shapes, or export the model again") from None
+        scope.update((name, value) for name, value in zip(node.proto.output, results, strict=False) if name)
+        account.drafts = [f"%t{number}" for number in range(first, len(builder.drafts))]
+        if all(view in builder.constants for view in _views(results)):
+            account.fate = Fate.CONSTANT
+        elif account.drafts or builder.reused > reused:
+            account.fate = Fate.TASK
+            account.drafts = account.drafts or [s.tensor for view in _views(results) for s in view.sources]
+        else:
+            account.fate = Fate.VIEW
+
+    def _results(self, node: Node, scope: Scope) -> Sequence[Value]:
+        constants, label = self.builder.constants, self.builder.label
+        if function := self.functions.get((node.proto.domain, node.op, node.proto.overload)):
+            return self._call(node, function)
+        if node.full_op == "If" and constants.is_known(node.input(0)):
+            branch = node.attribute("then_branch" if constants.value(node.input(0)).item() else "else_branch")
+            inner: Scope = ChainMap({}, scope)
+            self._store(branch, inner)
+            return self._inline(branch.node, [value.name for value in branch.output], inner, node.opsets)
+        captured = {name: scope[name] for name in reads(node.proto)}
+        is_constant = all(view in constants for view in _views(list(captured.values())))
+        try:
+            results = operators.describe(node)
+            if not is_constant or all(view in constants for view in _views(results)):
+                return results
+            reason = ""
+        except Undescribed as error:
+            reason = str(error)
+        if body := fallback.standard_body(node):
+            try:
+                return self._call(node, body)
+            except StmapError:
+                self.builder.label = label
+        views = {name: value for name, value in captured.items() if isinstance(value, View)}
+        if len(views) < len(captured):
+            raise Undescribed(reason)
+        return fallback.evaluated(node, views, reason, self._stated_types)
+
+    def _stated_types(self, name: str) -> fallback.TensorType | None:
+        for value in (*self.model.graph.value_info, *self.model.graph.output):
+            if value.name == name and value.type.tensor_type.HasField("shape"):
+                is_bound = all(isinstance(dim, int) or dim in self.dims for dim in declared_shape(value))
+                return self._declared(value) if is_bound else None
+        return None
+
+    def _call(self, node: Node, function: onnx.FunctionProto) -> Sequence[Value]:
+        given = {name: value for name, value in zip(function.input, node.values, strict=False) if value is not None}
+        body = function_body(function, node.proto, absent=set(function.input) - set(given))
+        wanted = [name if node.is_wanted(place) else "" for place, name in enumerate(function.output)]
+        return self._inline(body, wanted, given, {**node.opsets, **opsets_of(function.opset_import)})
+
+    def _inline(
+        self, protos: Sequence[onnx.NodeProto], outputs: Sequence[str], scope: Scope, opsets: Mapping[str, int]
+    ) -> Sequence[Value]:
+        if self.depth >= _DEEPEST_CALL:
+            raise ValueError(f"functions call each other more than {_DEEPEST_CALL} deep")
+        self.depth += 1
+        try:
+            self._nodes(protos, [name for name in outputs if name], scope, opsets)
+        finally:
+            self.depth -= 1
+        return [scope[name] if name else () for name in outputs]
+
+
+def _views(values: Sequence[Value]) -> list[View]:
+    return [view for value in values for view in ((value,) if isinstance(value, View) else value)]

@@ -1,0 +1,8 @@
+"""What each task computes, over any box of its loops. It knows nothing of mappings or memories."""
+
+from simulator.graph.view import Read
+from simulator.replay.arithmetic.boxes import Box, gather
+from simulator.replay.arithmetic.tasks import accumulate, combine, finish
+from simulator.replay.arithmetic.whole import interpret, outputs
+
+__all__ = ["Box", "Read", "accumulate", "combine", "finish", "gather", "interpret", "outputs"]

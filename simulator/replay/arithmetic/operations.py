@@ -1,0 +1,139 @@
+"""The main operations. Each takes its operands with an axis for every loop, and leaves those it folds at size 1."""
+
+import base64
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from math import prod
+
+import numpy as np
+
+from simulator.graph import LoopKind, Task
+from simulator.graph.view import Array
+from simulator.replay.arithmetic.boxes import folded_axes
+
+Shape = tuple[int, ...]
+
+FOLDS: Mapping[str, np.ufunc] = {
+    "sum": np.add,
+    "max": np.maximum,
+    "min": np.minimum,
+    "product": np.multiply,
+    "log_sum_exp": np.logaddexp,
+}
+
+
+def _contract(task: Task, values: Sequence[Array], shape: Shape) -> Array:
+    """A sum of products, as one batched matrix product."""
+    a, b = values[0], reduce(np.multiply, values[1:])
+    if "zero" in task.attrs:
+        a = a - task.attrs["zero"]
+    summed = list(folded_axes(task))
+    a, b = (np.broadcast_to(v, [shape[i] if i in summed else n for i, n in enumerate(v.shape)]) for v in (a, b))
+    kept = [axis for axis in range(len(shape)) if axis not in summed]
+    rows = [axis for axis in kept if b.shape[axis] == 1]
+    columns = [axis for axis in kept if b.shape[axis] > 1 and a.shape[axis] == 1]
+    shared = [axis for axis in kept if b.shape[axis] > 1 and a.shape[axis] > 1]
+
+    def matrices(view: Array, first: list[int], second: list[int], absent: list[int]) -> Array:
+        sizes = [prod(view.shape[axis] for axis in group) for group in (shared, first, second)]
+        return view.transpose(shared + first + second + absent).reshape(sizes)
+
+    product = matrices(a, rows, summed, columns) @ matrices(b, summed, columns, rows)
+    order = shared + rows + columns + summed
+    sizes = [1 if axis in summed else max(a.shape[axis], b.shape[axis]) for axis in order]
+    return np.asarray(product.reshape(sizes).transpose(np.argsort(order).tolist()))
+
+
+def _reduce(task: Task, values: Sequence[Array], shape: Shape) -> Array:
+    x = values[0] - values[1] if len(values) > 1 else values[0]
+    if "power" in task.attrs:
+        x = np.abs(x) ** task.attrs["power"]
+    x = np.broadcast_to(x, shape)
+    for axis in folded_axes(task):
+        x = FOLDS[task.attrs["fold"]].reduce(x, axis, keepdims=True)
+    return x
+
+
+def _whole_axes(task: Task) -> Shape:
+    return tuple(axis for axis, loop in enumerate(task.loops) if task.kinds[loop] is LoopKind.WHOLE)
+
+
+def _softmax(task: Task, values: Sequence[Array], shape: Shape) -> Array:
+    x, axes = np.broadcast_to(values[0], shape), _whole_axes(task)
+    shifted = x - x.max(axes, keepdims=True)
+    powers = np.exp(shifted)
+    total = powers.sum(axes, keepdims=True)
+    return np.asarray(powers / total if task.op == "softmax" else shifted - np.log(total))
+
+
+def _hardmax(task: Task, values: Sequence[Array], shape: Shape) -> Array:
+    x, axes = np.broadcast_to(values[0], shape), _whole_axes(task)
+    sizes = [extent if axis in axes else 1 for axis, extent in enumerate(shape)]
+    place = np.arange(prod(sizes)).reshape(sizes)
+    first = np.where(x == x.max(axes, keepdims=True), place, place.size).min(axes, keepdims=True)
+    return np.asarray(place == first)
+
+
+def _norm(task: Task, values: Sequence[Array], shape: Shape) -> Array:
+    x, axes = np.broadcast_to(values[0], shape), _whole_axes(task)
+    if task.attrs["centre"]:
+        x = x - x.mean(axes, keepdims=True)
+    return np.asarray(x / np.sqrt(np.square(x).mean(axes, keepdims=True) + task.attrs["epsilon"]))
+
+
+def _running(task: Task, values: Sequence[Array], shape: Shape) -> Array:
+    fold, (axis,) = FOLDS[task.attrs["fold"]], _whole_axes(task) or (len(shape),)
+    order = slice(None, None, -1 if task.attrs["reverse"] else 1)
+    x = np.moveaxis(np.broadcast_to(values[0], shape)[..., None], axis, 0)[order]
+    if task.attrs["exclusive"]:
+        x = np.concatenate([np.full_like(x[:1], fold.identity), x[:-1]])
+    return np.moveaxis(fold.accumulate(x)[order], 0, axis)[..., 0]
+
+
+def _rank(task: Task, values: Sequence[Array], shape: Shape) -> Array:
+    """The places of the best elements along the window, in order along `j`; with a loop `h`, their values too."""
+    loops = list(task.loops)
+    sizes = [1 if loop in ("h", "j") else extent for loop, extent in zip(loops, shape, strict=True)]
+    x = np.broadcast_to(values[0], sizes)
+    x = x if folded_axes(task) else x[..., None]
+    keys = -x if task.attrs["largest"] else x
+    if task.attrs["last"]:
+        places = x.shape[-1] - 1 - np.argsort(keys[..., ::-1], kind="stable")
+    else:
+        places = np.argsort(keys, kind="stable")
+    best: Array = places[..., : task.loops.get("j", 1)]
+    if "h" in loops:
+        best = np.concatenate([best, np.take_along_axis(x, best, -1)])
+    best = best.swapaxes(-1, loops.index("j")) if "j" in loops else best
+    return best if folded_axes(task) else best[..., 0]
+
+
+def _opaque(task: Task, values: Sequence[Array], shape: Shape) -> Array:
+    import onnx  # only a model with an opaque task needs these
+
+    from simulator.importers.fallback import run_model
+
+    model = onnx.ModelProto.FromString(base64.b64decode(task.attrs["model"]))
+    feeds = {}
+    for declared, value in zip(model.graph.input, values, strict=True):
+        tensor = declared.type.tensor_type
+        dims = [dim.dim_value for dim in tensor.shape.dim]
+        flat = np.broadcast_to(value.ravel(), task.loops.get("r", 1))[: prod(dims)]
+        feeds[declared.name] = flat.astype(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)).reshape(dims)
+    packed = np.concatenate([result.astype(np.float64).ravel() for result in run_model(model, feeds, task.name)])
+    return packed.reshape([extent if loop == "k" else 1 for loop, extent in task.loops.items()])
+
+
+MAIN: Mapping[str, Callable[[Task, Sequence[Array], Shape], Array]] = {
+    "contract": _contract,
+    "recurrent": _contract,
+    "reduce": _reduce,
+    "copy": lambda task, values, shape: values[0],
+    "softmax": _softmax,
+    "log_softmax": _softmax,
+    "hardmax": _hardmax,
+    "norm": _norm,
+    "running": _running,
+    "rank": _rank,
+    "opaque": _opaque,
+}

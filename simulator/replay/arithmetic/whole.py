@@ -1,0 +1,39 @@
+"""Runs a graph with every task whole: what any mapping of it must compute."""
+
+from collections import ChainMap
+from collections.abc import Mapping
+
+import numpy as np
+
+from simulator.graph import Graph, LoopKind, Source
+from simulator.graph.view import Array, View
+from simulator.replay.arithmetic.tasks import accumulate, finish
+
+
+def interpret(graph: Graph, weights: Mapping[str, Array], inputs: Mapping[str, Array]) -> dict[str, Array]:
+    """Every task's tensor, and also the inputs and weights that the network's outputs show directly."""
+    tensors: dict[str, Array] = {}
+    stored: Mapping[str, Array] = ChainMap(tensors, inputs, weights)  # type: ignore[arg-type]
+
+    def read(source: Source, indices: tuple[Array, ...]) -> Array:
+        return np.asarray(np.asarray(stored[source.tensor])[indices])
+
+    for task in graph.tasks:
+        result = tensors[task.name] = np.full(task.output_shape, np.nan)
+        whole = {loop: range(extent) for loop, extent in task.loops.items()}
+        boxes = [whole]
+        for loop in (loop for loop in task.loops if task.kinds[loop] is LoopKind.ORDERED):
+            boxes = [box | {loop: range(step, step + 1)} for box in boxes for step in whole[loop]]
+        for box in boxes:
+            place = tuple(slice(box[loop].start, box[loop].stop) for loop in task.output_loops)
+            result[place] = finish(task, box, accumulate(task, box, read), read)
+    shown = {source.tensor for output in graph.outputs for source in output.value.sources} - tensors.keys()
+    return tensors | {name: np.asarray(stored[name]) for name in shown}
+
+
+def outputs(graph: Graph, tensors: Mapping[str, Array]) -> dict[str, Array]:
+    """The network's outputs, from the stored tensors that they are views of."""
+    views = {
+        out.name: View(out.shape, np.dtype(np.float64), out.value.sources, out.value.fill) for out in graph.outputs
+    }
+    return {name: view.evaluate(tensors.__getitem__).astype(np.float64) for name, view in views.items()}
