@@ -92,7 +92,7 @@ class Ledger:
 
     def _seat(self, seats: list[Seat], binding: tuple[int, ...] | None) -> set[str]:
         """Records where leaves now are, and returns the tasks whose cost that changes."""
-        stale = set()
+        stale: set[str] = set()
         for leaf, frame, cores in seats:
             name, old = leaf.name, self.leaves.get(leaf.name)
             physical = cores if binding is None else tuple(map(binding.__getitem__, cores))

@@ -140,7 +140,7 @@ def _distinct_unrolls(chip: Chip, task: Task, batch: int) -> tuple[Unroll, ...]:
         return (LANES,)
     usable = {loop for loop, kind in task.kinds.items() if kind is not LoopKind.ORDERED}
     usable.update([BATCH] if batch > 1 else [])
-    options = [[loop for loop in axis.over if loop in usable] or [None] for axis in chip.core.array]
+    options: list[Unroll] = [tuple(loop for loop in axis.over if loop in usable) or (None,) for axis in chip.core.array]
     sizes = [axis.size for axis in chip.core.array]
     found: dict[Hashable, Unroll] = {}
     for unroll in product(*options):

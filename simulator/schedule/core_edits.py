@@ -25,10 +25,7 @@ def place(problem: Problem, mapping: Mapping, target: str, where: Any) -> Mappin
         need = node.pieces * node.copies if isinstance(node, Leaf) else len(node.share) * node.copies
         if len(cores) < need:
             raise StmapError(f"{name!r} needs {need} cores, and {len(cores)} are given; list {need}")
-        if isinstance(node, Leaf):
-            node = node.but(cores=tuple(cores))
-        else:
-            node = _placed(node, cores)
+        node = node.but(cores=tuple(cores)) if isinstance(node, Leaf) else _placed(node, cores)
         mapping = replaced(mapping, path, node, repack=False)
     return mapping
 

@@ -40,7 +40,7 @@ def pieces(task: Task, seat: Seat, first_sample: int = 0, band: int = 0) -> list
     grid = list(product(*(range(part_count(parts)) for _, parts in leaf.split)))
     number_of = {digits: number for number, digits in enumerate(grid)}
     summed = [task.kinds.get(loop) is LoopKind.CONTRACTED for loop, _ in leaf.split]
-    found = []
+    found: list[Piece] = []
     for copy, (start, spare) in enumerate(zip(frame.copy_starts(), frame.spare_offsets(), strict=True)):
         run = {BATCH: range(first_sample + start, first_sample + start + frame.samples), **whole}
         edges = [cuts(parts, run[loop].start, run[loop].stop) for loop, parts in leaf.split]
