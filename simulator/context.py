@@ -145,9 +145,7 @@ class Context:
 
     def show(self, target: str | None = None) -> None:
         """Prints the tree, or a part of it."""
-        mapping = self._mapping
-        nodes = mapping.root.children if target is None else [mapping.node(n) for n in matches(mapping, target)]
-        print(tree_text(self.graph, mapping, nodes))
+        print(tree_of(self, target))
 
     # History
 
@@ -218,6 +216,18 @@ class Context:
 def cost_model(context: Context) -> CostModel:
     """The evaluator behind a context, for the rest of stmap. It is not part of the public interface."""
     return context._model
+
+
+def adopt(context: Context, fork: Context) -> None:
+    """Gives a context the mapping and the history that its fork has reached. It is not part of the public interface."""
+    context.__dict__.update(fork.__dict__)
+
+
+def tree_of(context: Context, target: str | None = None) -> str:
+    """What `show` prints. It is not part of the public interface."""
+    mapping = context.mapping
+    nodes = mapping.root.children if target is None else [mapping.node(name) for name in matches(mapping, target)]
+    return tree_text(context.graph, mapping, nodes)
 
 
 def _unstacked(stack: _Stack | None) -> list[Mapping]:

@@ -7,6 +7,11 @@ from simulator.graph import Graph
 from simulator.schedule.nodes import Group, Leaf, Mapping, Node, Parts
 
 
+def plain(text: str) -> str:
+    """Spells out control characters, so that a name from a model cannot steer a terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
 def loop_text(loops: Iterable[tuple[str, Parts]], separator: str = " ") -> str:
     return separator.join(f"{loop}={parts if isinstance(parts, int) else list(parts)}" for loop, parts in loops)
 
@@ -29,7 +34,7 @@ def _lines(graph: Graph, mapping: Mapping, node: Node, indent: str) -> Iterator[
     facts.append(f"core{'s' * (len(cores) > 1)} {core_text(cores)}")
     if node.name in mapping.locks:
         facts.append("locked")
-    yield f"{indent}{node.name}: {'; '.join(facts)}"
+    yield plain(f"{indent}{node.name}: {'; '.join(facts)}")
     for child in () if isinstance(node, Leaf) else node.children:
         yield from _lines(graph, mapping, child, indent + "  ")
 
