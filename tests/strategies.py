@@ -1,0 +1,128 @@
+"""Random sequences of verbs. Most make sense where they are drawn, so that the mappings grow deep."""
+
+from contextlib import suppress
+from functools import partial
+from random import Random
+
+from hypothesis import strategies as st
+
+from simulator import StmapError
+
+# Each verb is listed as often as it should be drawn.
+SHAPING = (
+    *("split", "split", "split", "tile", "tile", "unroll", "store", "store", "store"),
+    *("fuse", "fuse", "pipeline", "pipeline", "steps", "steps", "steps", "replicate", "replicate"),
+    *("ungroup", "reorder"),
+)
+VERBS = (*SHAPING, "place", "bind", "merge")
+
+randoms = st.integers(0, 2**32).map(Random)
+
+
+def random_edit(ctx, rng, verbs=VERBS):
+    """A call of one verb on `ctx`, which may be refused."""
+    verb = rng.choice(verbs)
+    args, named = _ARGUMENTS[verb](ctx, rng)
+    return partial(getattr(ctx, verb), *args, **named)
+
+
+def edit_at_random(ctx, rng, count, verbs=VERBS):
+    """Tries so many edits, and returns `ctx`."""
+    for _ in range(count):
+        with suppress(StmapError):
+            random_edit(ctx, rng, verbs)()
+    return ctx
+
+
+def _any_name(ctx, rng):
+    return rng.choice(list(ctx.mapping.root.child_with))
+
+
+def _any_group(ctx, rng):
+    groups = [name for name in ctx.mapping.root.child_with if name not in ctx.graph.by_name]
+    return rng.choice(groups) if groups else _any_name(ctx, rng)
+
+
+def _some_loops(ctx, rng, allowed):
+    task = rng.choice(ctx.graph.tasks)
+    extents = {"n": ctx.batch, **{loop: size for loop, size in task.loops.items() if allowed(task.kinds[loop])}}
+    loops = rng.sample(list(extents), min(rng.randint(1, 3), len(extents)))
+    return task.name, {loop: extents[loop] for loop in loops}
+
+
+def _split(ctx, rng):
+    name, extents = _some_loops(ctx, rng, lambda kind: kind.can_split)
+    parts = {}
+    for loop, extent in extents.items():
+        cut = rng.randrange(extent)
+        parts[loop] = [cut, extent - cut] if cut and rng.random() < 0.2 else rng.randint(1, min(extent, 3))
+    return [name], parts
+
+
+def _tile(ctx, rng):
+    name, extents = _some_loops(ctx, rng, lambda kind: kind.can_tile)
+    return [name], {loop: rng.randint(1, min(extent, 3)) for loop, extent in extents.items()}
+
+
+def _unroll(ctx, rng):
+    loops = [rng.choice([*axis.over, None]) for axis in ctx.chip.core.array]
+    return [rng.choice(ctx.graph.tasks).name, *rng.choice([loops, loops, ["lanes"], []])], {}
+
+
+def _store(ctx, rng):
+    name = rng.choice(ctx.graph.tasks).name
+    if rng.random() < 0.4:
+        return [name], {"weights": rng.choice(["stream", "hold", "pin"])}
+    reader = rng.choice([None, *ctx.graph.readers[name]])
+    return [name], {"output": rng.choice(["keep", "keep", "spill"]), "reader": reader}
+
+
+def _neighbours(ctx, rng):
+    *_, parent, child = ctx.mapping.path(_any_name(ctx, rng))
+    first = parent.child_with[child.name]
+    names = [sibling.name for sibling in parent.children[first : first + rng.randint(2, 4)]]
+    return rng.sample(names, max(len(names) - (rng.random() < 0.2), 1)), {}
+
+
+def _steps(ctx, rng):
+    return [_any_group(ctx, rng)], {"n": rng.choice([1, 2, 2, 3, 4]), "y": rng.choice([1, 1, 2, 3])}
+
+
+def _replicate(ctx, rng):
+    target = rng.choice([_any_name, _any_group])(ctx, rng)
+    return [target, rng.choice([1, 2, 2, 2, 3])], {"spare": rng.random() < 0.4}
+
+
+def _any_core(ctx, rng):
+    return rng.randrange(len(ctx.chip.live_cores))
+
+
+def _place(ctx, rng):
+    node = ctx.mapping.node(_any_name(ctx, rng))
+    count = len(node.cores) if node.name in ctx.graph.by_name else len(node.share) * node.copies
+    cores = range(len(ctx.chip.live_cores))
+    distinct = count <= len(cores) and rng.random() < 0.7
+    return [node.name, rng.sample(cores, count) if distinct else rng.choices(cores, k=count)], {}
+
+
+def _bind(ctx, rng):
+    return [{_any_core(ctx, rng): list(ctx.chip.position(rng.choice(ctx.chip.live_cores)))}], {}
+
+
+_ARGUMENTS = {
+    "split": _split,
+    "tile": _tile,
+    "unroll": _unroll,
+    "store": _store,
+    "fuse": _neighbours,
+    "pipeline": _neighbours,
+    "reorder": _neighbours,
+    "steps": _steps,
+    "replicate": _replicate,
+    "ungroup": lambda ctx, rng: ([_any_group(ctx, rng)], {}),
+    "place": _place,
+    "bind": _bind,
+    "merge": lambda ctx, rng: ([_any_core(ctx, rng), _any_core(ctx, rng)], {}),
+    "unbind": lambda ctx, rng: ([], {}),
+    "lock": lambda ctx, rng: ([_any_name(ctx, rng)], {}),
+}
