@@ -7,6 +7,7 @@ from collections.abc import Mapping as Table
 from typing import Any, NamedTuple
 
 from simulator.chip import Chip
+from simulator.cost.explain import explanation
 from simulator.cost.metrics import Metrics
 from simulator.cost.model import CostModel
 from simulator.cost.parts import evaluate_core, evaluate_nodes
@@ -14,7 +15,7 @@ from simulator.errors import StmapError, suggest
 from simulator.files import PathLike
 from simulator.graph import Graph
 from simulator.results import save_result
-from simulator.schedule import core_edits, group_edits, leaf_edits, rules
+from simulator.schedule import coordinates, core_edits, group_edits, leaf_edits, rules
 from simulator.schedule.nodes import Mapping, Order
 from simulator.schedule.printing import tree_text
 from simulator.schedule.problem import Problem
@@ -147,6 +148,29 @@ class Context:
         """Prints the tree, or a part of it."""
         print(tree_of(self, target))
 
+    def explain(self, target: str | None = None) -> str:
+        """Breaks latency, energy and memory into their terms, and names the core, link or DRAM that limits."""
+        return explanation(self._model, self._mapping, None if target is None else matches(self._mapping, target))
+
+    def locate(self, task: str, /, **point: int) -> coordinates.Place:
+        """Where and when a point is computed: locate("conv", y=3, k=1). Loops that are left out are at 0."""
+        name = coordinates.one_task(self._mapping, task)
+        return coordinates.locate(self._problem, self._mapping, name, point, self._unrolls()[name])
+
+    def at(
+        self,
+        core: int | Position,
+        *,
+        phase: int | str | None = None,
+        step: int = 0,
+        tile: int | None = None,
+        cell: Sequence[int] | None = None,
+    ) -> list[coordinates.Work]:
+        """The points that a core computes in a step: in every phase or one, and all or a tile's or an array cell's."""
+        actual = core_edits.actual_core(self.chip, self._mapping, core)
+        unrolls = {} if cell is None else self._unrolls()
+        return coordinates.work_at(self._problem, self._mapping, actual, phase, step, tile, cell, unrolls)
+
     # History
 
     def undo(self) -> None:
@@ -203,6 +227,11 @@ class Context:
     @property
     def _problem(self) -> Problem:
         return self._model.problem
+
+    def _unrolls(self) -> dict[str, coordinates.Unroll]:
+        """Each task's unrolling, with the cost model's choice where the mapping leaves it open."""
+        with self._model.at(self._mapping) as (ledger, _):
+            return {name: cost.unroll for name, cost in ledger.costs.items()}
 
     def _apply(self, mapping: Mapping) -> None:
         if mapping.locks:

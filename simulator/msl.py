@@ -30,7 +30,7 @@ Verbs = Table[str, Callable[..., Any]]
 """Functions of a context and the script's arguments, by name."""
 
 # A script reaches these methods and no others.
-VERBS: Verbs = {name: getattr(Context, name) for name in (*EDITS, *QUESTIONS) if hasattr(Context, name)}
+VERBS: Verbs = {name: getattr(Context, name) for name in (*EDITS, *QUESTIONS)}
 
 _MOST_VIOLATIONS = 3
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from collections.abc import Mapping as Table
 from enum import StrEnum
+from itertools import islice
 from typing import Any
 
 from simulator.errors import StmapError, suggest
@@ -11,10 +12,8 @@ from simulator.schedule import rules
 from simulator.schedule.frames import Scope
 from simulator.schedule.nodes import Leaf, Mapping, Node, Parts, Weights
 from simulator.schedule.problem import Problem
-from simulator.schedule.shares import replaced, resized
-from simulator.schedule.targets import choice, tasks_of, whole
-
-_USUAL_LOOPS = frozenset("ngkczyxtrs")
+from simulator.schedule.shares import MAX_LOGICAL_CORES, replaced, resized
+from simulator.schedule.targets import USUAL_LOOPS, choice, is_list, tasks_of, whole
 
 
 class Output(StrEnum):
@@ -50,7 +49,7 @@ def unroll(problem: Problem, mapping: Mapping, target: str, loops: Sequence[Any]
 
     def edit(_mapping: Mapping, _path: list[Node], leaf: Leaf, task: Task) -> Node:
         # A task has no loop of one point, so an axis that is given one stays idle.
-        idle = _USUAL_LOOPS.difference(task.loops, "n")
+        idle = USUAL_LOOPS.difference(task.loops, "n")
         loops = tuple(None if loop in idle else loop for loop in asked)
         rules.check_unroll(problem, task, loops)
         return leaf.but(unroll=loops)
@@ -96,14 +95,17 @@ def _each_leaf(
 
 
 def _parts(loop: str, value: Any) -> Parts:
-    if isinstance(value, list | tuple) and value:
-        return tuple(whole(size, f"a part of {loop}") for size in value)
-    return whole(value, loop)
+    if not is_list(value):
+        return whole(value, loop)
+    sizes = tuple(whole(size, f"a part of {loop}") for size in islice(value, MAX_LOGICAL_CORES + 1))
+    if not 0 < len(sizes) <= MAX_LOGICAL_CORES:
+        raise StmapError(f"the list for {loop} is empty or too long; give the sizes of 1 to {MAX_LOGICAL_CORES} parts")
+    return sizes
 
 
 def _above_one(task: Task, asked: Table[str, Any]) -> tuple[tuple[str, Any], ...]:
     """Drops the loops that stay whole, which may be ones that the task lacks because they have one point."""
     for loop in asked:
-        if loop not in _USUAL_LOOPS:
+        if loop not in USUAL_LOOPS:
             rules.loop_kind(task, loop)
     return tuple((loop, parts) for loop, parts in asked.items() if parts not in (1, (task.loops.get(loop),)))

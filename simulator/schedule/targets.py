@@ -6,8 +6,15 @@ from enum import StrEnum
 from fnmatch import fnmatchcase
 from typing import Any, TypeVar
 
+import numpy as np
+
 from simulator.errors import StmapError, suggest
 from simulator.schedule.nodes import Group, Leaf, Mapping, Node
+
+USUAL_LOOPS = frozenset("ngkczyxtrs")
+"""A task that lacks one of these has it with a single point, so naming it is no mistake."""
+
+_MOST_BITS = 48
 
 _Choice = TypeVar("_Choice", bound=StrEnum)
 
@@ -17,9 +24,15 @@ def whole(value: Any, what: str, least: int = 1) -> int:
         number = None if isinstance(value, bool) else operator.index(value)
     except TypeError:
         number = None
+    if number is not None and number.bit_length() > _MOST_BITS:
+        raise StmapError(f"{what} is beyond the limit of 2^{_MOST_BITS}; give a smaller number, at least {least}")
     if number is None or number < least:
         raise StmapError(f"{what} is {value!r}; give a whole number, at least {least}")
     return number
+
+
+def is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple | range) or (isinstance(value, np.ndarray) and value.ndim > 0)
 
 
 def choice(value: Any, kind: type[_Choice], what: str) -> _Choice:

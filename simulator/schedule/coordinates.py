@@ -1,0 +1,267 @@
+"""From a point of a task to its place in space and time, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from collections.abc import Mapping as Table
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any, NamedTuple
+
+from simulator.chip import Chip
+from simulator.errors import StmapError
+from simulator.graph import BATCH, Task
+from simulator.schedule import rules
+from simulator.schedule.frames import Scope, Seat
+from simulator.schedule.nodes import LANES, Group, Leaf, Mapping, Node
+from simulator.schedule.pieces import Box, pieces, tile_ranges, tiles
+from simulator.schedule.printing import plain
+from simulator.schedule.problem import Problem
+from simulator.schedule.targets import USUAL_LOOPS, tasks_of, whole
+
+Unroll = tuple[str | None, ...]
+
+
+class Turn(NamedTuple):
+    """Where one group stands at some moment."""
+
+    group: str
+    step: int
+    band: int
+    child: int
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where and when a point of a task is computed. Everything counts from 0."""
+
+    task: str
+    point: Table[str, int]
+    core: int  # logical
+    position: tuple[int, int] | None  # across the whole machine; None while the mapping is logical
+    levels: Table[str, tuple[int, int]]  # the position within each level of the machine, outermost first
+    cell: tuple[int, ...] | None  # along each axis of the MAC array; None on the vector lanes
+    phase: int  # the task's place in the running order
+    step: int  # which run of the task, over the steps and bands of all the groups round it
+    tile: int
+    turns: tuple[Turn, ...]  # of those groups, outermost first
+    repeats: tuple[Place, ...] = ()  # where spares, and the halos of later bands, compute the point again
+
+    def __str__(self) -> str:
+        point = " ".join(f"{loop}={value}" for loop, value in self.point.items())
+        lines = [f"{self.task} {point}", f"  {self._where()}", f"  {self._when()}"]
+        lines += [f"  again on {place._where()}; {place._when()}" for place in self.repeats]
+        return "\n".join(map(plain, lines))
+
+    def _where(self) -> str:
+        levels = [f"{name} {list(position)}" for name, position in self.levels.items()]
+        across = f" at {list(self.position)}" if self.position else ""
+        within = f" ({', '.join(levels)})" if len(levels) > 1 else ""
+        cell = "vector lanes" if self.cell is None else f"array cell {list(self.cell)}"
+        return f"logical core {self.core}{across}{within}, {cell}"
+
+    def _when(self) -> str:
+        turns = "; ".join(
+            f"{turn.group}: step {turn.step}, band {turn.band}, child {turn.child}" for turn in self.turns
+        )
+        return f"phase {self.phase}, step {self.step}, tile {self.tile}" + (f" ({turns})" if turns else "")
+
+
+@dataclass(frozen=True)
+class Work:
+    """The points of a task that one core computes in one step."""
+
+    task: str
+    box: Box
+    phase: int
+    step: int
+    steps: int  # how many the task has
+    tile: int | None  # None for all the tiles of its piece
+    spare: bool
+
+    def __str__(self) -> str:
+        box = " ".join(f"{loop}={_range_text(points)}" for loop, points in self.box.items())
+        when = f"phase {self.phase}, step {self.step} of {self.steps}" + (
+            "" if self.tile is None else f", tile {self.tile}"
+        )
+        return plain(f"{self.task} {box} ({when}{', spare' * self.spare})")
+
+
+def one_task(mapping: Mapping, target: Any) -> str:
+    name, *others = tasks_of(mapping, target)
+    if others:
+        raise StmapError(f"{target!r} stands for {len(others) + 1} tasks; name one, such as {name!r}")
+    return name
+
+
+def locate(problem: Problem, mapping: Mapping, name: str, asked: Table[str, Any], unroll: Unroll) -> Place:
+    """`unroll` is the task's unrolling as chosen, which the mapping may leave to the cost model."""
+    task, path = problem.graph.by_name[name], mapping.path(name)
+    point, seat, phase = _point(problem, task, asked), _seat(problem, path), mapping.root.tasks.index(name)
+    slices = {point[BATCH] - point[BATCH] % seat.frame.samples - start for start in seat.frame.copy_starts()}
+    found = []
+    for step, (first_sample, band) in enumerate(_runs(path, seat)):
+        for piece in pieces(task, seat, first_sample, band) if first_sample in slices else ():
+            if all(value in piece.box[loop] for loop, value in point.items()):
+                number, tile = _tile_with(task, seat.leaf, piece.box, point)
+                core = seat.cores[piece.number]
+                position = None if mapping.binding is None else problem.chip.position(mapping.binding[core])
+                levels, cell = _levels(problem.chip, position), _cell(problem.chip, unroll, tile, point)
+                found.append(Place(name, point, core, position, levels, cell, phase, step, number, _turns(path, step)))
+    return replace(found[0], repeats=tuple(found[1:]))
+
+
+def work_at(
+    problem: Problem,
+    mapping: Mapping,
+    core: int,
+    phase: Any,
+    step: Any,
+    tile: Any,
+    cell: Any,
+    unrolls: Table[str, Unroll],
+) -> list[Work]:
+    """What a core does, in running order. `core` is physical, unless the mapping is logical."""
+    step, tile = whole(step, "step", 0), None if tile is None else whole(tile, "tile", 0)
+    cell, chosen = None if cell is None else _checked_cell(problem.chip, cell), _chosen_tasks(mapping, phase)
+    found = []
+    for number, name in enumerate(mapping.root.tasks):
+        if name not in chosen:
+            continue
+        task, path = problem.graph.by_name[name], mapping.path(name)
+        seat = _seat(problem, path)
+        cores = seat.cores if mapping.binding is None else [mapping.binding[logical] for logical in seat.cores]
+        if core not in cores or step >= seat.frame.runs:
+            continue
+        for piece in pieces(task, seat, *_runs(path, seat)[step]):
+            if cores[piece.number] != core or not all(piece.box.values()):
+                continue
+            # A cell's points are a box only within a tile.
+            parts = [(None, piece.box)] if tile is None and cell is None else _tiles(task, seat.leaf, piece.box, tile)
+            for part, box in parts:
+                if points := box if cell is None else _on_cell(problem.chip, unrolls[name], box, cell):
+                    found.append(Work(name, points, number, step, seat.frame.runs, part, piece.spare))
+    return found
+
+
+def _seat(problem: Problem, path: Sequence[Node]) -> Seat:
+    leaf = path[-1]
+    assert isinstance(leaf, Leaf)
+    return Scope.above(problem, path).seat(leaf)
+
+
+def _groups(path: Sequence[Node]) -> list[Group]:
+    return [node for node in path[1:] if isinstance(node, Group)]
+
+
+def _runs(path: Sequence[Node], seat: Seat) -> list[tuple[int, int]]:
+    """The first sample and the band of each run of a leaf, in running order."""
+    starts, groups = seat.frame.step_starts(), _groups(path)
+    banded = next((depth for depth, group in enumerate(groups) if group.bands > 1), None)
+    if banded is None:
+        return [(start, 0) for start in starts]
+    inner = prod(group.steps for group in groups[banded + 1 :])
+    rounds = [starts[first : first + inner] for first in range(0, len(starts), inner)]
+    return [(start, band) for within in rounds for band in range(groups[banded].bands) for start in within]
+
+
+def _digits(number: int, radices: Sequence[int]) -> list[int]:
+    """Most significant first."""
+    return [number // prod(radices[place + 1 :]) % radix for place, radix in enumerate(radices)]
+
+
+def _turns(path: Sequence[Node], step: int) -> tuple[Turn, ...]:
+    groups, name = _groups(path), path[-1].name
+    repeats = _digits(step, [group.steps * group.bands for group in groups])
+    pairs = zip(groups, repeats, strict=True)
+    return tuple(Turn(group.name, *divmod(repeat, group.bands), group.child_with[name]) for group, repeat in pairs)
+
+
+def _point(problem: Problem, task: Task, asked: Table[str, Any]) -> dict[str, int]:
+    extents = {BATCH: problem.batch, **task.loops}
+    point = dict.fromkeys(extents, 0)
+    for given, value in asked.items():
+        loop, position = given.lower(), whole(value, given, 0)
+        # A task has no loop of one point, and yet y=0 is a fair question.
+        if loop in USUAL_LOOPS and position == 0:
+            continue
+        rules.loop_kind(task, loop)
+        if position >= extents[loop]:
+            raise StmapError(f"loop {loop} of {task.name!r} has no point {position}; use 0 to {extents[loop] - 1}")
+        point[loop] = position
+    return point
+
+
+def _tile_with(task: Task, leaf: Leaf, box: Box, point: Table[str, int]) -> tuple[int, Box]:
+    number, tile = 0, dict(box)
+    for loop, ranges in tile_ranges(task, leaf, box).items():
+        digit = next(digit for digit, points in enumerate(ranges) if point[loop] in points)
+        number, tile[loop] = number * len(ranges) + digit, ranges[digit]
+    return number, tile
+
+
+def _tiles(task: Task, leaf: Leaf, box: Box, only: int | None) -> Iterator[tuple[int | None, Box]]:
+    """A piece's tiles with their numbers; or `only` one, if the piece has it."""
+    return ((number, tile) for number, tile in enumerate(tiles(task, leaf, box)) if only in (None, number))
+
+
+def _levels(chip: Chip, position: tuple[int, int] | None) -> dict[str, tuple[int, int]]:
+    if position is None:
+        return {}
+    (x, y), found = position, []
+    for level in chip.levels:
+        (x, column), (y, row) = divmod(x, level.grid[0]), divmod(y, level.grid[1])
+        found.append((level.name, (column, row)))
+    return dict(reversed(found))
+
+
+def _cell(chip: Chip, unroll: Unroll, tile: Box, point: Table[str, int]) -> tuple[int, ...] | None:
+    """A tile's points are dealt out to the cells in turn. Of two axes with the same loop, the first varies faster."""
+    if unroll == LANES:
+        return None
+    offsets, cell = {loop: point[loop] - tile[loop].start for loop in point}, []
+    for loop, axis in zip(unroll, chip.core.array, strict=True):
+        along = 0
+        if loop is not None:
+            offsets[loop], along = divmod(offsets[loop], axis.size)
+        cell.append(along)
+    return tuple(cell)
+
+
+def _on_cell(chip: Chip, unroll: Unroll, tile: Box, cell: Sequence[int]) -> Box | None:
+    """The points of a tile that fall to one cell, if any do."""
+    if unroll == LANES:
+        return None
+    box = dict(tile)
+    for loop, axis, along in zip(unroll, chip.core.array, cell, strict=True):
+        if loop is not None:
+            box[loop] = box[loop][along :: axis.size]
+        elif along:
+            return None
+    return box if all(box.values()) else None
+
+
+def _checked_cell(chip: Chip, cell: Any) -> tuple[int, ...]:
+    sizes = [axis.size for axis in chip.core.array]
+    if not sizes:
+        raise StmapError(f"the cores of {chip.name} have no MAC array; leave out the cell")
+    if isinstance(cell, list | tuple) and len(cell) == len(sizes):
+        found = tuple(whole(along, "a part of cell", 0) for along in cell)
+        if all(along < size for along, size in zip(found, sizes, strict=True)):
+            return found
+    raise StmapError(f"cell {cell!r} is not in the array; use {[0] * len(sizes)} to {[size - 1 for size in sizes]}")
+
+
+def _chosen_tasks(mapping: Mapping, phase: Any) -> set[str]:
+    tasks = mapping.root.tasks
+    if phase is None or isinstance(phase, str):
+        return set(tasks if phase is None else tasks_of(mapping, phase))
+    if (number := whole(phase, "phase", 0)) >= len(tasks):
+        raise StmapError(f"there is no phase {number}; use 0 to {len(tasks) - 1}, or a task's name")
+    return {tasks[number]}
+
+
+def _range_text(points: range) -> str:
+    if len(points) == 1:
+        return str(points[0])
+    return f"{points[0]}-{points[-1]}" + (f"/{points.step}" if points.step > 1 else "")
