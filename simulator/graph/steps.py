@@ -27,6 +27,12 @@ def is_integer(dtype: np.dtype[Any]) -> bool:
     return "int" in dtype.name
 
 
+def limits(dtype: np.dtype[Any]) -> tuple[float, float]:
+    """The least and greatest finite values."""
+    describe: Any = ml_dtypes.iinfo if is_integer(dtype) else ml_dtypes.finfo
+    return float(describe(dtype).min), float(describe(dtype).max)
+
+
 def working_type(dtype: np.dtype[Any]) -> str:
     """The type that arithmetic on `dtype` is done in: narrow floats widen to float32, narrow integers to a byte."""
     if dtype.kind in "biu" or dtype == np.float64:
@@ -64,8 +70,7 @@ def _divide(a: Array, b: Array) -> Any:
 def _cast(x: Array, to: str, saturate: bool = False) -> Array:
     dtype = np.dtype(getattr(ml_dtypes, to, to))
     if saturate:
-        most = float(ml_dtypes.finfo(dtype).max)
-        x = np.clip(x, -most, most)
+        x = np.clip(x, *limits(dtype))
     return x.astype(dtype).astype(working_type(dtype))
 
 
@@ -73,8 +78,7 @@ def _quantise(x: Array, scale: Array, zero: Array, to: str, saturate: bool = Fal
     dtype = np.dtype(getattr(ml_dtypes, to, to))
     if not is_integer(dtype):
         return _cast(x / scale + zero, to, saturate)
-    limits = ml_dtypes.iinfo(dtype)
-    return np.asarray(np.clip(np.rint(x / scale) + zero, limits.min, limits.max))
+    return np.asarray(np.clip(np.rint(x / scale) + zero, *limits(dtype)))
 
 
 def _dequantise(x: Array, scale: Array, zero: Array) -> Any:

@@ -11,12 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from simulator.graph.index import Clamp, Index, constant, variable
+from simulator.graph.index import Clamp, Index, Var, constant, variable
 from simulator.graph.task import Operand, Source
 
 Array = NDArray[Any]
 Read = Callable[[Source, tuple[Array, ...]], Array]
 """Gives the elements of a source's tensor at index arrays that broadcast together."""
+
+LONGEST_INDEX = 48
+"""The terms that an index may have. Repeated shuffles double its length each time, until a copy ends that."""
 
 
 @lru_cache(maxsize=4096)
@@ -75,6 +78,15 @@ def _simplified(guards: Iterable[Clamp]) -> tuple[Clamp, ...] | None:
     if any(low > high for low, high in limits.values()):
         return None
     return tuple(Clamp(inner, *limit) for inner, limit in limits.items() if limit != inner.bounds)
+
+
+def intricacy(sources: Iterable[Source]) -> int:
+    """The number of terms in the longest index."""
+    return max((_terms(axis) for source in sources for axis in source.index), default=0)
+
+
+def _terms(index: Index) -> int:
+    return sum(1 if isinstance(atom, Var) else 1 + _terms(atom.inner) for atom, _ in index.terms)
 
 
 def grid(box: Mapping[str, range]) -> dict[str, Array]:

@@ -8,16 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simulator.graph import Clamp, Index, LoopKind, Operand, Source, Step, Task, constant, variable
-from simulator.graph.index import Var
-from simulator.graph.steps import OPERATIONS, is_integer, run_step, working_type
-from simulator.graph.view import Array, View, axes
+from simulator.graph import Clamp, Index, LoopKind, Operand, Source, Step, Task, variable
+from simulator.graph.steps import OPERATIONS, run_step, working_type
+from simulator.graph.view import LONGEST_INDEX, Array, View, axes, intricacy
 from simulator.importers.constants import Constant, Constants
 from simulator.importers.loop_names import name_axes
 
-# A view with more sources, or a longer index, than this is copied: every reader would pay for it in every evaluation.
+# A view with more sources than this is copied: every reader would pay for it in every evaluation.
 _MOST_SOURCES = 64
-_MOST_TERMS = 48
 _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1, "Pow": 1}
 
 
@@ -25,7 +23,8 @@ class Undescribed(Exception):
     """This use of an operator has no description as loops. The message says which part of it."""
 
 
-class Loop(NamedTuple):
+@dataclass(frozen=True)
+class Loop:
     name: str
     extent: int
     kind: LoopKind = LoopKind.PARALLEL
@@ -170,8 +169,8 @@ class Builder:
 
     def tamed(self, view: View) -> View:
         """`view`, or a copy if it has grown too intricate."""
-        longest = max((_terms(axis) for source in view.sources for axis in source.index), default=0)
-        return self.copy(view) if len(view.sources) > _MOST_SOURCES or longest > _MOST_TERMS else view
+        is_wild = len(view.sources) > _MOST_SOURCES or intricacy(view.sources) > LONGEST_INDEX
+        return self.copy(view) if is_wild else view
 
     def window(self, view: View, indices: Sequence[Index], fill: float, guards: Sequence[Clamp] = ()) -> Operand:
         """The operand that reads `view` at `indices`, and is `fill` outside it or where a guard fails."""
@@ -220,7 +219,7 @@ class Builder:
         shape = np.broadcast_shapes(*(arg.shape for arg in args))
         counted = 1 if step.op in ("QuantizeLinear", "DequantizeLinear") else None
         stems = [self.constants.stored[source.tensor].label for source in args[0].sources]
-        label = stems[0] if stems and (counted or is_integer(args[0].dtype)) else self.label
+        label = stems[0] if stems and counted else self.label
         return self.constants.derive(label, shape, dtype, lambda *a: run_step(step, a), args, counted)
 
 
@@ -235,14 +234,6 @@ def _identity(view: View) -> Hashable:
 
 
 def _without_repeats(view: View) -> View:
-    used: Mapping[str, int] = {v.name: v.extent for source in view.sources for v in source.variables}
+    used = {variable.name: variable.extent for source in view.sources for variable in source.variables}
     shape = tuple(used.get(f"i{axis}", 1) for axis in range(view.rank))
-    if shape == view.shape:
-        return view
-    return view.remap(
-        shape, [axis if extent > 1 else constant(0) for axis, extent in zip(axes(shape), shape, strict=True)]
-    )
-
-
-def _terms(index: Index) -> int:
-    return sum(1 if isinstance(atom, Var) else 1 + _terms(atom.inner) for atom, _ in index.terms)
+    return view if shape == view.shape else view.remap(shape, axes(shape))

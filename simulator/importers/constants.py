@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -65,6 +65,12 @@ class Constants:
         """A tensor that the model states. It counts as a parameter unless its type is one for shapes or masks."""
         counted = {} if dtype in (np.int64, np.bool_) else {f"%c{len(self.stored)}": prod(shape)}
         return self.add(Constant(label, shape, dtype, compute, known, counted))
+
+    def recounted(self, unpacked: View, packed: View) -> View:
+        """`unpacked`, counted as the parameters that `packed` holds several to an element."""
+        for source, stem in zip(unpacked.sources, packed.sources, strict=False):
+            self.stored[source.tensor] = replace(self.stored[source.tensor], parameters={stem.tensor: unpacked.size})
+        return unpacked
 
     def derive(
         self,

@@ -9,7 +9,7 @@ from math import prod
 
 from simulator.graph import Index, Operand, Source, Step, Task, constant, variable
 from simulator.graph.index import Atom, Div, Mod, Var
-from simulator.graph.view import flatten, substitute, unflatten
+from simulator.graph.view import LONGEST_INDEX, flatten, intricacy, substitute, unflatten
 
 _LONGEST_EPILOGUE = 200
 
@@ -37,7 +37,7 @@ def fuse(drafts: Sequence[Task], outputs: Sequence[Operand]) -> Fused:
     place = {task.name: position for position, task in enumerate(order)}
     readers: dict[str, set[int]] = {task.name: {len(order)} if task.name in results else set() for task in order}
     for task in order:
-        for tensor in _tensors(task) & place.keys() - {task.name}:
+        for tensor in (_tensors(task) & place.keys()) - {task.name}:
             readers[tensor].add(place[task.name])
 
     fused = Fused()
@@ -229,6 +229,7 @@ def _inline_leftovers(fused: Fused) -> None:
                 and feeder.pointwise
                 and uses[feeder.name] == 1
                 and not source.guards
+                and intricacy([source]) * intricacy(own for _, own in feeder.reads) <= LONGEST_INDEX
                 and prod(task.output_shape) <= prod(feeder.output_shape)
                 and len(task.epilogue) + len(feeder.epilogue) < _LONGEST_EPILOGUE
             ):

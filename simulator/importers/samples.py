@@ -5,13 +5,12 @@ from math import prod, sqrt
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import onnx
 
 from simulator.errors import StmapError
 from simulator.graph import Graph
-from simulator.graph.steps import is_integer
+from simulator.graph.steps import is_integer, limits
 from simulator.graph.view import Array, View
 from simulator.importers.node import element_type
 from simulator.importers.operators.literals import is_outside
@@ -65,8 +64,8 @@ def _drawn(name: str, tensor: onnx.TensorProto, readers: Readers, rng: np.random
     if dtype.kind == "b" or dtype == np.int64:  # masks and indices: 1 is valid nearly everywhere
         return np.asarray(rng.random(shape) < 0.9).astype(dtype)
     if is_integer(dtype):
-        limits = ml_dtypes.iinfo(dtype)
-        return np.asarray(rng.integers(max(limits.min, -127), min(limits.max, 255) + 1, shape, np.int16)).astype(dtype)
+        low, high = map(int, limits(dtype))
+        return np.asarray(rng.integers(max(low, -127), min(high, 255) + 1, shape, np.int16)).astype(dtype)
     centre, deviation = _distribution(name, shape, readers)
     values = np.asarray(rng.random(shape, np.float32))
     values *= deviation * sqrt(12)  # uniform, so that scales and variances stay positive
@@ -77,12 +76,14 @@ def _drawn(name: str, tensor: onnx.TensorProto, readers: Readers, rng: np.random
 def _distribution(name: str, shape: tuple[int, ...], readers: Readers) -> tuple[float, float]:
     """A mean and standard deviation that keep activations near 1, judging by what reads the weight."""
     waiting, flipped = list(readers.get(name, ())), False
+    seen: set[str] = set()
     while waiting:
         node, place = waiting.pop()
         match node.op_type, place:
             case op, 0 if op in _PASSES_THROUGH:
                 flipped ^= op == "Transpose"
-                waiting += readers.get(node.output[0], ())
+                waiting += readers.get(node.output[0], ()) if node.output and node.output[0] not in seen else ()
+                seen.update(node.output)
             case "Conv", 1:
                 return 0, sqrt(2 / prod(shape[1:]))
             case "ConvTranspose", 1:
@@ -102,8 +103,8 @@ def _distribution(name: str, shape: tuple[int, ...], readers: Readers) -> tuple[
 
 
 def sample_inputs(graph: Graph, inputs: Mapping[str, View], rng: np.random.Generator) -> dict[str, Array]:
-    limits = _index_limits(graph)
-    return {name: _sample(name, view.shape, view.dtype, limits.get(name), rng) for name, view in inputs.items()}
+    lengths = _index_limits(graph)
+    return {name: _sample(name, view.shape, view.dtype, lengths.get(name), rng) for name, view in inputs.items()}
 
 
 def _sample(
@@ -116,19 +117,23 @@ def _sample(
     if not is_integer(dtype):
         return np.asarray(rng.standard_normal(shape)).astype(dtype)
     if limit is None and dtype.itemsize == 1:
-        return np.asarray(rng.integers(ml_dtypes.iinfo(dtype).min, ml_dtypes.iinfo(dtype).max + 1, shape)).astype(dtype)
+        low, high = map(int, limits(dtype))
+        return np.asarray(rng.integers(low, high + 1, shape)).astype(dtype)
     return np.asarray(rng.integers(0, limit or _LARGEST_UNBOUNDED, shape)).astype(dtype)
 
 
 def _index_limits(graph: Graph) -> dict[str, int]:
     """For each tensor that indices come from, the length of the shortest table that they are used on."""
-    limits: dict[str, int] = {}
+    lengths: dict[str, int] = {}
     for task in reversed(graph.tasks):
-        picks = {v.name: v.extent for _, source in task.reads for v in source.variables if v.name not in task.loops}
+        picks = {v.name: v.extent for _, source in task.reads for v in source.variables}
         for place, operand in enumerate(task.operands):
-            limit = limits.get(task.name) if task.pointwise else picks.get(f"p{place - 1}")
-            if limit is None and task.op == "copy" and place and not operand.late:
-                limit = 1  # a table of one row needs no picked variable
-            for source in operand.sources if limit else ():
-                limits[source.tensor] = min(limit or 1, limits.get(source.tensor, limit or 1))
-    return limits
+            if task.op == "copy" and place and not operand.late:
+                length = picks.get(f"p{place - 1}", 1)  # a table of one row needs no picked variable
+            elif task.pointwise and task.name in lengths:
+                length = lengths[task.name]
+            else:
+                continue
+            for source in operand.sources:
+                lengths[source.tensor] = min(length, lengths.get(source.tensor, length))
+    return lengths

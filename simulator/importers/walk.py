@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import ChainMap, Counter
 from collections.abc import Mapping, MutableMapping, Sequence
+from contextlib import suppress
 from math import prod
 
 import onnx
@@ -14,6 +15,7 @@ from simulator.graph.view import Array, View
 from simulator.importers import fallback, operators
 from simulator.importers.assembly import MOST_TASKS, Account, Imported, Names, assemble
 from simulator.importers.builder import Builder, Undescribed
+from simulator.importers.control_flow import CONTROL_FLOW, Body
 from simulator.importers.node import Node, Value, element_type
 from simulator.importers.onnx_file import bind_dimensions, declared_shape, fed_inputs
 from simulator.importers.subgraphs import function_body, in_order, opsets_of, reads
@@ -118,17 +120,14 @@ class _Walk:
             account.fate = Fate.VIEW
 
     def _results(self, node: Node, scope: Scope) -> Sequence[Value]:
-        constants, label = self.builder.constants, self.builder.label
+        constants = self.builder.constants
         if function := self.functions.get((node.proto.domain, node.op, node.proto.overload)):
             return self._call(node, function)
-        if node.full_op == "If" and constants.is_known(node.input(0)):
-            branch = node.attribute("then_branch" if constants.value(node.input(0)).item() else "else_branch")
-            inner: Scope = ChainMap({}, scope)
-            self._store(branch, inner)
-            return self._inline(branch.node, [value.name for value in branch.output], inner, node.opsets)
         captured = {name: scope[name] for name in reads(node.proto)}
         is_constant = all(view in constants for view in _views(list(captured.values())))
         try:
+            if node.full_op in CONTROL_FLOW:
+                return CONTROL_FLOW[node.full_op](node, lambda graph: self._subgraph(graph, scope, node.opsets))
             results = operators.describe(node)
             if not is_constant or all(view in constants for view in _views(results)):
                 return results
@@ -136,10 +135,8 @@ class _Walk:
         except Undescribed as error:
             reason = str(error)
         if body := fallback.standard_body(node):
-            try:
+            with suppress(StmapError):
                 return self._call(node, body)
-            except StmapError:
-                self.builder.label = label
         views = {name: value for name, value in captured.items() if isinstance(value, View)}
         if len(views) < len(captured):
             raise Undescribed(reason)
@@ -152,6 +149,18 @@ class _Walk:
                 return self._declared(value) if is_bound else None
         return None
 
+    def _subgraph(self, graph: onnx.GraphProto, outer: Scope, opsets: Mapping[str, int]) -> Body:
+        weights: Scope = {}  # stored once, however many trips read them
+        self._store(graph, weights)
+
+        def body(values: Sequence[Value]) -> Sequence[Value]:
+            given = dict(zip((value.name for value in graph.input), values, strict=True))
+            return self._inline(
+                graph.node, [value.name for value in graph.output], ChainMap(given, weights, outer), opsets
+            )
+
+        return body
+
     def _call(self, node: Node, function: onnx.FunctionProto) -> Sequence[Value]:
         given = {name: value for name, value in zip(function.input, node.values, strict=False) if value is not None}
         body = function_body(function, node.proto, absent=set(function.input) - set(given))
@@ -163,10 +172,12 @@ class _Walk:
     ) -> Sequence[Value]:
         if self.depth >= _DEEPEST_CALL:
             raise ValueError(f"functions call each other more than {_DEEPEST_CALL} deep")
+        label = self.builder.label
         self.depth += 1
         try:
             self._nodes(protos, [name for name in outputs if name], scope, opsets)
         finally:
+            self.builder.label = label
             self.depth -= 1
         return [scope[name] if name else () for name in outputs]
 

@@ -6,6 +6,7 @@ from simulator.importers.node import DESCRIPTIONS, Node, Value
 from simulator.importers.operators import (
     literals,
     lookups,
+    microsoft,
     norms,
     pointwise,
     products,
@@ -22,6 +23,7 @@ __all__ = [
     "describe",
     "literals",
     "lookups",
+    "microsoft",
     "norms",
     "pointwise",
     "products",

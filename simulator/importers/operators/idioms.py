@@ -4,8 +4,8 @@ from simulator.graph.view import View
 from simulator.importers.builder import Builder, Recipe
 from simulator.importers.operators.reductions import across, squared_view
 
-# A longer norm stays spelt out, as reductions that can be tiled.
-_LONGEST = 8192
+# A longer norm is left as reductions that can be tiled.
+LONGEST_NORM = 8192
 
 
 def spelt_out_norm(builder: Builder, op: str, a: View, b: View) -> View | None:
@@ -36,7 +36,7 @@ def _norm(builder: Builder, x: View, root: Recipe | None) -> View | None:
     if not shifted or shifted.args[1].sources or shifted.args[1].size != 1 or shifted.args[1].rank > x.rank:
         return None
     mean = _made(builder, shifted.args[0], "Mean")
-    if not mean or squared_view(builder, mean.args[0]) is not x or x.size > _LONGEST * shifted.args[0].size:
+    if not mean or squared_view(builder, mean.args[0]) is not x or x.size > LONGEST_NORM * shifted.args[0].size:
         return None
     centre = False
     if (difference := _made(builder, x, "Sub")) and builder.recipes.get(difference.args[1]) == Recipe(

@@ -6,10 +6,11 @@ from math import prod
 import numpy as np
 
 from simulator.graph import Index, constant, variable
-from simulator.graph.view import Array, View, axes
+from simulator.graph.view import Array, View, axes, grid
 from simulator.importers.builder import Builder, Undescribed
 from simulator.importers.node import Node, describes
-from simulator.importers.operators.views import even_runs, take
+from simulator.importers.operators.reductions import fold
+from simulator.importers.operators.views import along, even_runs, take
 
 _MOST_RUNS = 4
 
@@ -53,7 +54,7 @@ def _affine(builder: Builder, indices: View, extent: int) -> Index | None:
     for axis, own in enumerate(axes(indices.shape)):
         if values.shape[axis] > 1:
             index += own * int(values.take(1, axis).flat[0] - first)
-    point = {f"i{axis}": own for axis, own in enumerate(np.indices(values.shape, sparse=True))}
+    point = grid({f"i{axis}": range(count) for axis, count in enumerate(values.shape)})
     return index if (index.at(point) == values).all() else None
 
 
@@ -113,3 +114,50 @@ def _scatter_nd(node: Node) -> View:
     chosen = _placed(builder.literal(np.maximum(origin, 0)), 0, data.shape)
     written = _lookup(builder, rows, data.shape, direct, {0: chosen})
     return builder.apply("Where", _placed(builder.literal(origin >= 0), 0, data.shape), written, data)
+
+
+@describes("TensorScatter")
+def _tensor_scatter(node: Node) -> View:
+    """A cache of fixed length: each position either keeps its value, or looks up its place in the update."""
+    builder, cache, update, axis = node.builder, node.input(0), node.input(1), node.axis(-2)
+    starts = node.optional(2) or View((), np.dtype(np.int64))
+    places = along(builder.literal(np.arange(cache.shape[axis])), axis, cache.rank)
+    offset = builder.apply("Sub", places, along(starts, 0, cache.rank))
+    if node.attribute("mode", "linear") == "circular":
+        offset = builder.apply("Mod", offset, cache.shape[axis])
+    inside = builder.apply("Clip", offset, 0, update.shape[axis] - 1)
+    direct = {own: own for own in range(cache.rank) if own != axis}
+    written = _lookup(builder, update, cache.shape, direct, {axis: inside.broadcast(cache.shape)})
+    return builder.apply("Where", builder.apply("Equal", inside, offset), written, cache)
+
+
+@describes("GridSample")
+def _grid_sample(node: Node) -> View:
+    """Looks up the corners round each point, along new last axes, and sums them with their weights."""
+    builder, x, points = node.builder, node.input(0), node.input(1)
+    mode, padding = node.attribute("mode", "linear"), node.attribute("padding_mode", "zeros")
+    if "cubic" in mode or padding == "reflection":
+        raise Undescribed(f"mode {mode} and padding {padding}")
+    count, corners = x.rank - 2, node.attribute("align_corners", 0)
+    taps = 1 if mode == "nearest" else 2
+    shape = (*x.shape[:2], *points.shape[1:-1], *[taps] * count)
+    picked, weights = {}, []
+    for axis, size in enumerate(x.shape[2:]):
+        given = points.narrow(points.rank - 1, count - 1 - axis, 1).reshape(
+            [shape[0], 1, *points.shape[1:-1], *[1] * count]
+        )
+        point = builder.apply("Mul", builder.apply("Add", given, 1), (size - corners) / 2)
+        point = builder.apply("Sub", point, 0 if corners else 0.5)
+        point = builder.apply("Clip", point, 0, size - 1) if padding == "border" else point
+        steps = along(builder.literal(np.arange(taps), points.dtype), x.rank + axis, len(shape))
+        place = builder.apply("Add", builder.apply("Round" if taps == 1 else "Floor", point), steps)
+        inside = builder.apply("Clip", place, 0, size - 1)
+        nearness = builder.apply("Sub", 1, builder.apply("Abs", builder.apply("Sub", point, place)))
+        weight = nearness if taps == 2 else builder.literal(1, points.dtype)
+        weights.append(builder.apply("Where", builder.apply("Equal", inside, place), weight, 0))
+        picked[axis + 2] = inside.broadcast(shape)
+    values = _lookup(builder, x, shape, {0: 0, 1: 1}, picked)
+    for weight in weights:
+        values = builder.apply("Mul", values, weight)
+    summed = fold(builder, values, range(x.rank, len(shape)), suffix=".sum") if taps == 2 else values
+    return summed.reshape(shape[: x.rank])

@@ -1,11 +1,14 @@
 """Normalisations."""
 
+from math import prod
+
 import numpy as np
 
 from simulator.graph import LoopKind
 from simulator.graph.view import View
 from simulator.importers.builder import Builder, Loop, Undescribed
 from simulator.importers.node import Node, Value, describes
+from simulator.importers.operators.idioms import LONGEST_NORM
 from simulator.importers.operators.pointwise import scale_and_shift
 from simulator.importers.operators.reductions import across, fold, mean
 from simulator.importers.operators.views import along
@@ -34,7 +37,11 @@ def _layer_norm(node: Node) -> list[Value]:
     builder, x, epsilon = node.builder, node.input(0), node.attribute("epsilon", 1e-5)
     node.ignore("stash_type")  # statistics are always gathered at full precision
     whole, centre = range(node.axis(-1), x.rank), node.op == "LayerNormalization"
-    normal = across(builder, "norm", x, whole, centre=centre, epsilon=epsilon)
+    if centre and prod(x.shape[whole.start :]) > LONGEST_NORM:
+        middle, inverse = _statistics(builder, x, whole, epsilon)
+        normal = builder.apply("Mul", builder.apply("Sub", x, middle), inverse)
+    else:
+        normal = across(builder, "norm", x, whole, centre=centre, epsilon=epsilon)
     results: list[Value] = [scale_and_shift(builder, normal, node.input(1), node.optional(2))]
     if centre and (node.is_wanted(1) or node.is_wanted(2)):
         results += [builder.cast(part, np.float32) for part in _statistics(builder, x, whole, epsilon)]

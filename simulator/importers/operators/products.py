@@ -78,7 +78,7 @@ def _gemm(node: Node) -> View:
     builder, bias = node.builder, node.optional(2)
     node.ignore("broadcast")
     a, b = (transposed_if(node.input(i), node.attribute(name, 0)) for i, name in enumerate(("transA", "transB")))
-    if a.rank != 2 or b.rank != 2:
+    if b.rank != 2 or (a.rank != 2 and node.opset < 29):
         raise ValueError(f"shapes {list(a.shape)} and {list(b.shape)} are not both matrices")
     alpha, beta = node.attribute("alpha", 1.0), node.attribute("beta", 1.0)
     scale = None if alpha == 1 else builder.literal(alpha, a.dtype)

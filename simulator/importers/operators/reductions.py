@@ -1,6 +1,7 @@
 """Operators that fold axes away, or that need all of an axis at once."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -82,9 +83,14 @@ def mean(builder: Builder, x: View, folded: Sequence[int], power: float | None =
 def across(builder: Builder, op: str, x: View, whole: Sequence[int], **attrs: Any) -> View:
     """A task of the same shape as `x`, in which each element needs all the others along the axes `whole`."""
     loops = builder.loops_over(x.shape, x)
-    loops = [loop._replace(kind=LoopKind.WHOLE) if axis in whole else loop for axis, loop in enumerate(loops)]
+    loops = [replace(loop, kind=LoopKind.WHOLE) if axis in whole else loop for axis, loop in enumerate(loops)]
     ops = _OPS_PER_ELEMENT[op] + 2 * attrs.get("centre", 0)
     return builder.emit(op, loops, [x.at([loop.index for loop in loops])], x.dtype, attrs=attrs, ops_per_point=ops)
+
+
+def softmax(builder: Builder, op: str, x: View, axis: int, opset: int) -> View:
+    """Before opset 13 it ran over all the axes from `axis` on."""
+    return across(builder, op, x, [axis] if opset >= 13 else range(axis, x.rank))
 
 
 def _without(view: View, dropped: Sequence[int]) -> View:
@@ -134,8 +140,8 @@ def _top(node: Node) -> list[Value]:
 @describes("Softmax", "LogSoftmax", "Hardmax")
 def _softmax(node: Node) -> View:
     x = node.input(0)
-    whole = [node.axis(-1)] if node.opset >= 13 else range(node.axis(min(1, x.rank - 1)), x.rank)
-    return across(node.builder, {"LogSoftmax": "log_softmax"}.get(node.op, node.op.lower()), x, whole)
+    op = "log_softmax" if node.op == "LogSoftmax" else node.op.lower()
+    return softmax(node.builder, op, x, node.axis(-1 if node.opset >= 13 else min(1, x.rank - 1)), node.opset)
 
 
 @describes("CumSum", "CumProd")

@@ -43,13 +43,13 @@ def _coordinates(transform: str, size: int, count: int, scale: float, dtype: Any
         case "pytorch_half_pixel":
             return centred * (count > 1)
         case "half_pixel_symmetric":
-            return centred + size / 2 * (1 - count / (scale * size))
+            return np.asarray(centred + size / 2 * (1 - count / (scale * size)))
         case "asymmetric":
             return np.asarray(position / ratio)
         case "tf_half_pixel_for_nn":
             return np.asarray((position + 0.5) / ratio)
         case "align_corners":
-            return position * (size - 1) / max(count - 1, 1)
+            return np.asarray(position * (size - 1) / max(count - 1, 1))
     raise Undescribed(f"coordinates {transform}")
 
 
@@ -113,9 +113,9 @@ def _resize(node: Node) -> View:
     if node.attribute("coordinate_transformation_mode", "") == "tf_crop_and_resize":
         raise Undescribed("cropping")
     targets = {axis: found for axis, found in _targets(node, x).items() if found != (x.shape[axis], 1)}
-    if not targets:
-        return x
     shape = tuple(targets[axis][0] if axis in targets else extent for axis, extent in enumerate(x.shape))
+    if shape == x.shape:
+        return x  # as onnxruntime does, even where a scale near 1 would shift the pixels
     if 0 in shape:
         return View(shape, x.dtype)
     loops = image_loops(shape) if x.rank > 2 and min(targets) > 1 else builder.loops_over(shape, x)

@@ -152,8 +152,9 @@ def _pad(node: Node) -> View:
     for axis, before, after in zip(chosen, pads[: len(chosen)], pads[len(chosen) :], strict=True):
         axis = from_front(axis, x.rank)
         if before < 0 or after < 0:
-            x = x.narrow(axis, max(-before, 0), max(x.shape[axis] + min(before, 0) + min(after, 0), 0))
-        before, after = max(before, 0), max(after, 0)
+            total, kept = before + x.shape[axis] + after, max(x.shape[axis] + min(before, 0) + min(after, 0), 0)
+            x = x.narrow(axis, max(-before, 0), kept)
+            before, after = (0, total - kept) if before < 0 else (total - kept, 0)
         if not before + after:
             continue
         if mode == "constant":

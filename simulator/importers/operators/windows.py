@@ -1,8 +1,9 @@
 """Operators that slide a window over an image: convolutions and pools."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from math import inf, prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,8 @@ from simulator.importers.operators.reductions import fold, mean
 from simulator.importers.operators.views import along
 
 
-class _Slide(NamedTuple):
+@dataclass(frozen=True)
+class _Slide:
     """How a window moves along one spatial axis."""
 
     position: Loop
