@@ -4,14 +4,12 @@ from collections.abc import Sequence
 
 from simulator.graph import Source
 
-_INHERITED = ("b", "y", "z", "x", "k", "g")
+_INHERITED = ("b", "y", "z", "x", "k", "g", "g1")
 
 
 def positions(count: int) -> list[str]:
     """The loops over `count` spatial axes."""
-    return (
-        ["y"] if count == 1 else [*(f"z{extra}" for extra in range(count - 3, 0, -1)), "z", "y", "x"][-count:][:count]
-    )
+    return ["y", "x"][:count] if count < 3 else [*distinct(["z"] * (count - 2)), "y", "x"]
 
 
 def windows(count: int) -> list[str]:
@@ -50,4 +48,7 @@ def _inherited(source: Source, loops: Sequence[str]) -> dict[int, str]:
             if free:
                 # Features that are cut into heads keep their name in the inner axis; rows, in the outer one.
                 names[free[-1] if name == "k" else free[0]] = name
+    if "k" in by_loop and "g" not in names.values():
+        heads = sorted({int(variable.name[1:]) for variable in by_loop["k"].variables} - set(names))
+        names |= dict.fromkeys(heads[-1:], "g")
     return names

@@ -28,11 +28,14 @@ _THREADS = 2
 class _Weights(Mapping[str, Array]):
     """Computes each weight when it is first asked for."""
 
-    def __init__(self, constants: Mapping[str, Constant]) -> None:
-        self._constants = constants
+    def __init__(self, constants: Mapping[str, Constant], file: str) -> None:
+        self._constants, self._file = constants, file
 
     def __getitem__(self, name: str) -> Array:
-        return self._constants[name].value
+        try:
+            return self._constants[name].value
+        except (ValueError, IndexError) as error:
+            raise StmapError(f"{self._file}: weight {name!r} is damaged ({error}); export the model again") from None
 
     def __contains__(self, name: object) -> bool:
         return name in self._constants
@@ -47,7 +50,7 @@ class _Weights(Mapping[str, Array]):
 class Reference:
     def __init__(self, model: onnx.ModelProto, imported: Imported, external: Mapping[str, Array]) -> None:
         self.graph = imported.graph
-        self.weights: Mapping[str, Array] = _Weights(imported.weights)
+        self.weights: Mapping[str, Array] = _Weights(imported.weights, self.graph.origin.model)
         self._model, self._inputs, self._external = model, imported.inputs, external
 
     def sample_inputs(self, rng: np.random.Generator) -> dict[str, Array]:

@@ -25,7 +25,16 @@ Scope = MutableMapping[str, Value]
 _DEEPEST_CALL = 50
 _MOST_NODES = 10 * MOST_TASKS
 _LARGEST_TENSOR = 2**48
-_MALFORMED = (ValueError, IndexError, KeyError, TypeError, ArithmeticError, onnx.checker.ValidationError)
+# How a node with the wrong ranks, attributes or sizes fails inside its description.
+_MALFORMED = (
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    ArithmeticError,
+    MemoryError,
+    onnx.checker.ValidationError,
+)
 
 
 def import_model(model: onnx.ModelProto, name: str, origin: Origin, external: Mapping[str, Array]) -> Imported:

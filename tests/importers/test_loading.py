@@ -93,6 +93,13 @@ def test_a_cut_weight_file_stops_the_replay_and_not_the_import(external):
         load_reference(origin)
 
 
+def test_a_weight_with_too_few_values_is_named(net):
+    result = net.MatMul(net.input(2, 4), net.weight(4, 3))
+    net.graph.initializer[0].raw_data = bytes(8)
+    with pytest.raises(StmapError, match="weight 'w0' is damaged"):
+        weights_of(net.save(result))
+
+
 def test_weights_outside_the_folder_are_refused(external):
     model = onnx.load(external.path, load_external_data=False)
     model.graph.initializer[0].external_data[0].value = "../weights.bin"

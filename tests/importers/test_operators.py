@@ -105,6 +105,11 @@ def test_assignment_to_a_slice(net):
     assert task.output_shape == (5, 3)
 
 
+def test_reversing_whole_sequences_is_a_view(net):
+    graph = net.check(net.Relu(net.ReverseSequence(net.input(5, 2, 3), [5, 5])))
+    assert [node.fate for node in graph.nodes] == [Fate.VIEW, Fate.TASK]
+
+
 def bytes_of(net, *shape, dtype=np.int8):
     return net.constant(net.rng.integers(-60, 60, shape).astype(dtype))
 

@@ -96,6 +96,17 @@ def _gather_nd(node: Node) -> View:
     return _lookup(node.builder, table, shape, direct, picked)
 
 
+@describes("ReverseSequence")
+def _reverse_sequence(node: Node) -> View:
+    builder, x, time = node.builder, node.input(0), node.attribute("time_axis", 0)
+    lengths = along(node.input(1), node.attribute("batch_axis", 1), x.rank)
+    steps = along(builder.literal(np.arange(x.shape[time])), time, x.rank)
+    mirrored = builder.apply("Sub", builder.apply("Sub", lengths, 1), steps)
+    places = builder.apply("Where", builder.apply("Less", steps, lengths), mirrored, steps)
+    direct = {own: own for own in range(x.rank) if own != time}
+    return _lookup(builder, x, x.shape, direct, {time: places.broadcast(x.shape)})
+
+
 @describes("ScatterND")
 def _scatter_nd(node: Node) -> View:
     """With constant indices, as assignment to a slice has, each element's origin is known, and it is a lookup."""
