@@ -1,5 +1,6 @@
 """The rewrites of where things run: place, bind, unbind and merge."""
 
+import re
 from collections.abc import Mapping as Table
 from typing import Any
 
@@ -8,15 +9,20 @@ from simulator.errors import StmapError
 from simulator.schedule.nodes import Group, Leaf, Mapping, Node
 from simulator.schedule.problem import Problem
 from simulator.schedule.shares import MAX_LOGICAL_CORES, core_limit, relabelled, replaced
-from simulator.schedule.targets import matches, whole
+from simulator.schedule.targets import is_list, matches, whole
+
+_CORE_FORMS = 'give numbers, as in [0, 1] or "0-3,8", or positions, as in [[0, 0], [1, 0]]'
+_RUN = re.compile(r"\s*([0-9]{1,9})\s*(?:[-\u2013]\s*([0-9]{1,9})\s*)?")
 
 
 def place(problem: Problem, mapping: Mapping, target: str, where: Any) -> Mapping:
-    if not isinstance(where, list | tuple | range) or not where:
-        raise StmapError(f"the cores are {where!r}; give a list, such as [0, 1] or [[0, 0], [1, 0]]")
+    if isinstance(where, str):
+        where = _runs_of_cores(mapping, where)
+    if not is_list(where) or not len(where[:1]):
+        raise StmapError(f"the cores are {where!r}; {_CORE_FORMS}")
     cores = []
     for core in where:
-        if isinstance(core, list | tuple):
+        if is_list(core):
             mapping, core = _logical_at(problem.chip, mapping, core)
         cores.append(logical_core(mapping, core))
     for name in matches(mapping, target):
@@ -25,6 +31,10 @@ def place(problem: Problem, mapping: Mapping, target: str, where: Any) -> Mappin
         need = node.pieces * node.copies if isinstance(node, Leaf) else len(node.share) * node.copies
         if len(cores) < need:
             raise StmapError(f"{name!r} needs {need} cores, and {len(cores)} are given; list {need}")
+        if len(cores) > need and isinstance(node, Group):
+            raise StmapError(
+                f"{name!r} uses {need} cores, and {len(cores)} are given; list {need}, or split its tasks first"
+            )
         node = node.but(cores=tuple(cores)) if isinstance(node, Leaf) else _placed(node, cores)
         mapping = replaced(mapping, path, node, repack=False)
     return mapping
@@ -61,7 +71,7 @@ def logical_core(mapping: Mapping, core: Any) -> int:
 
 def actual_core(chip: Chip, mapping: Mapping, core: Any) -> int:
     """The core that a number or a position stands for: physical, unless the mapping is logical."""
-    if isinstance(core, list | tuple):
+    if is_list(core):
         mapping, core = _logical_at(chip, mapping, core)
     number = logical_core(mapping, core)
     if mapping.binding is None and number not in mapping.root.footprint:
@@ -70,12 +80,24 @@ def actual_core(chip: Chip, mapping: Mapping, core: Any) -> int:
 
 
 def physical_core(chip: Chip, position: Any) -> int:
-    if not isinstance(position, list | tuple) or len(position) != 2:
+    if not is_list(position) or len(position[:3]) != 2:
         raise StmapError(f"{position!r} is not a position; give [x, y]")
-    core = chip.core_at(whole(position[0], "x", 0), whole(position[1], "y", 0))
-    if core not in chip.live_cores:
-        raise StmapError(f"the core at {list(position)} is dead; choose another")
+    x, y = whole(position[0], "x", 0), whole(position[1], "y", 0)
+    if (core := chip.core_at(x, y)) not in chip.live_cores:
+        raise StmapError(f"the core at {[x, y]} is dead; choose another")
     return core
+
+
+def _runs_of_cores(mapping: Mapping, text: str) -> list[int]:
+    """Reads "0-3,8", which is how `show` prints cores."""
+    cores: list[int] = []
+    for part in text.split(","):
+        if not (run := _RUN.fullmatch(part)) or int(run[2] or run[1]) < int(run[1]):
+            raise StmapError(f"the cores are {text!r}; {_CORE_FORMS}")
+        cores += range(int(run[1]), logical_core(mapping, int(run[2] or run[1])) + 1)
+        if len(cores) > MAX_LOGICAL_CORES:
+            raise StmapError(f"more cores are listed than the limit of {MAX_LOGICAL_CORES}; list fewer")
+    return cores
 
 
 def _placed(group: Group, cores: list[int]) -> Node:

@@ -7,10 +7,10 @@ from itertools import islice
 from typing import Any
 
 from simulator.errors import StmapError, suggest
-from simulator.graph import Task
+from simulator.graph import BATCH, Task
 from simulator.schedule import rules
 from simulator.schedule.frames import Scope
-from simulator.schedule.nodes import Leaf, Mapping, Node, Parts, Weights
+from simulator.schedule.nodes import Leaf, Mapping, Node, Parts, Weights, part_count
 from simulator.schedule.problem import Problem
 from simulator.schedule.shares import MAX_LOGICAL_CORES, replaced, resized
 from simulator.schedule.targets import USUAL_LOOPS, choice, is_list, tasks_of, whole
@@ -27,7 +27,10 @@ def split(problem: Problem, mapping: Mapping, target: str, parts: Table[str, Any
     def edit(mapping: Mapping, path: list[Node], leaf: Leaf, task: Task) -> Node:
         new, scope = leaf.but(split=_above_one(task, asked)), Scope.above(problem, path)
         rules.check_split(task, new.split, scope.frame(leaf))
-        new = new.but(cores=resized(mapping, path, leaf.footprint, new.pieces * new.copies))
+        if isinstance(asked.get(BATCH), tuple):  # one part, as in n=[4], is dropped once its size is checked
+            new = new.but(split=tuple(entry for entry in new.split if part_count(entry[1]) > 1))
+        if new.pieces != leaf.pieces:
+            new = new.but(cores=resized(mapping, path, leaf.footprint, new.pieces * new.copies))
         return rules.settled(new, scope) if new.tiles else new
 
     return _each_leaf(problem, mapping, target, edit)

@@ -39,7 +39,7 @@ def choice(value: Any, kind: type[_Choice], what: str) -> _Choice:
     try:
         return kind(str(value).lower())
     except ValueError:
-        raise StmapError(f"{what} cannot be {value!r}; {suggest(str(value), kind)}") from None
+        raise StmapError(f"{what} cannot be {value!r}; {suggest(str(value), map(str, kind))}") from None
 
 
 def matches(mapping: Mapping, target: Any) -> list[str]:
