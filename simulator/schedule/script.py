@@ -1,156 +1,189 @@
-"""Writes the script that rebuilds a mapping: its final decisions, and none of its history."""
+"""Writes the script that rebuilds a mapping: its final decisions, and none of its history.
+
+The tree is built from the leaves up. Each node is finished while it is still a segment, where an edit has no ancestor
+to disturb, so the writer knows what every line does without running it.
+"""
 
 import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from simulator.errors import StmapError
-from simulator.schedule import core_edits, group_edits, leaf_edits
+from simulator.graph import BATCH, ROWS
 from simulator.schedule.nodes import Group, Leaf, Mapping, Node, Order
+from simulator.schedule.printing import core_text
 from simulator.schedule.problem import Problem
 from simulator.schedule.rules import initial_mapping
+from simulator.schedule.shares import copied, packed, relabelled, resized
+from simulator.schedule.syntax import HEADER, VERSION, literal
 
-VERSION = 1
-HEADER = "# stmap script, format"
+_LINE_WIDTH = 120
 
 
 def script_text(problem: Problem, mapping: Mapping) -> str:
-    writer = _Writer(problem, mapping)
     try:
-        writer.write(logical_first=mapping.binding is None)
+        lines = _Writer(problem, mapping, bound=mapping.binding is not None).lines()
     except StmapError:
         # Shares that overlap in the end may need more cores than the chip has on the way there.
-        writer = _Writer(problem, mapping)
-        writer.write(logical_first=True)
+        lines = _Writer(problem, mapping, bound=False).lines()
     about = f"# {json.dumps(problem.graph.name)} on {json.dumps(problem.chip.name)}, batch {problem.batch}"
-    return "\n".join([f"{HEADER} {VERSION}", about, *writer.lines]) + "\n"
-
-
-def _literal(value: Any) -> str:
-    if isinstance(value, str):
-        return json.dumps(value, ensure_ascii=False) if value.isprintable() else ascii(value)
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_literal, value))}]"
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {_literal(item)}" for key, item in value.items()) + "}"
-    return repr(value)
+    return "\n".join([f"{HEADER} {VERSION}", about, *lines]).rstrip() + "\n"
 
 
 class _Writer:
-    """Applies each line as it writes it, so that it states only what the verbs would not choose by themselves."""
+    """States only what the verbs would not choose by themselves."""
 
-    def __init__(self, problem: Problem, goal: Mapping) -> None:
-        self.problem, self.goal, self.now = problem, goal, initial_mapping(problem)
-        self.lines: list[str] = []
+    def __init__(self, problem: Problem, goal: Mapping, *, bound: bool) -> None:
+        self._problem, self._goal, self._bound = problem, goal, bound
+        self._start = initial_mapping(problem)
+        # All that sharing out cores depends on while the tree is built; the locks come last.
+        self._cores = Mapping(goal.root, goal.binding if bound else None)
+        self._lines: list[str] = []
 
-    def write(self, *, logical_first: bool) -> None:
-        if logical_first:
-            self.now = self.now.but(binding=None)
+    def lines(self) -> list[str]:
+        goal = self._goal
+        if not self._bound:
             self._say("unbind")
-        else:
+        elif goal.binding != self._start.binding:
             self._bind()
-        if self.goal.root.tasks != self.now.root.tasks:
-            self._reorder()
-        for segment in self.goal.root.children:
-            self.lines.append("")
-            self._build(segment)
-            for leaf in segment.leaves():
-                self._finish(leaf)
-        self._bind()
-        for name in sorted(self.goal.locks):
+        pairs = zip(goal.root.tasks, self._start.root.tasks, strict=True)
+        if moved := [wanted for wanted, actual in pairs if wanted != actual]:
+            self._say("reorder", *moved)
+        for segment in goal.root.children:
+            self._segment(segment)
+        if not self._bound and goal.binding is not None:
+            self._bind()
+        for name in sorted(goal.locks):
             self._say("lock", name)
+        return self._lines
 
-    def _say(self, verb: str, /, *args: Any, **named: Any) -> None:
-        words = [*map(_literal, args), *(f"{name}={_literal(value)}" for name, value in named.items())]
-        self.lines.append(f"{verb}({', '.join(words)})")
+    def _segment(self, segment: Node) -> None:
+        self._set_apart(segment)
+        self._place(self._build(segment), segment)
+        leaves = list(segment.leaves())
+        for leaf in filter(self._splits_a_slice, leaves):
+            self._say("split", leaf.name, **dict(leaf.split))
+            self._tile(leaf)
+        # The grouping verbs have kept every tensor that stays inside.
+        inside = frozenset(segment.tasks if isinstance(segment, Group) else ())
+        weights = self._start.leaf(leaves[0].name).weights
+        if len(leaves) > 1 and {leaf.weights for leaf in leaves} == {leaves[0].weights} != {weights}:
+            self._say("store", segment.name, weights=(weights := leaves[0].weights).value)
+        for leaf in leaves:
+            self._store(leaf, inside, {} if leaf.weights is weights else {"weights": leaf.weights.value})
+        self._set_apart(segment)
 
-    def _bind(self) -> None:
-        if self.goal.binding in (None, self.now.binding):
-            return
-        assert self.goal.binding is not None
-        usual = core_edits.bind(self.problem, self.now, {}).binding or ()
-        position = self.problem.chip.position
-        moved = {core: position(at) for core, at in enumerate(self.goal.binding) if usual[core : core + 1] != (at,)}
-        self.now = core_edits.bind(self.problem, self.now, moved)
-        self._say("bind", *([moved] if moved else []))
+    def _build(self, goal: Node) -> Node:
+        """Makes the node on the lowest cores, from where one `place` takes it to its own, and returns it as it is."""
+        return self._build_leaf(goal) if isinstance(goal, Leaf) else self._build_group(goal)
 
-    def _reorder(self) -> None:
-        pairs = zip(self.goal.root.tasks, self.now.root.tasks, strict=True)
-        moved = [wanted for wanted, actual in pairs if wanted != actual]
-        self.now = group_edits.reorder(self.problem, self.now, moved)
-        self._say("reorder", *moved)
+    def _build_leaf(self, leaf: Leaf) -> Leaf:
+        split = dict(leaf.split)
+        if later := self._splits_a_slice(leaf):
+            split[BATCH] = len(split[BATCH])  # type: ignore[arg-type]
+        if split:
+            self._say("split", leaf.name, **split)
+        self._replicate(leaf)
+        if not later:
+            self._tile(leaf)
+        if leaf.unroll:
+            self._say("unroll", leaf.name, *leaf.unroll)
+        return leaf.but(cores=resized(self._cores, [leaf], (0,), leaf.pieces * leaf.copies))
 
-    def _build(self, node: Node) -> None:
-        if isinstance(node, Leaf):
-            self._shape(node)
+    def _build_group(self, goal: Group) -> Group:
+        # A pipeline deals out cores in order of first use; in a sequence, every child starts from the lowest.
+        share = goal.share if goal.order is Order.PIPELINE else sorted(goal.share)
+        group = relabelled(goal.but(copy_cores=()), {core: rank for rank, core in enumerate(share)})
+        assert isinstance(group, Group)
+        names = [child.name for child in group.children]
+        if group.order is Order.SEQUENCE:
+            for child in group.children:
+                self._place(self._build(child), child)
+            self._say("fuse", *names, name=group.name)
         else:
-            for child in node.children:
-                self._build(child)
-            self._gather(node)
-
-    def _shape(self, leaf: Leaf) -> None:
-        problem, name = self.problem, leaf.name
-        if leaf.split:
-            self.now = leaf_edits.split(problem, self.now, name, dict(leaf.split))
-            self._say("split", name, **dict(leaf.split))
-        if leaf.copies > 1:
-            self._replicate(leaf)
-        # A pipeline shares out cores itself; `_gather` mends what it does differently.
-        if not self._in_pipeline(leaf):
-            self._place(leaf)
-
-    def _gather(self, group: Group) -> None:
-        problem, names = self.problem, [child.name for child in group.children]
-        self.now = group_edits.gather(problem, self.now, names, group.order, group.name)
-        self._say("pipeline" if group.order is Order.PIPELINE else "fuse", *names, name=group.name)
-        if steps := {loop: count for loop, count in (("n", group.steps), ("y", group.bands)) if count > 1}:
-            self.now = group_edits.steps(problem, self.now, group.name, group.steps, group.bands)
+            built = group.but(children=tuple(map(self._build, group.children)))
+            self._say("pipeline", *names, name=group.name)
+            side_by_side = packed(self._cores, [built], built.children, built.share)
+            for actual, child in zip(side_by_side, group.children, strict=True):
+                self._place(actual, child)
+        if steps := {loop: count for loop, count in ((BATCH, group.steps), (ROWS, group.bands)) if count > 1}:
             self._say("steps", group.name, **steps)
-        if group.copies > 1 or not self._in_pipeline(group):
-            for part in _placed_parts(group.children):
-                self._place(part)
-        if group.copies > 1:
-            self._replicate(group)
-            self._place(group)
+        self._replicate(goal)
+        return copied(self._cores, [group], group, goal.copies, group.share) if goal.copies > 1 else group
 
-    def _in_pipeline(self, node: Node) -> bool:
-        above = self.goal.path(node.name)[:-1]
-        return any(isinstance(group, Group) and group.order is Order.PIPELINE for group in above)
+    def _splits_a_slice(self, leaf: Leaf) -> bool:
+        """Whether uneven parts add up to a slice of the batch, and so must wait for the steps and copies above."""
+        parts = dict(leaf.split).get(BATCH)
+        return isinstance(parts, tuple) and sum(parts) != self._problem.batch
+
+    def _tile(self, leaf: Leaf) -> None:
+        if leaf.tiles:
+            self._say("tile", leaf.name, **dict(leaf.tiles))
 
     def _replicate(self, node: Node) -> None:
-        self.now = group_edits.replicate(self.problem, self.now, node.name, node.copies, node.spare)
-        self._say("replicate", node.name, node.copies, **({"spare": True} if node.spare else {}))
+        if node.copies > 1:
+            self._say("replicate", node.name, node.copies, **({"spare": True} if node.spare else {}))
 
-    def _place(self, node: Node) -> None:
-        if _cores(self.now.node(node.name)) != (cores := _cores(node)):
-            self.now = core_edits.place(self.problem, self.now, node.name, cores)
-            self._say("place", node.name, cores)
+    def _place(self, actual: Node, goal: Node) -> None:
+        if _cores(actual) != (cores := _cores(goal)):
+            runs = core_text(cores)
+            self._say("place", goal.name, runs if runs.count(",") + 2 < len(cores) else cores)
 
-    def _finish(self, leaf: Leaf) -> None:
-        name, now = leaf.name, self.now.leaf(leaf.name)
-        if leaf.tiles:
-            self._say("tile", name, **dict(leaf.tiles))
-        if leaf.unroll:
-            self._say("unroll", name, *leaf.unroll)
-        readers = self.problem.graph.readers[name]
-        stored: dict[str, str] = {} if leaf.weights is now.weights else {"weights": leaf.weights.value}
-        if leaf.keep != now.keep and len(leaf.keep) in (0, len(readers)):
-            stored = {"output": "keep" if leaf.keep else "spill", **stored}
-        elif leaf.keep != now.keep:
-            for reader in (reader for reader in readers if reader in leaf.keep ^ now.keep):
-                self._say("store", name, output="keep" if reader in leaf.keep else "spill", reader=reader)
-        if stored:
-            self._say("store", name, **stored)
+    def _store(self, leaf: Leaf, inside: frozenset[str], weights: dict[str, str]) -> None:
+        readers, output = self._problem.graph.readers[leaf.name], {}
+        kept = self._start.leaf(leaf.name).keep | inside.intersection(readers)
+        if leaf.keep != kept and len(leaf.keep) in (0, len(readers)):
+            output = {"output": "keep" if leaf.keep else "spill"}
+        else:
+            for reader in filter((leaf.keep ^ kept).__contains__, readers):
+                self._say("store", leaf.name, output="keep" if reader in leaf.keep else "spill", reader=reader)
+        if output or weights:
+            self._say("store", leaf.name, **output, **weights)
+
+    def _bind(self) -> None:
+        """Lists the cores that are not where the default puts them, and the last one, if it sets their number."""
+        binding, chip = self._goal.binding or (), self._problem.chip
+        live = chip.live_cores
+        moved = {
+            core: chip.position(at)
+            for core, at in enumerate(binding)
+            if at != live[core % len(live)] or core == len(binding) - 1 >= len(live)
+        }
+        self._say("bind", *([moved] if moved else []))
+
+    def _set_apart(self, segment: Node) -> None:
+        if isinstance(segment, Group) and self._lines and self._lines[-1]:
+            self._lines.append("")
+
+    def _say(self, verb: str, /, *args: Any, **named: Any) -> None:
+        words = [*(word for arg in args for word in _words(arg)), *(f"{k}={literal(v)}" for k, v in named.items())]
+        line = f"{verb}({', '.join(words)})"
+        self._lines += [line] if len(line) <= _LINE_WIDTH else [f"{verb}(", *_filled(words), ")"]
 
 
 def _cores(node: Node) -> tuple[int, ...]:
-    return node.cores if isinstance(node, Leaf) else sum(node.copy_cores, node.share)
+    if isinstance(node, Leaf):
+        return node.cores
+    return tuple(core for copy in (node.share, *node.copy_cores) for core in copy)
 
 
-def _placed_parts(nodes: Sequence[Node]) -> Iterator[Node]:
-    """The leaves, and after its own leaves each group with copies."""
-    for node in nodes:
-        if isinstance(node, Group):
-            yield from _placed_parts(node.children)
-        if isinstance(node, Leaf) or node.copies > 1:
-            yield node
+def _words(value: Any) -> list[str]:
+    """A value's text, cut at the commas after which a line may end."""
+    if not isinstance(value, dict | tuple):
+        return [literal(value)]
+    items = value.items() if isinstance(value, dict) else ()
+    words = [f"{key}: {literal(item)}" for key, item in items] or list(map(literal, value))
+    opener, closer = "{}" if items else "[]"
+    words[0] = opener + words[0]
+    words[-1] += closer
+    return words
+
+
+def _filled(words: Sequence[str]) -> Iterator[str]:
+    line = "   "
+    for word in words:
+        if len(line) + len(word) + 2 > _LINE_WIDTH and line.strip():
+            yield line
+            line = "   "
+        line += f" {word},"
+    yield line
