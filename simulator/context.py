@@ -107,8 +107,8 @@ class Context:
 
     # Cores
 
-    def place(self, target: str, cores: Sequence[int | Position]) -> None:
-        """Puts a task or group on logical cores, or on physical ones given as [x, y]."""
+    def place(self, target: str, cores: str | Sequence[int | Position]) -> None:
+        """Puts a task or group on logical cores, [0, 1] or "0-3,8", or on physical ones, [[0, 0], [1, 0]]."""
         self._apply(core_edits.place(self._problem, self._mapping, target, cores))
 
     def bind(self, positions: Table[int, Position] | None = None) -> None:
@@ -242,18 +242,25 @@ class Context:
         self._mapping, self._past, self._future = mapping, _Stack(self._mapping, self._past), None
 
 
+# What follows serves the rest of stmap, and is not part of the public interface.
+
+
 def cost_model(context: Context) -> CostModel:
-    """The evaluator behind a context, for the rest of stmap. It is not part of the public interface."""
+    """The evaluator behind a context."""
     return context._model
 
 
 def adopt(context: Context, fork: Context) -> None:
-    """Gives a context the mapping and the history that its fork has reached. It is not part of the public interface."""
+    """Gives a context the mapping and the history that its fork has reached."""
     context.__dict__.update(fork.__dict__)
 
 
+def checkpoint_names(context: Context) -> list[str]:
+    return list(context._checkpoints)
+
+
 def tree_of(context: Context, target: str | None = None) -> str:
-    """What `show` prints. It is not part of the public interface."""
+    """What `show` prints."""
     mapping = context.mapping
     nodes = mapping.root.children if target is None else [mapping.node(name) for name in matches(mapping, target)]
     return tree_text(context.graph, mapping, nodes)

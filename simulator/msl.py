@@ -49,7 +49,7 @@ def run_text(
     echo: Echo | None = None,
     verbs: Verbs = VERBS,
 ) -> None:
-    """Applies some calls, all or none. An error names the `source` and the line, if there is a source."""
+    """Applies some calls, all or none. `first_line` is where the text begins in its `source`, if it has one."""
     trial = context.fork()
     try:
         # Nothing runs until all of the text is known to be well formed.
@@ -57,8 +57,12 @@ def run_text(
             if (answer := _run(trial, call, verbs)) is not None:
                 (echo or print)("\n".join(map(plain, _answer_text(answer).split("\n"))))
     except ScriptError as error:
-        line, column = first_line + text.count("\n", 0, error.offset), error.offset - text.rfind("\n", 0, error.offset)
-        place = f"column {column}" if source is None else f"{source}, line {line}, column {column}"
+        line, column = text.count("\n", 0, error.offset), error.offset - text.rfind("\n", 0, error.offset)
+        place = f"column {column}"
+        if source is not None:
+            place = f"{source}, line {first_line + line}, {place}"
+        elif "\n" in text.rstrip():
+            place = f"line {1 + line}, {place}"
         raise StmapError(plain(f"{place}: {error}")) from None
     adopt(context, trial)
 

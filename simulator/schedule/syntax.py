@@ -83,6 +83,19 @@ def parse(text: str) -> Iterator[Call]:
     return _Parser(text).calls()
 
 
+def is_unfinished(text: str) -> bool:
+    """Whether the text is right so far, and ends inside a call."""
+    try:
+        list(parse(text))
+    except ScriptError as error:
+        return isinstance(error, UnfinishedError)
+    return False
+
+
+def unquoted(text: str) -> str:
+    return _ESCAPE.sub(_unescaped, text[1:-1])
+
+
 def _unescaped(match: re.Match[str]) -> str:
     code = match[1]
     return chr(int(code[1:], 16)) if len(code) > 1 else _CONTROLS.get(code, code)
@@ -167,7 +180,7 @@ class _Parser:
             return self._table()
         token = self._take()
         if token.kind == "text":
-            return _ESCAPE.sub(_unescaped, token.text[1:-1])
+            return unquoted(token.text)
         if token.kind == "word":
             return self._constant(token)
         if token.kind == "number":

@@ -1,0 +1,97 @@
+import random
+from itertools import product
+from math import prod
+
+import numpy as np
+import pytest
+
+from simulator import StmapError
+from simulator.msl import run_text
+from tests.language.walks import cores_in_use, new_context, walked
+
+SEEDS = range(30)
+
+
+def all_work(context, task):
+    steps = prod(group.steps * group.bands for group in context.mapping.path(task)[:-1])
+    for core, step in product(cores_in_use(context), range(steps)):
+        yield from context.at(core, phase=task, step=step)
+
+
+def in_bands(context, task):
+    return any(group.bands > 1 and group.tasks[-1] != task for group in context.mapping.path(task)[:-1])
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_every_point_has_one_place_but_for_spares_and_halos(seed):
+    context, rng = walked(seed), random.Random(seed)
+    for task in rng.sample(context.graph.tasks, 2):
+        extents = {"n": context.batch, **task.loops}
+        mains, all_told = np.zeros((2, *extents.values()), np.int16)
+        for work in all_work(context, task.name):
+            box = tuple(slice(work.box[loop].start, work.box[loop].stop) for loop in extents)
+            mains[box] += not work.spare
+            all_told[box] += 1
+        assert mains.min() >= 1
+        assert mains.max() == 1 or in_bands(context, task.name)
+        assert task.density or all_told.sum() * task.macs_per_point == context.evaluate(task.name).macs
+        point = {loop: rng.randrange(extent) for loop, extent in extents.items()}
+        assert 1 + len(context.locate(task.name, **point).repeats) == all_told[tuple(point.values())]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_at_undoes_locate(seed):
+    context, rng = walked(seed), random.Random(seed)
+    for task in context.graph.tasks:
+        point = {loop: rng.randrange(extent) for loop, extent in {"n": context.batch, **task.loops}.items()}
+        first = context.locate(task.name, **point)
+        for place in (first, *first.repeats[-2:]):
+            found = context.at(place.core, phase=place.phase, step=place.step, tile=place.tile, cell=place.cell)
+            assert any(all(value in work.box[loop] for loop, value in point.items()) for work in found)
+            assert {work.task for work in found} == {task.name}
+
+
+@pytest.mark.parametrize("unroll", [("c", "k"), ("k", "k"), (None, "k")])
+def test_the_cells_share_out_a_tile(unroll):
+    context = new_context("two_conv", "pair", 1, "core.array=[{size: 3, over: [c, k]}, {size: 2, over: [k]}]")
+    context.unroll("a", *unroll)
+    seen = []
+    for cell in product(range(3), range(2)):
+        for work in context.at(0, phase="a", cell=cell):
+            seen += product(work.box["k"], work.box["c"])
+            assert context.locate("a", k=work.box["k"][-1], c=work.box["c"][-1]).cell == cell
+    assert sorted(seen) == list(product(range(8), range(8)))
+
+
+def test_a_place_spells_out_space_and_time():
+    context = new_context("two_conv", "cramped", 4)
+    script = 'split("b", y=2); tile("b", k=2, x=2); place("b", [[0, 0], [3, 2]]); fuse("a", "b", name="both")'
+    run_text(context, script + '; steps("both", n=2, y=2)')
+    place = context.locate("b", n=3, y=3, k=5, c=6, z=0)
+    assert str(place).splitlines() == [
+        "b n=3 k=5 y=3 x=0 c=6 r=0 s=0",
+        f"  logical core {place.core} at [3, 2] (chip [1, 1], core [1, 0]), array cell [2, 1]",
+        "  phase 1, step 2, tile 2 (both: step 1, band 0, child 1)",
+    ]
+    (work,) = context.at([3, 2], step=2, tile=2, cell=[2, 1])
+    assert str(work) == "b n=2-3 k=5 y=2-3 x=0-3 c=2-6/4 r=0-2 s=0-2 (phase 1, step 2 of 4, tile 2)"
+    assert [again.step for again in context.locate("a", y=4).repeats] == [1]
+    context.unbind()
+    context.unroll("a", "lanes")
+    assert "logical core 0, vector lanes" in str(context.locate("a"))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ('locate("a", y=8)', "has no point 8; use 0 to 7"),
+        ('locate("a", kk=1)', "did you mean 'k'"),
+        ('locate("*")', "stands for 2 tasks"),
+        ("at(2)", "use 0 to 1"),
+        ("at(0, phase=2)", "there is no phase 2"),
+        ("at(0, cell=[4, 0])", r"use \[0, 0\] to \[3, 7\]"),
+    ],
+)
+def test_coordinates_outside_are_refused(call, message):
+    with pytest.raises(StmapError, match=message):
+        run_text(new_context(), call)
