@@ -15,6 +15,7 @@ from simulator.importers.operators.windows import image_loops
 
 _TAPS = {"z": "t", "y": "r", "x": "s"}
 _FINEST_STEP = 1 << 16
+_TIE = 1e-6  # a coordinate this near to halfway counts as halfway
 
 
 def _targets(node: Node, x: View) -> dict[int, tuple[int, float]]:
@@ -43,7 +44,8 @@ def _coordinates(transform: str, size: int, count: int, scale: float, dtype: Any
         case "pytorch_half_pixel":
             return centred * (count > 1)
         case "half_pixel_symmetric":
-            return np.asarray(centred + size / 2 * (1 - count / (scale * size)))
+            offset = dtype(size / 2) * (1 - count / (ratio * size))
+            return np.asarray(offset + (np.arange(count) + 0.5) / ratio - 0.5, dtype)
         case "asymmetric":
             return np.asarray(position / ratio)
         case "tf_half_pixel_for_nn":
@@ -57,8 +59,8 @@ def _nearest(coordinates: Array, rounding: str) -> Array:
     rounded = {
         "floor": np.floor(coordinates),
         "ceil": np.ceil(coordinates),
-        "round_prefer_floor": np.ceil(coordinates - 0.5),
-        "round_prefer_ceil": np.floor(coordinates + 0.5),
+        "round_prefer_floor": np.ceil(coordinates - 0.5 - _TIE),
+        "round_prefer_ceil": np.floor(coordinates + 0.5 + _TIE),
     }
     return np.asarray(rounded[rounding], np.int64)
 
@@ -80,7 +82,7 @@ def _taps(node: Node, size: int, count: int, scale: float) -> tuple[Array, Array
         rounding = node.attribute(
             "nearest_mode", ("floor" if scale >= 1 else "ceil") if is_old else "round_prefer_floor"
         )
-        places = _nearest(_coordinates(transform, size, count, scale, np.float32), rounding)
+        places = _nearest(_coordinates(transform, size, count, scale, np.float32).astype(np.float64), rounding)
         return places[:, None], np.ones((count, 1)), step
     if mode not in ("linear", "bilinear", "cubic"):
         raise Undescribed(f"mode {mode}")
