@@ -9,7 +9,7 @@ from simulator.errors import StmapError
 from simulator.schedule.nodes import Group, Leaf, Mapping, Node
 from simulator.schedule.problem import Problem
 from simulator.schedule.shares import MAX_LOGICAL_CORES, core_limit, relabelled, replaced
-from simulator.schedule.targets import is_list, matches, whole
+from simulator.schedule.targets import is_list, matches, quoted, whole
 
 _CORE_FORMS = 'give numbers, as in [0, 1] or "0-3,8", or positions, as in [[0, 0], [1, 0]]'
 _RUN = re.compile(r"\s*([0-9]{1,9})\s*(?:[-\u2013]\s*([0-9]{1,9})\s*)?")
@@ -19,7 +19,7 @@ def place(problem: Problem, mapping: Mapping, target: str, where: Any) -> Mappin
     if isinstance(where, str):
         where = _runs_of_cores(mapping, where)
     if not is_list(where) or not len(where[:1]):
-        raise StmapError(f"the cores are {where!r}; {_CORE_FORMS}")
+        raise StmapError(f"the cores are {quoted(where)}; {_CORE_FORMS}")
     cores = []
     for core in where:
         if is_list(core):
@@ -32,9 +32,7 @@ def place(problem: Problem, mapping: Mapping, target: str, where: Any) -> Mappin
         if len(cores) < need:
             raise StmapError(f"{name!r} needs {need} cores, and {len(cores)} are given; list {need}")
         if len(cores) > need and isinstance(node, Group):
-            raise StmapError(
-                f"{name!r} uses {need} cores, and {len(cores)} are given; list {need}, or split its tasks first"
-            )
+            raise StmapError(f"{len(cores)} cores are given, and {name!r} uses {need}; list {need}, or split it first")
         node = node.but(cores=tuple(cores)) if isinstance(node, Leaf) else _placed(node, cores)
         mapping = replaced(mapping, path, node, repack=False)
     return mapping
@@ -43,7 +41,7 @@ def place(problem: Problem, mapping: Mapping, target: str, where: Any) -> Mappin
 def bind(problem: Problem, mapping: Mapping, positions: Any) -> Mapping:
     """Cores that are not listed stay where they are, or take the default, which wraps round the chip."""
     if not isinstance(positions, Table):
-        raise StmapError(f"the binding is {positions!r}; give logical cores and positions, as in {{0: [2, 3]}}")
+        raise StmapError(f"the binding is {quoted(positions)}; give logical cores and positions, as in {{0: [2, 3]}}")
     chosen = {whole(core, "a logical core", 0): physical_core(problem.chip, at) for core, at in positions.items()}
     count = max((*chosen, *mapping.root.footprint), default=0) + 1
     if count > MAX_LOGICAL_CORES:
@@ -81,7 +79,7 @@ def actual_core(chip: Chip, mapping: Mapping, core: Any) -> int:
 
 def physical_core(chip: Chip, position: Any) -> int:
     if not is_list(position) or len(position[:3]) != 2:
-        raise StmapError(f"{position!r} is not a position; give [x, y]")
+        raise StmapError(f"{quoted(position)} is not a position; give [x, y]")
     x, y = whole(position[0], "x", 0), whole(position[1], "y", 0)
     if (core := chip.core_at(x, y)) not in chip.live_cores:
         raise StmapError(f"the core at {[x, y]} is dead; choose another")

@@ -1,6 +1,7 @@
 """The rewrites of the tree's shape: fuse, pipeline, ungroup, reorder, steps and replicate."""
 
 from collections.abc import Collection, Sequence
+from itertools import pairwise
 from typing import Any
 
 from simulator.errors import StmapError
@@ -10,7 +11,7 @@ from simulator.schedule.frames import Scope
 from simulator.schedule.nodes import Group, Leaf, Mapping, Node, Order
 from simulator.schedule.problem import Problem
 from simulator.schedule.shares import copied, packed, replaced, resized, with_stand_ins
-from simulator.schedule.targets import group_path, matches, siblings, whole
+from simulator.schedule.targets import group_path, matches, quoted, siblings, whole
 
 MAX_DEPTH = 32
 
@@ -52,7 +53,9 @@ def reorder(problem: Problem, mapping: Mapping, targets: Sequence[str]) -> Mappi
         children[place] = parent.children[position]
     moved = children[min(positions) : max(positions) + 1]
     rules.check_order(problem, tuple(task for child in moved for task in child.tasks))
-    return _with_children(mapping, path, tuple(children))
+    result = _with_children(mapping, path, tuple(children))
+    _check_obeyed(result, [name for target in targets for name in matches(mapping, target)])
+    return result
 
 
 def steps(problem: Problem, mapping: Mapping, target: str, n: Any, y: Any) -> Mapping:
@@ -64,7 +67,7 @@ def steps(problem: Problem, mapping: Mapping, target: str, n: Any, y: Any) -> Ma
 def replicate(problem: Problem, mapping: Mapping, target: str, count: Any, spare: Any) -> Mapping:
     copies = whole(count, "the number of copies")
     if not isinstance(spare, bool):
-        raise StmapError(f"spare is {spare!r}; give True or False")
+        raise StmapError(f"spare is {quoted(spare)}; give True or False")
     for name in matches(mapping, target):
         path = mapping.path(name)
         node = path[-1].but(spare=spare and copies > 1)
@@ -74,6 +77,14 @@ def replicate(problem: Problem, mapping: Mapping, target: str, count: Any, spare
             node = copied(mapping, path, node, copies, node.footprint)
         mapping = replaced(mapping, path, rules.settled(node, Scope.above(problem, path)))
     return mapping
+
+
+def _check_obeyed(mapping: Mapping, names: list[str]) -> None:
+    """A group whose tasks are all named moves as one, which does not order them."""
+    phases = {task: phase for phase, task in enumerate(mapping.root.tasks)}
+    for first, second in pairwise(dict.fromkeys(names)):
+        if phases[mapping.node(first).tasks[0]] > phases[mapping.node(second).tasks[0]]:
+            raise StmapError(f"a group keeps {second!r} before {first!r}; reorder its tasks alone, or ungroup it first")
 
 
 def _with_children(mapping: Mapping, path: Sequence[Node], children: tuple[Node, ...]) -> Mapping:
@@ -131,7 +142,7 @@ def _group_name(mapping: Mapping, name: Any) -> str:
             number += 1
         return f"group{number}"
     if not isinstance(name, str) or not name:
-        raise StmapError(f"{name!r} cannot name a group; give some text in quotes")
+        raise StmapError(f"{quoted(name)} cannot name a group; give some text in quotes")
     if name in taken:
         raise StmapError(f"the name {name!r} is taken; choose another")
     return name

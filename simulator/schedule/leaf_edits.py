@@ -13,7 +13,7 @@ from simulator.schedule.frames import Scope
 from simulator.schedule.nodes import Leaf, Mapping, Node, Parts, Weights, part_count
 from simulator.schedule.problem import Problem
 from simulator.schedule.shares import MAX_LOGICAL_CORES, replaced, resized
-from simulator.schedule.targets import USUAL_LOOPS, choice, is_list, tasks_of, whole
+from simulator.schedule.targets import USUAL_LOOPS, choice, is_list, quoted, tasks_of, whole
 
 
 class Output(StrEnum):
@@ -48,7 +48,10 @@ def tile(problem: Problem, mapping: Mapping, target: str, counts: Table[str, Any
 
 
 def unroll(problem: Problem, mapping: Mapping, target: str, loops: Sequence[Any]) -> Mapping:
-    asked = tuple(None if loop is None else str(loop).lower() for loop in loops)
+    for loop in loops:
+        if not isinstance(loop, str | None):
+            raise StmapError(f'{quoted(loop)} is not a loop; give each axis a name in quotes, such as "k", or None')
+    asked = tuple(None if loop is None else loop.lower() for loop in loops)
 
     def edit(_mapping: Mapping, _path: list[Node], leaf: Leaf, task: Task) -> Node:
         # A task has no loop of one point, so an axis that is given one stays idle.

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from simulator.chip import Chip
 from simulator.errors import StmapError
 from simulator.graph import Graph, Role, Task
@@ -20,6 +22,11 @@ class Problem:
     warm: bool = False  # pinned weights are already in place when the run starts
 
     def __post_init__(self) -> None:
+        for value, kind, loader in ((self.graph, Graph, "load_graph"), (self.chip, Chip, "load_chip")):
+            if not isinstance(value, kind):
+                raise StmapError(f"a {type(value).__name__} is given for the {kind.__name__}; make one with {loader}()")
+        if isinstance(self.batch, np.integer):
+            object.__setattr__(self, "batch", int(self.batch))
         if type(self.batch) is not int or not 1 <= self.batch <= MAX_BATCH:
             raise StmapError(f"batch {self.batch!r}: give a whole number from 1 to the limit of {MAX_BATCH:,}")
 

@@ -78,7 +78,7 @@ def check_unroll(problem: Problem, task: Task, unroll: tuple[str | None, ...]) -
     if unroll in ((), LANES):
         return
     if len(unroll) != len(array):
-        raise StmapError(f"{len(unroll)} loops are given, and the array has {len(array)} axes; give one each, or None")
+        raise StmapError(f"the array has {len(array)} axes, not {len(unroll)}; give each a loop, or None")
     for position, (loop, axis) in enumerate(zip(unroll, array, strict=True)):
         if loop is not None and loop not in axis.over:
             raise StmapError(f"axis {position} of the array cannot unroll {loop!r}; {suggest(loop, axis.over)}")
@@ -145,7 +145,8 @@ def check_locks(old: Mapping, new: Mapping) -> None:
     for name in sorted(old.locks & new.locks):
         if name not in new.root.child_with or new.node(name) != old.node(name):
             raise StmapError(f"{name!r} is locked; unlock({name!r}) first")
-        if new.binding != old.binding and _physical(new, name) != _physical(old, name):
+        # A lock on a logical mapping says nothing of positions, so that mapping can still be bound.
+        if old.binding not in (None, new.binding) and _physical(new, name) != _physical(old, name):
             raise StmapError(f"{name!r} is locked to its cores; unlock({name!r}) first")
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from collections.abc import Mapping as Table
-from itertools import chain, islice
+from itertools import chain
 
 from simulator.errors import StmapError
 from simulator.schedule.nodes import Group, Leaf, Mapping, Node, Order
@@ -32,19 +32,24 @@ def resized(mapping: Mapping, path: Sequence[Node], cores: Sequence[int], need: 
     """The first `need` of `cores`, which belong to the path's last node, with more if there are too few."""
     if need <= len(cores):
         return tuple(cores[:need])
-    limit, taken = core_limit(mapping), dict.fromkeys(cores)
-    offers = dict.fromkeys(chain(_enclosing_share(path), range(cores[-1] + 1, limit), range(limit)))
-    grown = (*cores, *islice((core for core in offers if core not in taken), need - len(cores)))
-    if len(grown) < need:
+    if need > (limit := core_limit(mapping)):
         remedy = "use fewer parts or copies" + ("" if mapping.binding is None else ", or unbind() first")
         raise StmapError(f"{path[-1].name!r} would need {need} cores, and there are {limit}; {remedy}")
-    return grown
+    grown = dict.fromkeys(cores)
+    for core in chain(_enclosing_share(path), range(cores[-1] + 1, limit), range(limit)):
+        grown[core] = None
+        if len(grown) == need:
+            break
+    return tuple(grown)
 
 
 def packed(mapping: Mapping, path: Sequence[Node], children: Sequence[Node], pool: Sequence[int]) -> tuple[Node, ...]:
-    """The children of the path's last node, side by side on the first cores of `pool`."""
-    cores = iter(resized(mapping, path, pool, sum(len(child.footprint) for child in children)))
-    return tuple(_moved(child, cores) for child in children)
+    """The children of the path's last node, side by side on the first cores of `pool`, round those with locks."""
+    fixed = _locked_shares(mapping, children)
+    held = [core for share in fixed.values() for core in share]
+    pool = tuple(dict.fromkeys((*held, *pool))) if held else pool
+    cores = iter(resized(mapping, path, pool, sum(len(child.footprint) for child in children))[len(held) :])
+    return tuple(child if child.name in fixed else _moved(child, cores) for child in children)
 
 
 def copied(mapping: Mapping, path: Sequence[Node], group: Group, copies: int, pool: Sequence[int]) -> Group:
@@ -81,6 +86,17 @@ def with_stand_ins(mapping: Mapping, path: Sequence[Node], group: Group, *, repa
         return group
     pool = old.footprint if repack else tuple(dict.fromkeys((*group.share, *old.footprint)))
     return copied(mapping, path, group, group.copies, pool)
+
+
+def _locked_shares(mapping: Mapping, children: Sequence[Node]) -> dict[str, tuple[int, ...]]:
+    """The cores of the children that hold a lock. Of two that overlap, only the first can stay where it is."""
+    shares: dict[str, tuple[int, ...]] = {}
+    taken: set[int] = set()
+    for child in children if mapping.locks else ():
+        if not mapping.locks.isdisjoint(child.names) and taken.isdisjoint(child.footprint):
+            shares[child.name] = child.footprint
+            taken.update(child.footprint)
+    return shares
 
 
 def _moved(node: Node, cores: Iterable[int]) -> Node:

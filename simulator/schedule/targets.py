@@ -1,6 +1,7 @@
 """Checks and converts the arguments that the verbs share."""
 
 import operator
+import reprlib
 from collections.abc import Sequence
 from enum import StrEnum
 from fnmatch import fnmatchcase
@@ -19,6 +20,14 @@ _MOST_BITS = 48
 _Choice = TypeVar("_Choice", bound=StrEnum)
 
 
+def quoted(value: Any) -> str:
+    """An argument for a message, cut short if need be."""
+    try:
+        return reprlib.repr(value)
+    except ValueError:  # Python will not print a number of thousands of digits
+        return f"a huge {type(value).__name__}"
+
+
 def whole(value: Any, what: str, least: int = 1) -> int:
     try:
         number = None if isinstance(value, bool) else operator.index(value)
@@ -27,7 +36,7 @@ def whole(value: Any, what: str, least: int = 1) -> int:
     if number is not None and number.bit_length() > _MOST_BITS:
         raise StmapError(f"{what} is beyond the limit of 2^{_MOST_BITS}; give a smaller number, at least {least}")
     if number is None or number < least:
-        raise StmapError(f"{what} is {value!r}; give a whole number, at least {least}")
+        raise StmapError(f"{what} is {quoted(value)}; give a whole number, at least {least}")
     return number
 
 
@@ -36,16 +45,17 @@ def is_list(value: Any) -> bool:
 
 
 def choice(value: Any, kind: type[_Choice], what: str) -> _Choice:
+    word = value if isinstance(value, str) else ""
     try:
-        return kind(str(value).lower())
+        return kind(word.lower())
     except ValueError:
-        raise StmapError(f"{what} cannot be {value!r}; {suggest(str(value), map(str, kind))}") from None
+        raise StmapError(f"{what} cannot be {quoted(value)}; {suggest(word, map(str, kind))}") from None
 
 
 def matches(mapping: Mapping, target: Any) -> list[str]:
     """The task or group of this name, or else the tasks that match it as a glob, in running order."""
     if not isinstance(target, str):
-        raise StmapError(f"{target!r} is not a name; put the name of a task or group in quotes")
+        raise StmapError(f"{quoted(target)} is not a name; put the name of a task or group in quotes")
     if target in mapping.root.child_with:
         return [target]
     if found := [task for task in mapping.root.tasks if fnmatchcase(task, target)]:
