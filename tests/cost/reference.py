@@ -1,0 +1,267 @@
+"""The cost kernels again, slowly: plain loops over runs, pieces, tiles and routes."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from itertools import groupby, product
+from math import ceil, prod
+
+from simulator.graph import LoopKind, Role, Source
+from simulator.schedule.frames import Scope, Share
+from simulator.schedule.nodes import LANES, Weights
+from simulator.schedule.pieces import pieces, tile_ranges, tiles
+
+
+@dataclass
+class Tally:
+    """What one task does over the whole batch."""
+
+    links: Counter = field(default_factory=Counter)
+    preload_links: Counter = field(default_factory=Counter)
+    totals: Counter = field(default_factory=Counter)
+    by_core: dict = field(default_factory=lambda: defaultdict(Counter))  # work, by name
+    buffers: dict = field(default_factory=lambda: defaultdict(Counter))  # by name, or by the place of a read
+
+
+class Reference:
+    def __init__(self, problem, mapping, network):
+        self.problem, self.graph, self.chip, self.network = problem, problem.graph, problem.chip, network
+        self.seats = {seat.leaf.name: seat for seat in Scope(self.graph, problem.batch).seats(mapping.root)}
+        self.binding = mapping.binding
+
+    def tally(self, name, unroll):
+        task, leaf, tally = self.graph.by_name[name], self.seats[name].leaf, Tally()
+        self._compute(task, unroll, tally)
+        self._size_outputs(task, tally)
+        for place, (operand, source) in enumerate(task.reads):
+            producer = self.seats.get(source.tensor)
+            if self._is_weight(source) and leaf.weights is not Weights.STREAM:
+                self._preload(task, place, operand, source, tally)
+            else:
+                self._fetch(task, place, operand, source, bool(producer) and name in producer.leaf.keep, tally)
+        if name in self.graph.results or set(self.graph.readers[name]) != leaf.keep:
+            self._spill(task, tally)
+        return tally
+
+    # Where and when
+
+    def _runs(self, task):
+        """(band, the pieces that have work) for each run."""
+        seat = self.seats[task.name]
+        for first, band in product(seat.frame.step_starts(), range(len(seat.frame.rows or [0]))):
+            yield band, [piece for piece in pieces(task, seat, first, band) if all(piece.box.values())]
+
+    def _core(self, task, number):
+        logical = self.seats[task.name].cores[number]
+        return logical if self.binding is None else self.binding[logical]
+
+    def _digits(self, name, copy):
+        """Which copy it is at each level of its frame."""
+        levels = self.seats[name].frame.levels
+        return list(product(*(range(1 if share is Share.STEPS else count) for share, count in levels)))[copy]
+
+    def _spares_read(self, task, piece, producer):
+        """The producer's spares that a piece reads: its own as far as their levels agree, and then the first."""
+        mine, theirs = self.seats[task.name].frame.levels, self.seats[producer].frame.levels
+        digits = self._digits(task.name, piece.copy)
+        return tuple(
+            digits[depth] if mine[: depth + 1] == theirs[: depth + 1] else 0
+            for depth, (share, _) in enumerate(theirs)
+            if share is Share.SPARES
+        )
+
+    def _holders(self, name, band, spares):
+        task, frame = self.graph.by_name[name], self.seats[name].frame
+        for own_band, busy in self._runs(task):
+            for piece in busy if own_band == band or not frame.inner else ():
+                digits = zip(frame.levels, self._digits(name, piece.copy), strict=True)
+                if piece.owner == piece.number and spares == tuple(d for (s, _), d in digits if s is Share.SPARES):
+                    yield self._core(task, piece.number), [piece.box[loop] for loop in ("n", *task.output_loops)]
+
+    # Regions
+
+    def _is_weight(self, source):
+        return self.graph.tensors[source.tensor].role is Role.WEIGHT
+
+    def _region(self, source, box, batched):
+        region = source.region({loop: (span[0], span[-1]) for loop, span in box.items()})
+        return None if region is None else (box["n"] if batched else range(1), *region)
+
+    def _regions_in_turn(self, task, box, source, batched, late):
+        """A region for each time that the tile changes along a loop that the source depends on."""
+        loops = sorted({v.name for v in source.variables if v.name in box} | ({"n"} if batched else set()))
+        seen = list(tiles(task, self.seats[task.name].leaf, box))
+        if late:  # the epilogue runs in the tiles that end a reduction
+            seen = [t for t in seen if all(t[o].stop == box[o].stop for o in task.loops if o not in task.output_loops)]
+        changes = groupby(seen, key=lambda tile: [tile[loop] for loop in loops])
+        return tuple(self._region(source, next(same), batched) for _, same in changes)
+
+    def _bytes(self, region, dtype):
+        return len(region[0]) * dtype.nbytes(prod(map(len, region[1:])))
+
+    def _aligned(self, size):
+        return ceil(size / self.chip.core.alignment) * self.chip.core.alignment
+
+    def _note(self, task, name, sizes, tally):
+        """`sizes` has, for each piece, a list of (bytes, whether another tile follows or precedes it)."""
+        for number, uses in sizes.items():
+            slots = 2 if self.chip.core.overlap and any(several for _, several in uses) else 1
+            tally.buffers[name][self._core(task, number)] += self._aligned(max(size for size, _ in uses)) * slots
+
+    # Transfers
+
+    def _send(self, source, cores, size, links):
+        """A copy travels alone up to its last link without multicast, and the rest of its route is shared."""
+        alone, shared = set(), set()
+        for core in cores:
+            route = self.network.route(source, core)
+            cut = max((hop + 1 for hop, link in enumerate(route) if not self.network.multicast[link]), default=0)
+            alone.add(tuple(route[:cut]))
+            shared.update(route[cut:])
+        for link in [*shared, *(link for route in alone for link in route)]:
+            links[link] += size
+
+    def _by_port(self, size):
+        count = len(self.network.ports)
+        return [(int(p), size * (i + 1) // count - size * i // count) for i, p in enumerate(self.network.ports)]
+
+    def _load(self, size, cores, links, tally):
+        for port, share in self._by_port(size):
+            self._send(port, cores, share, links)
+        tally.totals.update(dram=size, written=size * len(cores))
+
+    def _fetch(self, task, place, operand, source, kept, tally):
+        dtype, batched, sizes = self.problem.stored_type(source.tensor), not self._is_weight(source), defaultdict(list)
+        if task.is_lookup(source) and not kept:
+            source, batched = Source(source.tensor, task.output_index), True
+        for band, busy in self._runs(task):
+            groups = defaultdict(list)
+            for piece in (piece for piece in busy if piece.owner == piece.number or not operand.late):
+                spares = self._spares_read(task, piece, source.tensor) if kept else ()
+                groups[self._regions_in_turn(task, piece.box, source, batched, operand.late), spares].append(piece)
+            for (regions, spares), members in groups.items():
+                cores = [self._core(task, piece.number) for piece in members]
+                holders = list(self._holders(source.tensor, band, spares)) if kept else None
+                for region in filter(None, regions):
+                    arrivals = self._gather(region, dtype, holders, cores, tally)
+                    for piece, size in zip(members, arrivals, strict=True):
+                        sizes[piece.number].append((size, len(regions) > 1))
+        if kept or place != self.problem.overwritten_read(task):
+            self._note(task, place, sizes, tally)
+
+    def _gather(self, region, dtype, holders, cores, tally):
+        """Brings a region to some cores, and returns the bytes that arrive at each."""
+        if holders is None:
+            self._load(size := self._bytes(region, dtype), cores, tally.links, tally)
+            tally.totals.update(operand=size * len(cores))
+            return [size] * len(cores)
+        arrivals, found = [0] * len(cores), 0
+        for holder, held in holders:
+            part = [[at for at in wanted if at in span] for wanted, span in zip(region, held, strict=True)]
+            size, away = self._bytes(part, dtype), sum(core != holder for core in cores)
+            found += prod(map(len, part))
+            self._send(holder, cores, size, tally.links)
+            tally.totals.update(operand=size * len(cores), local=size * (len(cores) - away))
+            tally.totals.update(written=size * away, read=size * (away > 0))
+            arrivals = [arrived + size * (core != holder) for arrived, core in zip(arrivals, cores, strict=True)]
+        assert found == prod(map(len, region)), "each element has one holder"
+        return arrivals
+
+    def _preload(self, task, place, operand, source, tally):
+        seat, boxes, groups = self.seats[task.name], defaultdict(list), defaultdict(list)
+        for _, busy in self._runs(task):
+            for piece in (piece for piece in busy if piece.owner == piece.number or not operand.late):
+                boxes[piece.number].append(piece.box)
+        for number, own in boxes.items():
+            hull = {o: range(min(b[o].start for b in own), max(b[o].stop for b in own)) for o in own[0]}
+            groups[self._region(source, hull, False)].append(self._core(task, number))
+        fetched = seat.leaf.weights is Weights.HOLD or (self.chip.has_dram and not self.problem.warm)
+        for region, cores in groups.items():
+            size = self._bytes(region, self.problem.stored_type(source.tensor)) if region else 0
+            if fetched:
+                self._load(size, cores, tally.preload_links, tally)
+            uses = size * len(cores)
+            tally.totals.update(operand=uses * seat.frame.runs, local=uses * (seat.frame.runs - fetched))
+            for core in cores:
+                tally.buffers[place][core] += self._aligned(size)
+
+    def _spill(self, task, tally):
+        output = Source(task.name, task.output_index)
+        for _, busy in self._runs(task):
+            for piece in (piece for piece in busy if piece.owner == piece.number and not piece.spare):
+                for region in self._regions_in_turn(task, piece.box, output, True, True):
+                    size = self._bytes(region, self.problem.stored_type(task.name))
+                    tally.totals.update(dram=size, read=size)
+                    for port, share in self._by_port(size):
+                        self._send(self._core(task, piece.number), [port], share, tally.links)
+
+    # Arithmetic
+
+    def _compute(self, task, unroll, tally):
+        leaf, wide, factors = self.seats[task.name].leaf, self.chip.precision.accumulator, defaultdict(lambda: 1)
+        for loop, axis in zip(() if unroll == LANES else unroll, self.chip.core.array, strict=False):
+            factors[loop] *= axis.size
+        for _, busy in self._runs(task):
+            for piece in busy:
+                owns, core = piece.owner == piece.number, self._core(task, piece.number)
+                senders = sum(other.owner == piece.number for other in busy) - owns
+                output = [piece.box[loop] for loop in ("n", *task.output_loops)]
+                elements, done, visits = prod(map(len, output)), Counter(), 0
+                for tile in tiles(task, leaf, piece.box):
+                    points = _points(task, tile)
+                    passes = {loop: ceil(count / factors[loop]) for loop, count in points.items()}
+                    done["macs"] += prod(points.values()) * task.macs_per_point
+                    done["ops"] += prod(points.values()) * task.ops_per_point
+                    done["array"] += prod(passes.values()) * task.macs_per_point * (unroll != LANES)
+                    done["reads"] += self._operand_bytes(task, False, points, passes)
+                    visits += prod(len(tile[loop]) for loop in ("n", *task.output_loops))
+                # Each visit to an output element but the first reads its sum, and each but the last writes it.
+                done["reads"] += (visits - elements + elements * senders) * wide.bits / 8
+                done["writes"] += (visits - elements) * wide.bits / 8
+                done["writes"] += elements * (self.problem.stored_type(task.name) if owns else wide).bits / 8
+                if owns:
+                    done["ops"] += elements * (task.ops_per_output + senders)
+                    done["reads"] += self._operand_bytes(task, True, _points(task, piece.box), defaultdict(lambda: 1))
+                else:
+                    self._send(core, [self._core(task, piece.owner)], sent := self._bytes(output, wide), tally.links)
+                    tally.totals.update(read=sent, written=sent)
+                done["vector"] = ceil((done["ops"] + done["macs"] * (unroll == LANES)) / self.chip.core.vector_lanes)
+                for name, amount in done.items():
+                    tally.by_core[name][core] += amount
+
+    def _operand_bytes(self, task, late, points, passes):
+        total = 0
+        for operand in (operand for operand in task.operands if operand.sources and operand.late == late):
+            loops = {v.name for source in operand.sources for v in source.variables}
+            loops |= {"n"} if not all(map(self._is_weight, operand.sources)) else set()
+            loops |= {"n", *task.output_loops} if any(map(task.is_lookup, operand.sources)) else set()
+            reads = prod(points[loop] if loop in loops else passes[loop] for loop in points)
+            total += reads * self.problem.stored_type(operand.sources[0].tensor).bits / 8
+        return total
+
+    def _size_outputs(self, task, tally):
+        seat, loops = self.seats[task.name], ("n", *task.output_loops)
+        narrow, wide = self.problem.stored_type(task.name), self.chip.precision.accumulator
+        outputs, sums, received, whole = defaultdict(list), defaultdict(list), defaultdict(list), defaultdict(dict)
+        is_cut = any(task.kinds.get(loop) is LoopKind.CONTRACTED for loop, _ in seat.leaf.split)
+        for band, busy in self._runs(task):
+            for piece in busy:
+                ranges = tile_ranges(task, seat.leaf, piece.box)
+                folds = [level for level, loop in enumerate(ranges) if loop not in loops and len(ranges[loop]) > 1]
+                outer = list(ranges)[: min(folds, default=None)]
+                regions = {tuple(tile[loop] for loop in loops) for tile in tiles(task, seat.leaf, piece.box)}
+                for region in regions:
+                    unfinished = [r if o in outer else piece.box[o] for o, r in zip(loops, region, strict=True)]
+                    sums[piece.number].append((self._bytes(unfinished, wide) * bool(folds or is_cut), False))
+                    if piece.owner == piece.number:
+                        received[piece.number].append((self._bytes(region, wide) * is_cut, False))
+                        outputs[piece.number].append((self._bytes(region, narrow), len(regions) > 1))
+                if piece.owner == piece.number:
+                    whole[piece.number][band] = self._aligned(self._bytes([piece.box[o] for o in loops], narrow))
+        for name, sizes in (("output", outputs), ("sums", sums), ("sums", received)):
+            self._note(task, name, sizes, tally)
+        for number, by_band in whole.items():
+            tally.buffers["kept"][self._core(task, number)] += (max if seat.frame.inner else sum)(by_band.values())
+
+
+def _points(task, box):
+    return {o: sum(task.density[o][at] for at in span) if o in task.density else len(span) for o, span in box.items()}
