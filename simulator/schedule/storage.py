@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
+from math import prod
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,16 +13,21 @@ from pydantic import Discriminator, Field, NonNegativeInt, PositiveInt, Tag, Val
 from simulator.chip import Chip, chip_from_data
 from simulator.errors import StmapError
 from simulator.files import PathLike, read_text
+from simulator.graph import BATCH, Graph
 from simulator.graph.storage import GraphRecord, Record, graph_from_record, graph_to_data
-from simulator.schedule.nodes import Group, Leaf, Mapping, Node, Order, Weights
+from simulator.schedule.core_edits import bind
+from simulator.schedule.group_edits import MAX_DEPTH
+from simulator.schedule.nodes import Group, Leaf, Mapping, Node, Order, Weights, part_count
 from simulator.schedule.problem import Problem
 from simulator.schedule.rules import check_mapping
+from simulator.schedule.shares import MAX_LOGICAL_CORES
 
 FORMAT = "stmap mapping"
 VERSION = 1
 FILE_NAME = "mapping.json"
 
 _MAX_BYTES = 2**30
+_MAX_COUNT = 2**56
 
 
 class _Leaf(Record):
@@ -86,9 +92,8 @@ def read_mapping(path: PathLike, chip: Chip | None = None, overrides: Iterable[s
     saved_chip = chip_from_data(record.chip, str(file))
     try:
         problem = Problem(graph_from_record(record.graph), saved_chip, record.batch, record.warm)
-        binding = None if record.binding is None else tuple(saved_chip.core_at(*at) for at in record.binding)
-        mapping = Mapping(Group("", Order.SEQUENCE, tuple(map(_node, record.segments))), binding, record.locks)
-        check_mapping(problem, mapping)
+        _check_sizes(problem.graph)
+        mapping = _mapping(problem, record)
     except StmapError as error:
         raise _damaged(file, str(error)) from None
     chip = chip or chip_from_data(record.chip, str(file), overrides)
@@ -100,6 +105,28 @@ def read_mapping(path: PathLike, chip: Chip | None = None, overrides: Iterable[s
     except StmapError as error:
         raise StmapError(f"{file} does not carry over to {chip.name}: {error}; map the model on it instead") from None
     return moved, mapping
+
+
+def _check_sizes(graph: Graph) -> None:
+    """The kernels count in 64 bits."""
+    counts = [(name, info.elements) for name, info in graph.tensors.items()]
+    for task in graph.tasks:
+        rates = task.macs_per_point, task.ops_per_point, task.ops_per_output
+        counts.append((task.name, max(prod(task.loops.values()), task.macs, task.vector_ops, *rates)))
+    for name, count in counts:
+        if count > _MAX_COUNT:
+            raise StmapError(f"{name!r} has more elements or operations than the limit of {_MAX_COUNT:,}")
+
+
+def _mapping(problem: Problem, record: _File) -> Mapping:
+    binding = None if record.binding is None else tuple(problem.chip.core_at(*at) for at in record.binding)
+    segments = tuple(_node(segment, 1) for segment in record.segments)
+    mapping = Mapping(Group("", Order.SEQUENCE, segments), binding, record.locks)
+    check_mapping(problem, mapping)
+    if binding is not None and len(binding) > MAX_LOGICAL_CORES:
+        raise StmapError(f"it binds more logical cores than the limit of {MAX_LOGICAL_CORES}")
+    # The verbs bind at least as many logical cores as the chip has.
+    return mapping if binding is None else bind(problem, mapping, {})
 
 
 def _rebound(mapping: Mapping, old: Chip, new: Chip) -> Mapping:
@@ -151,10 +178,15 @@ def _node_data(node: Node) -> dict[str, Any]:
     )
 
 
-def _node(record: _Leaf | _Group) -> Node:
+def _node(record: _Leaf | _Group, depth: int) -> Node:
+    """Counts of 1 are dropped, as the verbs drop them, so that a script can rebuild the node."""
     if isinstance(record, _Group):
-        children = tuple(map(_node, record.children))
-        return Group(record.group, record.order, children, record.steps, record.bands, record.copy_cores, record.spare)
-    split, tiles = tuple(record.split.items()), tuple(record.tiles.items())
-    rest = record.unroll, record.keep, record.weights, record.copies, record.spare
+        if depth >= MAX_DEPTH:
+            raise StmapError(f"groups nest deeper than the limit of {MAX_DEPTH}")
+        children = tuple(_node(child, depth + 1) for child in record.children)
+        spare = record.spare and bool(record.copy_cores)
+        return Group(record.group, record.order, children, record.steps, record.bands, record.copy_cores, spare)
+    split = tuple((loop, n) for loop, n in record.split.items() if part_count(n) > 1 or (loop == BATCH and n != 1))
+    tiles = tuple((loop, count) for loop, count in record.tiles.items() if count > 1)
+    rest = record.unroll, record.keep, record.weights, record.copies, record.spare and record.copies > 1
     return Leaf(record.task, record.cores, split, tiles, *rest)
