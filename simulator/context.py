@@ -250,6 +250,13 @@ def cost_model(context: Context) -> CostModel:
     return context._model
 
 
+def with_mapping(context: Context, mapping: Mapping) -> Context:
+    """A fork at a mapping of the same problem, with nothing to undo. It is not part of the public interface."""
+    twin = context.fork()
+    twin._mapping, twin._past, twin._future = mapping, None, None
+    return twin
+
+
 def adopt(context: Context, fork: Context) -> None:
     """Gives a context the mapping and the history that its fork has reached."""
     context.__dict__.update(fork.__dict__)

@@ -5,6 +5,7 @@ import io
 import json
 from collections.abc import Mapping as Table
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,28 +29,25 @@ def check_folder(folder: PathLike) -> Path:
     if blocker := next((part for part in (path, *path.parents) if part.exists() and not part.is_dir()), None):
         raise StmapError(f"{blocker} is a file, and a result needs a folder; choose another --out")
     clashes = [name for name in _OWN_FILES if (path / name).exists()]
-    if clashes and not _is_mapping_file(path / FILE_NAME):
+    if clashes and not is_result(path):
         raise StmapError(f"{path / clashes[0]} is not part of a stmap result; move it, or choose another --out")
     return path
 
 
 def save_result(folder: PathLike, model: CostModel, mapping: Mapping, extras: Table[str, Any], history: Rows) -> None:
     """`extras` are added to metrics.json."""
-    path, metrics = check_folder(folder), model.evaluate(mapping)
-    figures = {name: value for name, value in metrics.to_dict().items() if name in _HISTORY_FIGURES}
+    path, metrics = check_folder(folder), model.evaluate(mapping).to_dict()
+    unsearched = {"seconds": 0, "evaluations": 0, "module": "start", "cost": None}
     contents = (
         mapping_json(model.problem, mapping),
         script_text(model.problem, mapping),
-        json.dumps(metrics.to_dict() | dict(extras), indent=2) + "\n",
+        json.dumps(metrics | dict(extras), indent=2) + "\n",
         csv_text(task_table(model, mapping)),
         csv_text(core_table(model, mapping)),
         csv_text(link_table(model, mapping)),
-        csv_text(history or [figures]),
+        csv_text(history or [unsearched | {name: metrics[name] for name in ("latency_cycles", "energy_pj")}]),
     )
     write_files({path / name: text for name, text in zip(_OWN_FILES, contents, strict=True)})
-
-
-_HISTORY_FIGURES = ("latency_cycles", "energy_pj")
 
 
 def csv_text(rows: Rows) -> str:
@@ -62,9 +60,17 @@ def csv_text(rows: Rows) -> str:
     return text.getvalue()
 
 
-def _is_mapping_file(path: Path) -> bool:
+def remove_result(folder: Path) -> None:
+    """Removes a result's own files, and the folder if that empties it."""
+    for name in _OWN_FILES:
+        (folder / name).unlink(missing_ok=True)
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def is_result(folder: Path) -> bool:
     try:
-        with path.open("rb") as file:
+        with (folder / FILE_NAME).open("rb") as file:
             return FORMAT.encode() in file.read(256)
     except OSError:
         return False

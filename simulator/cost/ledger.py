@@ -76,6 +76,12 @@ class Ledger:
         self._current = mapping, Folded(outline, nodes, latency, times, peaks, fullest, lifetimes, totals)
         return self._current[1]
 
+    def price(self, leaf: Leaf) -> LeafCost:
+        """What a leaf costs on its task's present grid, with the other leaves as they are."""
+        leaves, grids, name = self.leaves, self.grids, leaf.name
+        producers = tuple(grids[s] if s in leaves and name in leaves[s].keep else None for s in self._sources[name])
+        return self.leaf_costs.cost(grids[name], leaf, self.spills(leaf), producers)
+
     def spills(self, leaf: Leaf) -> bool:
         graph = self.problem.graph
         return len(leaf.keep) < len(graph.readers[leaf.name]) or leaf.name in graph.results
@@ -110,9 +116,7 @@ class Ledger:
         return stale
 
     def _cost(self, name: str) -> None:
-        leaves, grids = self.leaves, self.grids
-        producers = tuple(grids[s] if s in leaves and name in leaves[s].keep else None for s in self._sources[name])
-        cost = self.leaf_costs.cost(grids[name], leaves[name], self.spills(leaves[name]), producers)
+        cost = self.price(self.leaves[name])
         self.costs[name], self.rows[self.numbers[name]] = cost, cost.row
 
 

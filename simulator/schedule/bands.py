@@ -5,7 +5,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from simulator.errors import StmapError
-from simulator.graph import ROWS, Graph, LoopKind, Task
+from simulator.graph import ROWS, Graph, LoopKind, Source, Task
 
 Rows = tuple[tuple[int, int], ...]
 """A half-open range of rows for each band; it may be empty."""
@@ -38,11 +38,16 @@ def check_bandable(graph: Graph, tasks: tuple[str, ...]) -> None:
         if outside or name in graph.results:
             user = repr(outside[0]) if outside else "the model's output"
             raise StmapError(f"{name!r} is needed outside the group, by {user}; only the last task's output may be")
-        axis = graph.by_name[name].output_loops.index(ROWS)
         for reader in graph.readers[name]:
             for _, source in graph.by_name[reader].reads:
-                if source.tensor == name and all(var.name != ROWS for var in source.index[axis].variables):
+                if source.tensor == name and not follows_rows(graph, source):
                     raise StmapError(f"each row of {reader!r} needs all rows of {name!r}; end the group before it")
+
+
+def follows_rows(graph: Graph, source: Source) -> bool:
+    """Whether the reader's rows choose which rows of a task's output it reads."""
+    loops = graph.by_name[source.tensor].output_loops
+    return ROWS in loops and any(var.name == ROWS for var in source.index[loops.index(ROWS)].variables)
 
 
 def _needed(task: Task, readers: list[tuple[Task, tuple[int, int]]]) -> tuple[int, int]:

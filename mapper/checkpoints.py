@@ -1,0 +1,84 @@
+"""Saves a running search now and then, beside its result, so that it can go on after a kill."""
+
+import csv
+import json
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mapper.search import Search, Trial
+from simulator import Context, StmapError
+from simulator.context import cost_model
+from simulator.files import read_text
+from simulator.results import is_result, remove_result, save_result
+
+_FOLDER = "checkpoint"
+_FIRST_SECONDS = 2.0
+_WORK_PER_SAVE = 40  # a search runs this many times as long as a save took, between saves
+_MAX_BYTES = 2**28
+_COLUMNS = {
+    "seconds": float,
+    "evaluations": int,
+    "module": str,
+    "cost": float,
+    "latency_cycles": int,
+    "energy_pj": float,
+}
+
+
+class Progress(NamedTuple):
+    context: Context
+    seconds: float
+    evaluations: int
+    history: list[dict[str, Any]]
+
+
+class Checkpointer:
+    """A watcher of a search. It only reads, so that saving does not change what a seed gives."""
+
+    def __init__(self, out: Path, search: Search) -> None:
+        self._folder, self._search = out / _FOLDER, search
+        self._due = time.monotonic() + _FIRST_SECONDS
+
+    def __call__(self, _trial: Trial) -> None:
+        if (started := time.monotonic()) < self._due:
+            return
+        search, leader = self._search, self._search.leader
+        if leader is not None and leader.metrics.legal:
+            spent = {"evaluations": int(search.budget.evaluations), "search_seconds": search.budget.elapsed}
+            save_result(self._folder, search.model, leader.context.mapping, spent, search.history)
+        self._due = time.monotonic() + max(_FIRST_SECONDS, _WORK_PER_SAVE * (time.monotonic() - started))
+
+
+def drop_checkpoint(out: Path) -> None:
+    if is_result(out / _FOLDER):
+        remove_result(out / _FOLDER)
+
+
+def read_progress(out: Path, fresh: Context) -> Progress | None:
+    """The checkpoint in `out`, or else its finished result; None if it has neither."""
+    folder = next((path for path in (out / _FOLDER, out) if is_result(path)), None)
+    if folder is None:
+        return None
+    context = Context.load(folder)
+    saved, asked = cost_model(context).problem, cost_model(fresh).problem
+    differences = {
+        "model": not same_graph(context, fresh),
+        "chip": saved.chip != asked.chip,
+        "batch": saved.batch != asked.batch,
+        "--warm": saved.warm != asked.warm,
+    }
+    if differing := [name for name, differs in differences.items() if differs]:
+        raise StmapError(f"{folder} was searched with another {differing[0]}; repeat that command, or drop --resume")
+    try:
+        spent = json.loads(read_text(folder / "metrics.json", limit=_MAX_BYTES))
+        rows = csv.DictReader(read_text(folder / "history.csv", limit=_MAX_BYTES).splitlines())
+        history = [{name: kind(row[name]) for name, kind in _COLUMNS.items()} for row in rows if row["cost"]]
+        return Progress(context, float(spent.get("search_seconds", 0)), int(spent.get("evaluations", 0)), history)
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise StmapError(f"{folder}: metrics.json or history.csv is damaged; use --start {folder} instead") from None
+
+
+def same_graph(first: Context, second: Context) -> bool:
+    mine, theirs = ([(task.name, task.loops) for task in context.graph.tasks] for context in (first, second))
+    return mine == theirs and first.graph.tensors == second.graph.tensors

@@ -1,0 +1,74 @@
+"""`stmap map`."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from mapper.cli import options as shared
+from mapper.cli.output import answer, compile_notice, fail_if
+
+_OBJECTIVES = (
+    "edp, latency, throughput, energy, power, memory, traffic, balance, locality or tolerance; "
+    "or weights, as in latency:2,energy:1."
+)
+
+
+def map_model(
+    model: shared.Model,
+    chip: shared.ChipName,
+    batch: shared.Batch = 1,
+    dim: shared.Dims = None,
+    overrides: shared.Overrides = None,
+    warm: shared.Warm = False,
+    objective: Annotated[str, Option(metavar="NAME", help=_OBJECTIVES)] = "edp",
+    limit: Annotated[list[str] | None, Option(metavar="LIMIT", help="A hard limit, as in 'power<=5W'.")] = None,
+    pareto: Annotated[str | None, Option(metavar="A,B", help="Also writes the Pareto front of these figures.")] = None,
+    flow: Annotated[str, Option(metavar="NAME", help="auto, rule, sequential, pipelined or fused.")] = "auto",
+    searcher: Annotated[
+        str | None, Option(metavar="NAME", help="greedy, anneal, random or optuna, for every module.")
+    ] = None,
+    seconds: Annotated[float | None, Option(metavar="S", help="The search's time; 5 by default.")] = None,
+    evals: Annotated[int | None, Option(metavar="N", help="A budget in evaluations, which is reproducible.")] = None,
+    seed: Annotated[int, Option(metavar="N", help="Seeds the search.")] = 0,
+    start: shared.Start = None,
+    resume: Annotated[bool, Option("--resume", help="Goes on from the checkpoint or result in --out.")] = False,
+    workers: Annotated[int, Option(metavar="N", help="Processes that search side by side.")] = 1,
+    storage: Annotated[str | None, Option(metavar="URL", help="A database for Optuna's studies.")] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="The result folder; out/MODEL-CHIP by default.")] = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Searches for a mapping of a model onto a chip."""
+    from mapper.cli.progress import ProgressBar
+    from mapper.cli.summary import summary, violations
+    from mapper.optimizing import optimize
+
+    context, watcher = shared.open_context(model, chip, batch, dim, overrides, warm), ProgressBar()
+    out = out or Path("out", re.sub(r"[^\w-]+", "_", f"{context.graph.name}-{context.chip.name}")[:100])
+    with compile_notice(), watcher.bar:
+        result = optimize(
+            context.graph,
+            context.chip,
+            batch,
+            objective=objective,
+            limits=limit or (),
+            pareto=pareto or (),
+            flow=flow,
+            searcher=searcher,
+            seconds=seconds,
+            evals=evals,
+            seed=seed,
+            warm=warm,
+            start=None if start is None else shared.starting_point(context, start),
+            workers=workers,
+            out=out,
+            resume=resume,
+            storage=storage,
+            _watcher=watcher,
+        )
+    front = f", with {len(result.pareto)} points in pareto.csv" if result.pareto else ""
+    effort = f"{result.evaluations:,} evaluations in {result.search_seconds:.1f} s; saved in {out}{front}"
+    answer(f"{summary(result.context)}\n{effort}", result.to_dict(), as_json=as_json)
+    unmet = [f"{message}; relax it, or search for longer" for message in result.unmet]
+    fail_if([*violations(result.context, "give the cores more SRAM with --set core.sram=SIZE"), *unmet])

@@ -1,0 +1,84 @@
+"""Modules that map the whole network afresh, by formula and dynamic programming."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from mapper.planning.advisor import Aim
+from mapper.planning.building import free_runs
+from mapper.planning.segments import Plan, Segment, plan_segments, step_sizes
+from mapper.search import Search
+from simulator import Context
+
+_BEAM = 3
+
+
+def group(search: Search) -> None:
+    """Segments, steps, splits and residences by formula alone, then repaired."""
+    _first_plan(search, "grouped")
+
+
+def layer_by_layer(search: Search) -> None:
+    """Each task in turn on all the cores and the whole batch, with no groups."""
+    _first_plan(search, "ungrouped")
+
+
+def pipeline_all(search: Search) -> None:
+    """The segments of `group`, each made a pipeline over single samples."""
+    _first_plan(search, "pipelined")
+
+
+def replan(search: Search) -> None:
+    """Plans again at the prices that the mapping at hand shows, with splits chosen along each chain together."""
+    search.aim = search.reprice()
+    tried: set[Aim] = set()
+    while search.budget.progress < 1:
+        aim = next((aim for aim in _nearby_aims(search) if aim not in tried), None)
+        if aim is None:
+            return
+        tried.add(aim)
+        search.improve(partial(build_all, search, aim, _BEAM, "grouped"), _settled(search, aim))
+
+
+def build_all(search: Search, aim: Aim, width: int, style: str, context: Context) -> None:
+    builder = search.builder(width, aim)
+    for tasks in free_runs(context):
+        if not context.chip.has_dram:
+            plan = Plan([Segment(tasks, 1)], [False])
+        else:
+            plan = plan_segments(search.advisor, aim, tasks, grouped=style != "ungrouped")
+        if style == "pipelined":
+            samples = step_sizes(context.batch)[0]
+            piped = (s._replace(samples=samples, stages=len(s.tasks), spilled=False, rent=None) for s in plan.segments)
+            plan = Plan(list(piped), plan.kept_cuts)
+        builder.build_plan(context, plan, grouped=style != "ungrouped")
+
+
+def _first_plan(search: Search, style: str) -> None:
+    search.improve(partial(build_all, search, search.aim, 0, style))
+    if search.present.penalty and search.present.metrics.overflow_bytes and style != "ungrouped":
+        search.improve(partial(build_all, search, search.aim, 0, "ungrouped"))
+
+
+def _settled(search: Search, aim: Aim) -> Aim:
+    """A plan may count on more memory than there is, as formulas err; the repair and the search after it may not."""
+    return aim._replace(capacity=min(aim.capacity, search.aim.capacity))
+
+
+def _nearby_aims(search: Search) -> Iterator[Aim]:
+    """Most promising first. They follow the aim at hand, so a change that helps is taken further."""
+    aim, objective, metrics = search.aim, search.objective, search.present.metrics
+    live, sram = len(search.context.chip.live_cores), search.context.chip.core.sram
+    yield aim
+    if objective.cares_for("memory"):
+        for share in (0.25, 0.5, 0.7, 0.85):
+            yield aim._replace(capacity=max(int(min(metrics.peak_memory_bytes, aim.capacity) * share), 1))
+    hurried = aim._replace(prices=aim.prices._replace(cycle=aim.prices.cycle * 4))
+    relaxed = aim._replace(prices=aim.prices._replace(cycle=aim.prices.cycle / 4))
+    idle = metrics.compute_utilization < 0.25
+    if objective.limits or not objective.cares_for("latency") or idle:
+        for cores in (aim.cores // 2, aim.cores * 3 // 4, aim.cores // 4, min(aim.cores * 4 // 3, live)):
+            yield aim._replace(cores=max(cores, 1))
+    if objective.limits:
+        yield from (hurried, relaxed)
+    if metrics.peak_memory_bytes > 0.6 * sram:
+        yield aim._replace(capacity=int(aim.capacity * 1.12))

@@ -1,0 +1,166 @@
+"""The mapper's entry point."""
+
+from __future__ import annotations
+
+import multiprocessing
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from math import isfinite
+
+from mapper.checkpoints import drop_checkpoint, read_progress, same_graph
+from mapper.flows import FLOWS, Flow
+from mapper.modules.cores import core_orders
+from mapper.objectives import Objective, figure_name, unknown
+from mapper.pareto import Front
+from mapper.planning.fitting import check_can_fit
+from mapper.result import Result
+from mapper.runs import Job, Outcome, Watcher, run_job
+from mapper.search import Trial
+from mapper.searchers import Searcher, make_searcher
+from simulator import Context, StmapError
+from simulator.chip import Chip
+from simulator.context import cost_model, with_mapping
+from simulator.files import PathLike
+from simulator.graph import Graph
+from simulator.results import check_folder
+from simulator.schedule.rules import check_mapping
+from simulator.schedule.targets import whole
+
+DEFAULT_SECONDS = 5.0
+_MOST_WORKERS = 256
+
+
+def optimize(
+    graph: Graph,
+    chip: Chip,
+    batch: int = 1,
+    *,
+    objective: str | Mapping[str, float] = "edp",
+    limits: Iterable[str] = (),
+    pareto: str | Sequence[str] = (),
+    flow: str | Flow = "auto",
+    searcher: str | Searcher | None = None,
+    seconds: float | None = None,
+    evals: int | None = None,
+    seed: int = 0,
+    warm: bool = False,
+    start: Context | None = None,
+    workers: int = 1,
+    out: PathLike | None = None,
+    resume: bool = False,
+    storage: str | None = None,
+    _watcher: Watcher | None = None,
+) -> Result:
+    """Searches for a mapping. The arguments are the options of `stmap map`; with `out`, the result is saved there.
+
+    If no legal mapping is found, or a limit is not met, the result is the closest one.
+    """
+    context = Context(graph, chip, batch, warm=warm)
+    folder, figures = None if out is None else check_folder(out), _pareto_figures(pareto)
+    _check_budget(seconds, evals, workers)
+    if resume and folder is None:
+        raise StmapError("--resume needs the folder of the earlier run; give --out")
+    if storage is not None and searcher != "optuna":
+        raise StmapError("--storage is where Optuna keeps its studies; add --searcher optuna")
+    if isinstance(searcher, str):
+        searcher = make_searcher(searcher, storage or (folder and folder / "optuna.log"), figures)
+    job = Job(
+        context=context,
+        started=False,
+        objective=Objective.parse(objective, [limits] if isinstance(limits, str) else limits, chip),
+        flow=_flow(flow),
+        searcher=searcher,
+        seconds=DEFAULT_SECONDS if seconds is None and evals is None else seconds,
+        evals=None if evals is None else -(-evals // workers),
+        seed=seed,
+        pareto=figures,
+        out=folder,
+        progress=read_progress(folder, context) if resume and folder else None,
+    )
+    check_can_fit(cost_model(context).problem)
+    if earlier := job.progress.context if job.progress else start:
+        job = replace(job, context=_started(context, earlier), started=True)
+    result = _merged(job, _run(job, workers if job.flow.rounds else 1, _watcher))
+    if folder:
+        result.save(folder)
+        drop_checkpoint(folder)
+    return result
+
+
+def _run(job: Job, workers: int, watcher: Watcher | None) -> list[Outcome]:
+    if workers == 1:
+        return [run_job(job, watcher)]
+    job.context.evaluate()  # so that the kernels are compiled once, not by every worker
+    with ProcessPoolExecutor(workers - 1, multiprocessing.get_context("spawn")) as pool:
+        others = [pool.submit(run_job, _varied(job, worker)) for worker in range(1, workers)]
+        return [run_job(job, watcher), *(other.result() for other in others)]
+
+
+def _varied(job: Job, worker: int) -> Job:
+    """Much of a flow draws no random numbers, so each worker also starts from another order of the cores."""
+    context = job.context.fork()
+    if not job.started:
+        orders = core_orders(context.chip)
+        context.bind(dict(enumerate(map(context.chip.position, orders[(worker - 1) % len(orders)]))))
+    progress = job.progress and job.progress._replace(history=[])
+    return replace(job, context=context, seed=job.seed + 1_000_003 * worker, out=None, progress=progress)
+
+
+def _merged(job: Job, outcomes: list[Outcome]) -> Result:
+    best, front = min(outcomes, key=lambda outcome: outcome.cost), Front(job.pareto)
+    for mapping in (mapping for outcome in outcomes for mapping in outcome.front):
+        point = with_mapping(job.context, mapping)
+        front.offer(Trial(0, 0, point, point.evaluate()))
+    history: list[dict[str, float]] = []
+    for row in sorted((row for outcome in outcomes for row in outcome.history), key=lambda row: row["seconds"]):
+        if not history or row["cost"] < history[-1]["cost"]:
+            history.append(row)
+    context, carried = with_mapping(job.context, best.mapping), job.progress.evaluations if job.progress else 0
+    return Result(
+        context=context,
+        evaluations=carried + sum(outcome.evaluations - carried for outcome in outcomes),
+        search_seconds=max(outcome.seconds for outcome in outcomes),
+        unmet=tuple(best.objective.unmet(context.evaluate())),
+        pareto=tuple(point.context for point in front.points()),
+        _history=tuple(history),
+    )
+
+
+def _started(context: Context, start: Context) -> Context:
+    """`context`, at the mapping of `start`."""
+    if not same_graph(context, start):
+        raise StmapError("--start holds a mapping of another model, or other --dim values; give one of this model")
+    if start.chip.live_cores != context.chip.live_cores:
+        raise StmapError("--start holds a mapping for other cores; open it with Context.load(folder, chip=chip)")
+    try:
+        check_mapping(cost_model(context).problem, start.mapping)
+    except StmapError as error:
+        raise StmapError(f"--start does not suit batch {context.batch} on {context.chip.name}: {error}") from None
+    context = with_mapping(context, start.mapping)
+    if context.mapping.binding is None:
+        context.bind()
+    return context
+
+
+def _flow(flow: str | Flow) -> Flow:
+    if isinstance(flow, str) and flow.lower() not in FLOWS:
+        raise StmapError(f"--flow: {unknown(flow, 'flow', FLOWS)}")
+    return FLOWS[flow.lower()] if isinstance(flow, str) else flow
+
+
+def _pareto_figures(pareto: str | Sequence[str]) -> tuple[str, ...]:
+    written = pareto.split(",") if isinstance(pareto, str) else pareto
+    figures = tuple(dict.fromkeys(figure_name(name, "--pareto") for name in written))
+    if len(figures) == 1:
+        raise StmapError("--pareto: a front needs two figures or more, as in latency,energy")
+    return figures
+
+
+def _check_budget(seconds: float | None, evals: int | None, workers: int) -> None:
+    if seconds is not None and not (isfinite(seconds) and seconds >= 0):
+        raise StmapError(f"--seconds is {seconds}; give a number, 0 or more")
+    if evals is not None:
+        whole(evals, "--evals", 0)
+    if whole(workers, "--workers") > _MOST_WORKERS:
+        raise StmapError(f"--workers is {workers}; the limit is {_MOST_WORKERS}")

@@ -1,0 +1,199 @@
+"""Repairs a mapping that overflows: tiles what is fetched, and then sends long-lived buffers to DRAM."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from mapper.planning.advisor import Advisor
+from mapper.planning.building import set_keep
+from mapper.planning.footprints import cover_elements
+from mapper.planning.tilings import Demand, Tiles
+from simulator import Context, StmapError
+from simulator.cost.kernels.fold import BORN, DIES, FIRST_PHASE, LAST_PHASE, NODE, PARENT, SLOTS
+from simulator.cost.kernels.rows import KEPT, PINNED, RESIDENT, SCRATCH
+from simulator.cost.leaves import LeafCost
+from simulator.cost.ledger import Folded, Ledger
+from simulator.errors import InfeasibleError
+from simulator.graph import LoopKind, Role
+from simulator.jit import Floats, Ints
+from simulator.schedule.nodes import Weights
+from simulator.schedule.problem import Problem
+from simulator.schedule.rules import piece_extent
+
+_ROUNDS = 12
+_LEAST_ROOM_SHARE = 1 / 24  # of SRAM; in less, tiles are so small that spilling something is better
+
+
+class _Tenants(NamedTuple):
+    """The buffers that outlive a phase: each task's kept output, and then each task's resident weights."""
+
+    sizes: Floats
+    first: Ints
+    last: Ints
+
+
+def check_can_fit(problem: Problem) -> None:
+    """Refuses at once a problem that no tiling or spilling can save."""
+    chip, graph = problem.chip, problem.graph
+    sram, alignment = chip.core.sram, chip.core.alignment
+    for task in graph.tasks:
+        cut = [loop for loop, kind in task.kinds.items() if kind.can_tile or kind is LoopKind.ORDERED]
+        point = {loop: (task.loops[loop] // 2, task.loops[loop] // 2) for loop in cut}
+        outputs = int(np.prod([task.loops[loop] for loop in task.output_loops if loop not in point]))
+        sizes = [problem.stored_type(task.name).nbytes(outputs)]
+        for position, (_, source) in enumerate(task.reads):
+            if source.region(point) and position != problem.overwritten_read(task):
+                elements = outputs if task.is_lookup(source) else cover_elements(source, point)
+                sizes.append(problem.stored_type(source.tensor).nbytes(elements))
+        if (need := sum(-(-size // alignment) * alignment for size in sizes)) > sram:
+            raise InfeasibleError(
+                f"{graph.name} cannot fit {chip.name}: task {task.name!r} lacks {need - sram:,} bytes, as its smallest "
+                f"tile needs {need:,} and a core has {sram:,}; try --set core.sram={2 * need}"
+            )
+    weights = {name: problem.sample_bytes(name) for name, info in graph.tensors.items() if info.role is Role.WEIGHT}
+    room = chip.dram.capacity + len(chip.live_cores) * sram * (not chip.has_dram)
+    if (lack := sum(weights.values()) - room) > 0:
+        remedy = "DRAM" if chip.has_dram else "cores or SRAM"
+        largest = max(graph.tasks, key=lambda task: sum(weights.get(source.tensor, 0) for _, source in task.reads))
+        raise InfeasibleError(
+            f"{graph.name} cannot fit {chip.name}: it lacks {lack:,} bytes, as its weights take {lack + room:,} (most "
+            f"in task {largest.name!r}) and the chip holds {room:,}; give it more {remedy}"
+        )
+
+
+def fit(context: Context, advisor: Advisor, capacity: int) -> None:
+    """Edits `context` until no core has more than `capacity` live bytes, as far as that can be done."""
+    for attempt in range(_ROUNDS):
+        before = context.mapping
+        if advisor.model.fold(before).peaks.max() <= capacity:
+            return
+        with advisor.model.at(before) as (ledger, folded):
+            _Round(context, advisor, ledger, folded, capacity, last=attempt >= _ROUNDS - 3).run()
+        if context.mapping is before:
+            return
+
+
+def tilings(advisor: Advisor, ledger: Ledger, task: str, room: float) -> Iterator[Tiles]:
+    """The tilings of a task, as it stands in the ledger, whose scratch fits the room; the best first."""
+    leaf, grid, shape = ledger.leaves[task], ledger.grids[task], advisor.shape(task)
+    untiled = ledger.price(leaf.but(tiles=()))
+    if _scratch(ledger, untiled) <= room:
+        yield ()
+    factors = grid.nest.unrollings(untiled.unroll)[0]
+    streamed = ~shape.is_weight | (leaf.weights is Weights.STREAM)
+    demand = Demand(
+        tuple(piece_extent(grid.nest.task, leaf, grid.frame, loop) for loop in shape.loops),
+        tuple(int(buffer.max()) * bool(taken) for buffer, taken in zip(untiled.read_buffers, streamed, strict=True)),
+        bool(leaf.keep),
+        any(grid.nest.task.kinds.get(loop) is LoopKind.CONTRACTED for loop, _ in leaf.split),
+        tuple(int(factors[grid.nest.loops[loop]]) for loop in shape.loops),
+    )
+    tried: set[Tiles] = {()}
+    # The formula can be too hopeful, so it is asked again with less room.
+    for share in (1, 0.7, 0.4, 0.15, 0):
+        for tiles in advisor.tilings(task, demand, room * share)[: 6 if share == 1 else 2]:
+            if tiles not in tried and _scratch(ledger, ledger.price(leaf.but(tiles=tiles))) <= room:
+                yield tiles
+            tried.add(tiles)
+
+
+def room_for(ledger: Ledger, folded: Folded, task: str, capacity: int) -> float:
+    """The scratch that a task may take, on its fullest core."""
+    return capacity - float(folded.fullest[ledger.numbers[task]]) + _scratch(ledger, ledger.costs[task])
+
+
+class _Round:
+    """Goes once through the tasks that overflow. The ledger stays at the mapping that the round began with."""
+
+    def __init__(
+        self, context: Context, advisor: Advisor, ledger: Ledger, folded: Folded, capacity: int, last: bool
+    ) -> None:
+        self.context, self.advisor, self.ledger, self.folded = context, advisor, ledger, folded
+        self.capacity, self.last = capacity, last
+        self.phases = folded.nodes[folded.lifetimes[:, NODE], FIRST_PHASE]
+        self.names = [task.name for task in context.graph.tasks]
+        self.freed = np.zeros(len(self.names))
+        self.tenants: _Tenants | None = None
+
+    def run(self) -> None:
+        over = np.flatnonzero(self.folded.fullest > self.capacity)
+        for number in over[np.argsort(-self.folded.fullest[over], kind="stable")].tolist():
+            task, phase = self.names[number], self.phases[number]
+            if self.freed[phase] and not self.last:
+                continue  # what was evicted changes this task's needs; the next round sees them
+            room = room_for(self.ledger, self.folded, task, self.capacity)
+            scratch = _scratch(self.ledger, self.ledger.costs[task])
+            least = min(self.capacity * _LEAST_ROOM_SHARE, scratch)
+            if room >= least and self._tile(task, room, scratch):
+                continue
+            if not self._evict(phase, max(least - room - self.freed[phase], 1)) and not self._tile(task, room, scratch):
+                self._unsum(task)
+
+    def _tile(self, task: str, room: float, scratch: float) -> bool:
+        if task in self.context.mapping.locks or room <= 0 or not scratch:
+            return False
+        tiles = next(tilings(self.advisor, self.ledger, task, room), None)
+        if tiles is None or tiles == self.ledger.leaves[task].tiles:
+            return False
+        with suppress(StmapError):
+            self.context.tile(task, **dict(tiles))
+            return True
+        return False
+
+    def _unsum(self, task: str) -> None:
+        """The last resort: partial sums are the one buffer that a split adds."""
+        leaf, kinds = self.ledger.leaves[task], self.context.graph.by_name[task].kinds
+        split = {loop: parts for loop, parts in leaf.split if kinds.get(loop) is not LoopKind.CONTRACTED}
+        if len(split) < len(leaf.split) and self.context.chip.has_dram:
+            with suppress(StmapError):
+                self.context.split(task, **split)
+
+    def _evict(self, phase: int, lack: float) -> bool:
+        """Sends buffers that are live in a phase to DRAM, those that free most for the traffic that they add first."""
+        if not self.context.chip.has_dram:
+            return False
+        self.tenants = sizes, first, last = self.tenants or self._find_tenants()
+        live, evicted = np.flatnonzero((first <= phase) & (phase <= last) & (sizes > 0)), False
+        worth = [
+            min(sizes[tenant], 2 * lack + sizes[live].max() / 8) / self._traffic(tenant) for tenant in live.tolist()
+        ]
+        for tenant in live[np.argsort(np.negative(worth), kind="stable")].tolist():
+            size, sizes[tenant] = sizes[tenant], 0
+            try:
+                if tenant < len(self.names):
+                    set_keep(self.context, self.names[tenant], frozenset())
+                else:
+                    self.context.store(self.names[tenant - len(self.names)], weights="stream")
+            except StmapError:
+                continue
+            self.freed[first[tenant] : last[tenant] + 1] += size
+            lack, evicted = lack - size, True
+            if lack <= 0:
+                break
+        return evicted
+
+    def _traffic(self, tenant: int) -> float:
+        """The DRAM bytes that evicting a tenant adds; for weights that are fetched once anyway, the lost prefetch."""
+        task, problem = self.names[tenant % len(self.names)], self.advisor.problem
+        if tenant < len(self.names):
+            return 2.0 * problem.batch * problem.sample_bytes(task)
+        shape = self.advisor.shape(task)
+        return float(shape.fetched[0] @ shape.is_weight) * (self.ledger.grids[task].frame.runs - 0.8) + 1
+
+    def _find_tenants(self) -> _Tenants:
+        ledger, lives, nodes = self.ledger, self.folded.lifetimes, self.folded.nodes
+        sizes = ledger.core_figures(ledger.rows)[:, [KEPT, RESIDENT]].max(axis=2)
+        segments = nodes[nodes[:, PARENT] < 0]
+        own = segments[np.searchsorted(segments[:, LAST_PHASE], self.phases)]
+        pinned = ledger.rows[:, PINNED] > 0
+        return _Tenants(
+            np.concatenate([sizes[:, 0] * lives[:, SLOTS], sizes[:, 1]]),
+            np.concatenate([lives[:, BORN], np.where(pinned, 0, own[:, FIRST_PHASE])]),
+            np.concatenate([lives[:, DIES], np.where(pinned, len(lives) - 1, own[:, LAST_PHASE])]),
+        )
+
+
+def _scratch(ledger: Ledger, cost: LeafCost) -> float:
+    return float(ledger.core_figures(cost.row[None])[0, SCRATCH].max())

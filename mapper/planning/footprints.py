@@ -1,0 +1,85 @@
+"""A formula for the bytes that a box of a task reads, for ranking thousands of splits and tilings at once."""
+
+from math import prod
+
+import numpy as np
+
+from simulator.cost.nest import Nest
+from simulator.graph import BATCH, ROWS, LoopKind, Role, Source, Task
+from simulator.graph.index import Ranges
+from simulator.jit import Floats
+from simulator.schedule.problem import Problem
+
+
+class Footprints:
+    """A read's bytes grow linearly along each loop, from one point's to the whole loop's, which captures halos.
+
+    Arrays are indexed by the task's reads and by `loops`: the batch, and the loops that can be split or tiled.
+    """
+
+    def __init__(self, problem: Problem, nest: Nest) -> None:
+        task = nest.task
+        self.nest = nest
+        self.loops = (BATCH, *(loop for loop in task.loops if task.kinds[loop].can_tile))
+        self.kinds = (LoopKind.PARALLEL, *(task.kinds[loop] for loop in self.loops[1:]))
+        self.extents = np.array([problem.batch, *(task.loops[loop] for loop in self.loops[1:])], float)
+        self.in_output = np.array([kind.in_output for kind in self.kinds])
+        self.output_bytes = problem.batch * prod(task.output_shape) * nest.output.bits / 8
+        self.sum_ratio = problem.chip.precision.accumulator.bits / nest.output.bits
+        roles = [problem.graph.tensors[source.tensor].role for _, source in task.reads]
+        self.is_weight = np.array([role is Role.WEIGHT for role in roles], bool)
+        self.is_input = np.array([role is Role.INPUT for role in roles], bool)
+        self.is_late = np.array([operand.late for operand, _ in task.reads], bool)
+        self.resident = self._fit(problem, lookups_fetched=False)
+        lookups = any(task.is_lookup(source) for _, source in task.reads)
+        self.fetched = self._fit(problem, lookups_fetched=True) if lookups else self.resident
+        self.depends = self.fetched[1] < 1
+
+    def sizes(self, extents: Floats, *, resident: bool = False) -> Floats:
+        """[box, read] bytes, for boxes given as [box, loop] extents."""
+        whole, single = self.resident if resident else self.fetched
+        along = (extents - 1) / np.maximum(self.extents - 1, 1)
+        sizes = np.tile(whole, (len(extents), 1))
+        for loop in range(len(self.loops)):
+            sizes *= single[:, loop] + (1 - single[:, loop]) * along[:, loop, None]
+        return sizes
+
+    def outputs(self, extents: Floats) -> Floats:
+        sizes: Floats = self.output_bytes * (extents / self.extents)[:, self.in_output].prod(axis=1)
+        return sizes
+
+    @property
+    def halo_share(self) -> float:
+        """The share of its input's rows that a band of this task reads beyond its own."""
+        if ROWS not in self.loops:
+            return 0.0
+        rows = self.loops.index(ROWS)
+        single = self.fetched[1][self.depends[:, rows] & ~self.is_weight, rows]
+        return max(float(single.max(initial=0) - 1 / self.extents[rows]), 0.0)
+
+    def _fit(self, problem: Problem, *, lookups_fetched: bool) -> tuple[Floats, Floats]:
+        """Each read's bytes for the whole task, and the share of them that one point of each loop needs."""
+        task, whole, single = self.nest.task, [], []
+        middle = {loop: (task.loops[loop] // 2, task.loops[loop] // 2) for loop in self.loops[1:]}
+        for (_, source), read in zip(task.reads, self.nest.reads, strict=True):
+            if lookups_fetched and task.is_lookup(source):
+                whole.append(self.output_bytes * read.fetched.bits / self.nest.output.bits)
+                single.append(np.where(self.in_output, 1 / self.extents, 1).tolist())
+                continue
+            samples, used = 1 if read.is_weight else problem.batch, {var.name for var in source.variables}
+            whole.append(samples * cover_elements(source, {}) * read.resident.bits / 8)
+            point = cover_elements(source, middle)
+            shares = [_share(task, source, loop, point, middle) if loop in used else 1.0 for loop in self.loops[1:]]
+            single.append([1 / samples, *shares])
+        return np.array(whole, float), np.array(single, float).reshape(len(whole), len(self.loops))
+
+
+def cover_elements(source: Source, ranges: Ranges) -> int:
+    """The size of a source's region, guards aside."""
+    spans = ((axis.interval(ranges), axis.stride) for axis in source.index)
+    return prod((last - first) // stride + 1 for (first, last), stride in spans)
+
+
+def _share(task: Task, source: Source, loop: str, point: int, middle: Ranges) -> float:
+    line = cover_elements(source, {other: span for other, span in middle.items() if other != loop})
+    return min(max(point / line, 1 / task.loops[loop]), 0.999)

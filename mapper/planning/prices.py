@@ -1,0 +1,52 @@
+"""What a cycle, a picojoule and a byte-hop are worth, and the chip's typical distances."""
+
+from dataclasses import dataclass
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+
+from simulator.chip import Chip
+from simulator.cost.kernels import rows
+from simulator.cost.model import energy_terms
+from simulator.jit import Floats
+
+PRELOAD_EXPOSED = 0.6  # of the time to fetch held weights, which no compute hides
+_ROUTES_SAMPLED = 12
+
+
+class Prices(NamedTuple):
+    """The objective made linear, in units where the whole mapping costs about 1."""
+
+    cycle: float
+    picojoule: float
+    hop: float
+
+
+def row_rates(chip: Chip, prices: Prices) -> Floats:
+    """The price of each figure in a row of the simulator's ledger."""
+    energies = [sum(energy_terms(chip, unit, 0).values()) for unit in np.eye(rows.FIGURES).tolist()]
+    rates = prices.picojoule * np.array(energies)
+    rates[rows.CYCLES] += prices.cycle
+    rates[rows.BYTE_HOPS] += prices.hop
+    rates[rows.PRELOAD_BYTES] += prices.cycle * PRELOAD_EXPOSED / chip.dram.bandwidth
+    return rates
+
+
+@dataclass(frozen=True)
+class Terrain:
+    port_hops: float  # from a DRAM port to a core, on average
+    hop_energy: float
+    hop_cycles: float
+    link_bandwidth: float
+
+    @staticmethod
+    def of(chip: Chip) -> "Terrain":
+        network = chip.network
+        if not len(network.tail):
+            return Terrain(0.0, 0.0, 0.0, float("inf"))
+        ports, cores = (nodes[:: len(nodes) // _ROUTES_SAMPLED + 1] for nodes in (chip.ports, chip.live_cores))
+        hops = fmean(len(network.route(port, core)) for port in ports for core in cores)
+        return Terrain(
+            hops, float(network.energy.mean()), float(network.latency.mean()), 1 / float((1 / network.bandwidth).mean())
+        )

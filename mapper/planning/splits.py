@@ -1,0 +1,183 @@
+"""Ranks all the ways to split a task over some cores, by formula, in one vectorised pass."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from math import sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from mapper.planning.footprints import Footprints
+from mapper.planning.prices import PRELOAD_EXPOSED, Prices, Terrain
+from simulator.cost.kernels.arrays import BITS, LATE, LOOPS
+from simulator.graph import ROWS, LoopKind
+from simulator.jit import Floats, Ints
+from simulator.schedule.problem import Problem
+
+Split = tuple[tuple[str, int], ...]
+
+# Pieces that differ in the last loop are neighbours, which suits partial sums best, and then multicast inputs.
+_LOOP_ORDER = {loop: place for place, loop in enumerate(("n", "b", "g", "z", "y", "x", "k", "c"))}
+_MOST_PART_COUNTS = 14
+_MOST_SPLIT_LOOPS = 3  # beside the batch
+_BUSIEST_LINK_SHARE = 0.75  # of what a core receives, under dimension-order routes
+_MISALIGNED_SHARE = 0.2  # of a kept input, which crosses the chip because its producer is split otherwise
+_TILED_SCRATCH_SHARE = 1 / 8  # of SRAM: what a large fetched operand takes once it is tiled
+_KEPT_PRICE = 2e-4  # for a core full of activations
+
+
+class Run(NamedTuple):
+    """How a task's segment runs it."""
+
+    samples: int
+    bands: int
+    cores: int
+
+
+class Estimates(NamedTuple):
+    """For each split, over all runs."""
+
+    cycles: Floats
+    price: Floats  # of all but time
+    dram_bytes: Floats
+    preload_bytes: Floats
+    resident_bytes: Floats  # on the fullest core, as are the next two
+    scratch_bytes: Floats
+    kept_bytes: Floats
+
+
+class SplitTable:
+    """The splits of one task in one kind of run, with the terms of their estimated cost in one run."""
+
+    def __init__(self, problem: Problem, terrain: Terrain, shape: Footprints, run: Run) -> None:
+        self._problem, self._terrain, self._shape = problem, terrain, shape
+        self._runs = problem.batch // run.samples * run.bands
+        box = shape.extents.copy()
+        box[0] = run.samples
+        if run.bands > 1:
+            box[shape.loops.index(ROWS)] = np.ceil(box[shape.loops.index(ROWS)] / run.bands)
+        limits = tuple(int(extent) if kind.can_split else 1 for extent, kind in zip(box, shape.kinds, strict=True))
+        self.parts = _part_counts(limits, run.cores)
+        extents, mean = np.ceil(box / self.parts), box / self.parts
+        self._pieces = self.parts.prod(axis=1)
+        self._senders = self.parts[:, [kind is LoopKind.CONTRACTED for kind in shape.kinds]].prod(axis=1) - 1
+        self._piece, self._output = shape.sizes(extents), shape.outputs(extents)
+        self._all_output = shape.outputs(box[None])[0]
+        # Pieces that differ only in loops that a read ignores share it.
+        self._sharers = np.exp(np.log(self.parts) @ (~shape.depends).T).round()
+        self._sent = shape.sizes(mean) * (self._pieces[:, None] / self._sharers)
+        self._sharers = np.where(
+            shape.is_late, np.maximum(self._sharers / (self._senders[:, None] + 1), 1), self._sharers
+        )
+        self._whole = shape.sizes(box[None])[0]
+        self._held = self._piece if shape.resident is shape.fetched else shape.sizes(extents, resident=True)
+        self._compute, self._array_energy = self._work(extents)
+        self._spread = 2 / 3 * sqrt(run.cores)
+
+    def split(self, row: int) -> Split:
+        loops = [
+            (loop, int(parts)) for loop, parts in zip(self._shape.loops, self.parts[row], strict=True) if parts > 1
+        ]
+        return tuple(sorted(loops, key=lambda item: _LOOP_ORDER.get(item[0], 1)))
+
+    def estimate(self, prices: Prices, capacity: float, *, resident: bool, kept: bool, result: bool) -> Estimates:
+        """With weights `resident` or streamed, and activations `kept` or spilled; a `result` is written out anyway."""
+        shape, chip, terrain, runs = self._shape, self._problem.chip, self._terrain, self._runs
+        held = shape.is_weight & resident
+        near = ~shape.is_weight & ~shape.is_input & kept
+        far = ~held & ~near
+        piece, sent, sharers = self._piece, self._sent, self._sharers
+        again = self._refetches(far, capacity, kept)
+        tree = terrain.port_hops + sharers - 1
+        halo = np.maximum(sent - self._whole, 0)
+        remote = piece * np.minimum(1 - 1 / sharers + halo / sent + _MISALIGNED_SHARE, 1)
+        sums, written = self._all_output * shape.sum_ratio * self._senders, self._all_output * (result or not kept)
+        dram = (sent * again) @ far + written
+        hops = (sent * (sharers - 1) + 1.3 * halo + _MISALIGNED_SHARE * self._spread * self._whole) @ near
+        hops += (sent * tree * again) @ far + written * terrain.port_hops + sums * np.sqrt(self._senders)
+        arriving = remote @ near + (piece * again) @ far
+        own_sums = self._output * shape.sum_ratio * self._senders
+        moving = np.maximum(
+            _BUSIEST_LINK_SHARE * (arriving + own_sums) / terrain.link_bandwidth, dram / chip.dram.bandwidth
+        )
+        cycles = np.maximum(self._compute, moving) if chip.core.overlap else self._compute + moving
+        cycles = cycles + terrain.hop_cycles * 2 * np.sqrt(self._pieces - 1) * shape.nest.ordered_points
+        preload = (sent if shape.resident is shape.fetched else self._held * self._pieces[:, None]) * chip.has_dram
+        hops = runs * hops + (preload * tree) @ held
+        energy = runs * (self._array_energy + (arriving * self._pieces + 2 * sums) * chip.energy.sram_write)
+        energy += (runs * dram + preload @ held) * chip.dram.energy + hops * terrain.hop_energy
+        energy += (self._held @ held) * self._pieces * chip.energy.sram_write
+        scratch = remote @ near + piece @ far + self._output * (2 * shape.sum_ratio * (self._senders > 0) + (not kept))
+        kept_bytes = self._output * kept
+        price = prices.picojoule * energy + prices.hop * hops + kept_bytes / capacity * _KEPT_PRICE
+        price += np.maximum(kept_bytes / capacity - 0.45, 0)
+        scratch = np.minimum(scratch, capacity * _TILED_SCRATCH_SHARE)
+        return Estimates(runs * cycles, price, runs * dram, preload @ held, self._held @ held, scratch, kept_bytes)
+
+    def _refetches(self, far: np.ndarray, capacity: float, kept: bool) -> Floats:
+        """Where neither the fetched weights nor the other operands fit, each passes by every block of the other."""
+        shape = self._shape
+        weights, others = self._piece @ (far & shape.is_weight), self._piece @ (~shape.is_weight & ~shape.is_late)
+        room = capacity * (0.25 if kept else 0.5)
+        blocks = np.where(np.minimum(weights, others) > room, np.sqrt(np.minimum(weights, others) / room) * 1.5, 1)
+        return np.where(shape.is_late, 1, blocks[:, None])
+
+    def _work(self, extents: Floats) -> tuple[Floats, Floats]:
+        """The cycles of the largest piece on its best unrolling, and the energy of all pieces' arithmetic."""
+        nest, chip, shape = self._shape.nest, self._problem.chip, self._shape
+        task, unrollings = nest.task, nest.unrollings(())
+        whole = [self._problem.batch, *(sum(task.density.get(loop, [size])) for loop, size in task.loops.items())]
+        columns = [nest.loops[loop] for loop in shape.loops]
+        points = np.tile(np.array(whole, float), (len(extents), 1))
+        points[:, columns] *= extents / shape.extents
+        passes = np.ones((len(extents), len(unrollings)))
+        for loop in range(len(whole)):
+            factors = unrollings[:, loop]
+            passes *= np.ceil(points[:, loop, None] / factors - 1e-9) if factors.max() > 1 else points[:, loop, None]
+        all_points, outputs = points.prod(axis=1), self._output * 8 / nest.output.bits
+        ops = all_points * task.ops_per_point + outputs * (task.ops_per_output + self._senders)
+        on_array = unrollings[:, -1]
+        array = passes * (task.macs_per_point * on_array)
+        vector = (ops[:, None] + all_points[:, None] * (task.macs_per_point * (1 - on_array))) / chip.core.vector_lanes
+        cycles = np.maximum(array, vector) if chip.core.overlap else array + vector
+        operands = [o for o in nest.arithmetic.operands if not o[LATE]]
+        ignored = np.array([(~o[LOOPS] >> np.arange(len(whole))) & 1 for o in operands]).reshape(-1, len(whole))
+        bytes_per_point = np.array([o[BITS] / 8 for o in operands]) @ np.exp(-ignored @ np.log(unrollings[:, :-1]).T)
+        reads = bytes_per_point * unrollings[:, :-1].prod(axis=1) * passes
+        best, rows = (cycles + 1e-9 * reads).argmin(axis=1), np.arange(len(extents))
+        share = self._all_output / self._output * (self._senders + 1)
+        return np.ceil(cycles[rows, best]), reads[rows, best] * share * chip.energy.sram_read
+
+
+def total_price(estimates: Estimates, prices: Prices, dram_bandwidth: float, rent: float) -> Floats:
+    """`rent` is the price of a resident byte on each core."""
+    cycles = estimates.cycles + PRELOAD_EXPOSED * estimates.preload_bytes / dram_bandwidth
+    return estimates.price + prices.cycle * cycles + rent * estimates.resident_bytes
+
+
+def other_orders(split: Split) -> list[Split]:
+    """The same parts, numbered so that the pieces that share weights are neighbours instead."""
+    order = tuple(sorted(split, key=lambda item: item[0] != "k"))
+    return [] if order == split else [order]
+
+
+@lru_cache(maxsize=1024)
+def _part_counts(extents: tuple[int, ...], cores: int) -> Ints:
+    """[split, loop]: those that use most of the cores, and plain ones that use fewer."""
+    parts, pieces = np.ones((1, 0), np.int64), np.ones(1, np.int64)
+    for extent in extents:
+        counts = np.array(_worth_trying(extent, cores))
+        rows, columns = np.nonzero(pieces[:, None] * counts <= cores)
+        parts, pieces = np.column_stack([parts[rows], counts[columns]]), pieces[rows] * counts[columns]
+        simple = (parts[:, 1:] > 1).sum(axis=1) <= _MOST_SPLIT_LOOPS
+        parts, pieces = parts[simple], pieces[simple]
+    plain = (pieces & (pieces - 1) == 0) & ((parts[:, 1:] > 1).sum(axis=1) <= 1)
+    return np.compress(plain | (pieces >= 0.74 * pieces.max()), parts, axis=0)
+
+
+def _worth_trying(extent: int, cores: int) -> list[int]:
+    most = min(extent, cores)
+    counts = [count for count in range(1, most + 1) if cores % count == 0 or count & (count - 1) == 0 or count == most]
+    divisors = [count for count in range(2, most) if extent % count == 0 and count not in counts]
+    return sorted(counts + divisors[: max(_MOST_PART_COUNTS - len(counts), 2)])

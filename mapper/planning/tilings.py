@@ -1,0 +1,102 @@
+"""Ranks the ways to tile a piece so that its buffers fit a given room."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mapper.planning.footprints import Footprints
+from simulator.chip import Chip
+from simulator.graph import LoopKind
+from simulator.jit import Floats
+
+Tiles = tuple[tuple[str, int], ...]
+
+_MOST_TILINGS = 20_000
+_MOST_RANKED = 6
+
+
+class Demand(NamedTuple):
+    """What one piece needs if it is not tiled."""
+
+    extents: tuple[int, ...]  # along the footprints' loops
+    buffers: tuple[int, ...]  # by read; zero for what is resident or on its own core
+    keeps: bool
+    summed: bool  # partial sums pass between its pieces
+    unrolled: tuple[int, ...]  # the array's factor along each loop
+
+
+def rank_tilings(chip: Chip, shape: Footprints, demand: Demand, room: float) -> list[Tiles]:
+    """Those that fit by formula, cheapest first; the smallest alone if none does."""
+    extents, buffers = np.array(demand.extents, float), np.array(demand.buffers, float)
+    untiled = shape.sizes(extents[None])[0]
+    need = buffers.sum() + shape.outputs(extents[None])[0] * (2 * shape.sum_ratio if demand.summed else 1)
+    counts = _tile_counts(demand.extents, 8 * need / max(room, 1))
+    tile = np.ceil(extents / counts)
+    sizes, output = shape.sizes(tile) * (buffers / untiled), shape.outputs(tile)
+    folded = (counts[:, ~shape.in_output] > 1).any(axis=1)
+    slots = 2 if chip.core.overlap else 1
+    moves = ((counts > 1) @ shape.depends.T) | (shape.nest.ordered_points > 1) & ~shape.is_weight
+    several = (counts[:, shape.in_output] > 1).any(axis=1)
+    scratch = (np.ceil(sizes / chip.core.alignment) * chip.core.alignment * np.where(moves, slots, 1)).sum(axis=1)
+    output = output / shape.nest.ordered_points
+    scratch += (output + chip.core.alignment) * np.where(several, slots, 1) * (not demand.keeps)
+    scratch += (output * shape.sum_ratio + chip.core.alignment) * (2 if demand.summed else folded)
+    fits = np.flatnonzero(scratch <= room)
+    if not len(fits):
+        fits = scratch.argmin(keepdims=True)
+    counts, tile, sizes = counts[fits], tile[fits], sizes[fits]
+    unrolled = np.array(demand.unrolled)
+    idle = (np.ceil(tile / unrolled) * counts / np.ceil(extents / unrolled)).prod(axis=1)
+    folds = counts[:, ~shape.in_output].prod(axis=1)
+    # In bytes moved: idle cells are charged as if they slowed all traffic down, and accumulators cost a little.
+    base = (idle - 1) * 2 * need + 0.05 * (folds - 1) * shape.outputs(extents[None])[0] * shape.sum_ratio
+    base += 1e-4 * need * np.log(counts.prod(axis=1))
+    orders = _orders(shape)
+    costs = np.concatenate([base + (sizes * _fetches(shape, counts, order)).sum(axis=1) for order in orders])
+    ranked = [divmod(int(place), len(counts)) for place in np.argsort(costs, kind="stable")[: 2 * _MOST_RANKED]]
+    found = (
+        tuple((shape.loops[loop], int(counts[row, loop])) for loop in orders[order] if counts[row, loop] > 1)
+        for order, row in ranked
+    )
+    return list(dict.fromkeys(found))[:_MOST_RANKED]
+
+
+def _orders(shape: Footprints) -> list[list[int]]:
+    """Inputs stay while weights pass, or weights stay while inputs pass. Reductions come last, to keep sums small."""
+    weights = shape.depends[shape.is_weight & ~shape.is_late].any(axis=0)
+    inputs = shape.depends[~shape.is_weight & ~shape.is_late].any(axis=0)
+    loops = range(len(shape.loops))
+    reduces = [kind is not LoopKind.PARALLEL for kind in shape.kinds]
+    return [
+        sorted(loops, key=lambda loop: (reduces[loop], not stays[loop], not passes[loop]))
+        for stays, passes in ((inputs, weights), (weights, inputs))
+    ]
+
+
+def _fetches(shape: Footprints, counts: Floats, order: list[int]) -> Floats:
+    """[tiling, read]: how many tiles are fetched."""
+    fetches = np.ones((len(counts), len(shape.depends)))
+    moves = np.zeros(fetches.shape, bool)
+    for loop in reversed(order):
+        count = counts[:, loop, None]
+        moves |= shape.depends[:, loop] & (count > 1)
+        fetches *= np.where(moves & (shape.in_output[loop] | ~shape.is_late), count, 1)
+    return fetches
+
+
+def _tile_counts(extents: tuple[int, ...], most: float) -> Floats:
+    """[tiling, loop], with at most `most` tiles along a loop; the last is the finest there is."""
+    options = [_counts_along(extent, most) for extent in extents]
+    while np.prod([len(counts) for counts in options]) > _MOST_TILINGS:
+        longest = max(options, key=len)
+        longest[1:-1] = longest[2:-1:2]
+    grid = np.stack(np.meshgrid(*options, indexing="ij"), axis=-1).reshape(-1, len(extents))
+    return np.vstack([grid, extents]).astype(float)
+
+
+def _counts_along(extent: int, most: float) -> list[int]:
+    counts, count = [], 1
+    while count < min(extent, most):
+        counts.append(count)
+        count *= 2
+    return [*counts, min(extent, count)]
