@@ -31,6 +31,7 @@ class Account:
     fate: Fate = Fate.UNUSED  # TASK stands for any work, until fusion has decided where it is done
     drafts: list[str] = field(default_factory=list)
     readers: list[Account] = field(default_factory=list)
+    result: str = ""  # the model's name for its first output
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Imported:
     graph: Graph
     inputs: Mapping[str, View]  # those that nothing reads too
     weights: Mapping[str, Constant]
+    last_values: Mapping[str, str]  # by task: the result of the last node that went into it
 
 
 class Names:
@@ -117,7 +119,8 @@ def assemble(
             if task.opaque
         ),
     )
-    return Imported(graph, builder.inputs, {names[tensor]: weight for tensor, weight in weights.items()})
+    last_values = {node.task: own.result for node, own in zip(graph.nodes, accounts, strict=True) if node.task}
+    return Imported(graph, builder.inputs, {names[tensor]: weight for tensor, weight in weights.items()}, last_values)
 
 
 def _in_model_order(tasks: Mapping[str, Task], drafts: Sequence[str]) -> list[Task]:

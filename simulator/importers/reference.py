@@ -52,6 +52,8 @@ class Reference:
         self.graph = imported.graph
         self.weights: Mapping[str, Array] = _Weights(imported.weights, self.graph.origin.model)
         self._model, self._inputs, self._external = model, imported.inputs, external
+        rounding = {task.name for task in self.graph.tasks if any(s.op == "QuantizeLinear" for s in task.epilogue)}
+        self._rounded = {task: value for task, value in imported.last_values.items() if task in rounding and value}
 
     def sample_inputs(self, rng: np.random.Generator) -> dict[str, Array]:
         """One valid value for each of the model's inputs."""
@@ -59,6 +61,10 @@ class Reference:
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """The original model's outputs, under the names of the graph's."""
+        return self.run_with_roundings(inputs)[0]
+
+    def run_with_roundings(self, inputs: Mapping[str, Array]) -> tuple[dict[str, Array], dict[str, Array]]:
+        """The outputs, and for each task that quantises, the model's own value for it, in the model's shape."""
         model, weights = self._runnable
         feeds = weights | {name: np.asarray(inputs[name], view.dtype) for name, view in self._inputs.items()}
         try:
@@ -66,10 +72,12 @@ class Reference:
         except Exception:  # onnxruntime lacks an operator, a type or the opset; its errors share no base class
             values = run_model(model, feeds, self.graph.origin.model)
         results: dict[str, Array] = {}
-        for output, value in zip(model.graph.output, values, strict=True):
+        found = dict(zip((output.name for output in model.graph.output), values, strict=True))
+        for output in self._model.graph.output:
+            value = found[output.name]
             is_sequence = isinstance(value, list)
             results |= {f"{output.name}.{i}": v for i, v in enumerate(value)} if is_sequence else {output.name: value}
-        return results
+        return results, {task: found[value] for task, value in self._rounded.items()}
 
     @cached_property
     def _runnable(self) -> tuple[onnx.ModelProto, dict[str, Array]]:
@@ -87,6 +95,8 @@ class Reference:
         for name, tensor in stated_tensors(graph):
             if name in self._external:
                 tensor.CopyFrom(onnx.numpy_helper.from_array(self._external[name], tensor.name))
+        shown = {output.name for output in graph.output}
+        graph.output.extend(onnx.ValueInfoProto(name=name) for name in sorted(set(self._rounded.values()) - shown))
         return model, fed
 
     @cached_property

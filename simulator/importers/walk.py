@@ -92,6 +92,7 @@ class _Walk:
         producers: dict[str, Account] = {}
         for position, proto in enumerate(ordered):
             account = Account(names.claim(prefix + (proto.name or f"{proto.op_type}_{position}")), proto.op_type)
+            account.result = next(iter(proto.output), "")
             accounts.append(account)
             if any(uses[output] for output in proto.output if output):
                 values = [scope[name] if name else None for name in proto.input]
