@@ -1,0 +1,138 @@
+"""Checks a Program's numbers: each tile against the unmapped graph, and the outputs against the original model."""
+
+from collections import ChainMap
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from math import inf, prod
+from typing import NamedTuple
+
+import numpy as np
+
+from simulator.graph import Role, Source
+from simulator.graph.view import Array, Read
+from simulator.importers import Reference
+from simulator.replay.arithmetic import accumulate, finish, interpret, outputs
+from simulator.replay.machine import Site, StoppedError, run_program
+from simulator.replay.program import Program
+from simulator.replay.ties import finish_like, rounds
+
+TOLERANCE = 1e-3
+"""Of the largest difference, over the largest reference value."""
+
+# A larger batch goes round the same inputs again. A prime number of them shows samples that steps mix up.
+_DISTINCT_INPUTS = 7
+
+
+class Numbers(NamedTuple):
+    max_error: float  # infinite if the run stopped
+    problems: list[str]
+    wrong_task: str | None
+
+
+class _Case(NamedTuple):
+    inputs: Mapping[str, Array]
+    outputs: Mapping[str, Array]  # of the original model
+    tensors: Mapping[str, Array]  # of the unmapped graph
+    scales: Mapping[str, float]
+
+
+class NumberCheck:
+    def __init__(self, program: Program, reference: Reference, seed: int) -> None:
+        rng, batch = np.random.default_rng(seed), program.problem.batch
+        distinct = [_case(reference, reference.sample_inputs(rng)) for _ in range(min(batch, _DISTINCT_INPUTS))]
+        self._program, self._reference = program, reference
+        self._cases = [distinct[sample % len(distinct)] for sample in range(batch)]
+
+    def run(self) -> Numbers:
+        wrong: list[tuple[Site, float]] = []
+
+        def checked(site: Site, total: Array, read: Read) -> Array:
+            case, name = self._cases[site.sample], site.task.name
+            values = self._finish(site, total, read)
+            if not wrong and (error := _error(values, case.tensors[name][_place(site)], case.scales[name])) > TOLERANCE:
+                wrong.append((site, error))
+            return values
+
+        try:
+            results = run_program(self._program, self._reference.weights, [c.inputs for c in self._cases], checked)
+            (max_error, problems), culprit = self._compare(results), None
+        except StoppedError as stop:
+            max_error, problems, culprit = inf, [str(stop)], stop.task
+        for site, error in wrong:
+            problems.insert(0, f"{site}: differs from the unmapped task by {error:.3g} of its largest value")
+            culprit = site.task.name
+        return Numbers(max_error, problems, culprit)
+
+    def computed(self, task: str) -> Array:
+        """A task's tensor for the whole batch, as the program computes it; NaN where it does not get that far."""
+        tensor = np.full((len(self._cases), *self._reference.graph.tensors[task].shape), np.nan, np.float32)
+
+        def recorded(site: Site, total: Array, read: Read) -> Array:
+            values = self._finish(site, total, read)
+            if site.task.name == task:
+                tensor[site.sample, ...][_place(site)] = values
+            return values
+
+        with suppress(StoppedError):
+            run_program(self._program, self._reference.weights, [case.inputs for case in self._cases], recorded)
+        return tensor
+
+    def _finish(self, site: Site, total: Array, read: Read) -> Array:
+        if not rounds(site.task):
+            return finish(site.task, site.box, total, read)
+        guide = self._cases[site.sample].tensors[site.task.name][_place(site)]
+        return finish_like(site.task, site.box, total, read, guide)
+
+    def _compare(self, results: list[dict[str, Array]]) -> tuple[float, list[str]]:
+        worst, problems = 0.0, []
+        for sample, (case, stored) in enumerate(zip(self._cases, results, strict=True)):
+            for name, found in outputs(self._reference.graph, {**case.tensors, **stored}).items():
+                expected = np.asarray(case.outputs[name]).astype(np.float64)
+                error = _error(found, expected, _largest(expected)) if found.shape == expected.shape else inf
+                if error > max(worst, TOLERANCE):
+                    problems = [
+                        f"output {name} of sample {sample} differs from the model's by {error:.3g} "
+                        f"of its largest value, and {TOLERANCE:g} is allowed"
+                    ]
+                worst = max(worst, error)
+        return worst, problems
+
+
+def _case(reference: Reference, inputs: Mapping[str, Array]) -> _Case:
+    graph, tensors = reference.graph, dict[str, Array]()
+    expected, rounded = reference.run_with_roundings(inputs)
+    stored: Mapping[str, Array] = ChainMap(tensors, inputs, reference.weights)  # type: ignore[arg-type]
+
+    def read(source: Source, indices: tuple[Array, ...]) -> Array:
+        return np.asarray(np.asarray(stored[source.tensor])[indices])
+
+    for task in graph.tasks:
+        if task.name in rounded and np.size(rounded[task.name]) == prod(task.output_shape):
+            whole = {loop: range(extent) for loop, extent in task.loops.items()}
+            guide = np.reshape(rounded[task.name], task.output_shape).astype(np.float64)
+            tensors[task.name] = finish_like(task, whole, accumulate(task, whole, read), read, guide)
+        else:
+            tensors[task.name] = interpret(replace(graph, tasks=(task,), outputs=()), {}, stored)[task.name]
+    scales = {name: _largest(values) for name, values in tensors.items()}
+    shown = {source.tensor for output in graph.outputs for source in output.value.sources}
+    tensors |= {name: np.asarray(stored[name]) for name in shown if graph.tensors[name].role is not Role.ACTIVATION}
+    return _Case(inputs, expected, tensors, scales)
+
+
+def _place(site: Site) -> tuple[slice, ...]:
+    return tuple(slice(site.box[loop].start, site.box[loop].stop) for loop in site.task.output_loops)
+
+
+def _largest(values: Array) -> float:
+    return float(np.abs(values[np.isfinite(values)]).max(initial=0))
+
+
+def _error(found: Array, expected: Array, scale: float) -> float:
+    """Infinities and NaN must match exactly. Against a reference of zeros, the difference itself counts."""
+    with np.errstate(invalid="ignore"):
+        gaps = np.abs(found - expected)
+        if not np.isfinite(gap := gaps.max(initial=0)):
+            alike = (found == expected) | (np.isnan(found) & np.isnan(expected))
+            gap = np.nan_to_num(np.where(alike, 0, gaps), nan=inf, posinf=inf).max(initial=0)
+    return float(gap) / (scale or 1)

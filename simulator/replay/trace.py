@@ -1,0 +1,52 @@
+"""Prints a timed replay in the Trace Event format, which Perfetto opens."""
+
+import json
+from typing import Any
+
+from simulator.replay.program import Program
+from simulator.replay.timing import Span, Timing
+
+MOST_EVENTS = 100_000
+"""On the cores' tracks. The earliest runs are kept, and the segments' track is always whole."""
+
+_MAPPING, _CORES, _WEIGHTS = 1, 2, 3
+
+Event = dict[str, Any]
+
+
+def trace_text(program: Program, timing: Timing, most_events: int = MOST_EVENTS) -> str:
+    chip = program.problem.chip
+
+    def event(name: str, process: int, track: int, start: float, end: float, **args: object) -> Event:
+        begins, ends = (round(cycles * 1e6 / chip.clock, 6) for cycles in (start, end))
+        place = {"ph": "X", "name": name, "pid": process, "tid": track}
+        return place | {"ts": begins, "dur": round(ends - begins, 6), "args": {"cycles": round(end - start), **args}}
+
+    events = [_named("process", _MAPPING, 0, "mapping"), _named("thread", _MAPPING, 1, "segments")]
+    events += [_named("process", _CORES, 0, "cores"), _named("process", _WEIGHTS, 0, "weight prefetch")]
+    by_segment: dict[int, list[Span]] = {}
+    for span in timing.spans:
+        by_segment.setdefault(span.segment, []).append(span)
+    for number, spans in by_segment.items():
+        name = getattr(program.segments[number], "name", spans[0].routine.task.name)
+        events.append(event(name, _MAPPING, 1, min(s.start for s in spans), max(s.end for s in spans)))
+    runs: list[Event] = []
+    left_out = 0
+    for routine, segment, first_sample, band, start, end in sorted(timing.spans, key=lambda span: span.start):
+        if band is None:  # a segment's prefetches overlap, so each has a track
+            track = 1 + routine.phase - next(program.segments[segment].routines()).phase
+            events.append(event(routine.task.name, _WEIGHTS, track, start, end))
+        elif len(runs) >= most_events:
+            left_out += 1
+        else:
+            cores = sorted({work.station.core for work in routine.bands[band]})
+            where = {"first_sample": first_sample, "band": band}
+            runs += [event(routine.task.name, _CORES, core + 1, start, end, **where) for core in cores]
+    tracks = sorted({run["tid"] for run in runs})
+    events += [_named("thread", _CORES, track, f"core {list(chip.position(track - 1))}") for track in tracks]
+    notes = {"latency_cycles": timing.latency_cycles, "runs_left_out": left_out}
+    return json.dumps({"displayTimeUnit": "ns", "otherData": notes, "traceEvents": events + runs}) + "\n"
+
+
+def _named(kind: str, process: int, track: int, name: str) -> Event:
+    return {"ph": "M", "name": f"{kind}_name", "pid": process, "tid": track, "args": {"name": name}}

@@ -1,0 +1,127 @@
+"""Holds a mapping's static figures against its replay, and exports what the replay runs."""
+
+from dataclasses import asdict, dataclass, replace
+from math import inf, isfinite
+from typing import Any
+
+from simulator.cost.legality import find_violations
+from simulator.cost.metrics import Metrics
+from simulator.cost.model import CostModel
+from simulator.errors import InfeasibleError, StmapError
+from simulator.files import PathLike
+from simulator.graph import Graph
+from simulator.graph.storage import graph_to_data
+from simulator.importers import Reference, load_reference
+from simulator.replay.listing import programs_text
+from simulator.replay.lowering import lower
+from simulator.replay.numbers import NumberCheck
+from simulator.replay.program import Program
+from simulator.replay.timing import time_program
+from simulator.replay.trace import trace_text
+from simulator.schedule.addresses import AddressPlan
+from simulator.schedule.nodes import Mapping
+from simulator.schedule.problem import Problem
+from simulator.tensor import Tensor
+
+_COUNTS = ("macs", "dram_bytes", "noc_byte_hops")
+_MOST_MISFITS = 5
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The figures are the replay's own."""
+
+    max_error: float | None  # None if the numbers were skipped, and infinite if they could not be computed
+    macs: int
+    dram_bytes: int
+    noc_byte_hops: int
+    latency_cycles: int
+    problems: list[str]
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def to_dict(self) -> dict[str, Any]:
+        """Ready for JSON, which has no infinity."""
+        error = self.max_error if self.max_error is not None and isfinite(self.max_error) else None
+        return {"ok": self.ok, **asdict(self), "max_error": error}
+
+
+def verify(
+    problem: Problem,
+    mapping: Mapping,
+    addresses: AddressPlan,
+    metrics: Metrics,
+    *,
+    model: PathLike | None = None,
+    skip_numbers: bool = False,
+    seed: int = 0,
+    dump: PathLike | None = None,
+) -> Verdict:
+    """Replays a mapping. `model` is the model file if it has moved, and `dump` gets the first wrong tensor."""
+    if type(seed) is not int or seed < 0:
+        raise StmapError(f"seed {seed!r}: give a whole number, 0 or more")
+    unrolls = _unrolls(problem, mapping, addresses)
+    reference = None if skip_numbers else _reference(problem.graph, model, seed)
+    # A saved graph keeps only what costs depend on, so the arithmetic comes from the model itself.
+    program = lower(replace(problem, graph=reference.graph) if reference else problem, mapping, addresses, unrolls)
+    return judge(program, metrics, reference, seed, dump)
+
+
+def judge(
+    program: Program, metrics: Metrics, reference: Reference | None, seed: int = 0, dump: PathLike | None = None
+) -> Verdict:
+    problems, max_error = program.misfits[:_MOST_MISFITS], None
+    if reference and problems:
+        max_error = inf
+    elif reference:
+        check = NumberCheck(program, reference, seed)
+        max_error, problems, wrong_task = check.run()
+        if dump is not None and wrong_task is not None:
+            Tensor.from_numpy(tensor := check.computed(wrong_task)).dump(dump)
+            problems.append(f"{dump} has {wrong_task} as it was computed: float32{list(tensor.shape)}")
+    timing = time_program(program)
+    for count in _COUNTS:
+        if (replayed := getattr(timing, count)) != (static := getattr(metrics, count)):
+            problems.append(f"{count} is {replayed:,} in the replay, and {static:,} in the static figures")
+    return Verdict(max_error, timing.macs, timing.dram_bytes, timing.noc_byte_hops, timing.latency_cycles, problems)
+
+
+def programs_json(problem: Problem, mapping: Mapping, addresses: AddressPlan) -> str:
+    """One program for each core, in the format of docs/replay.md."""
+    return programs_text(lowered(problem, mapping, addresses))
+
+
+def trace_json(problem: Problem, mapping: Mapping, addresses: AddressPlan) -> str:
+    """The timed replay, for Perfetto."""
+    program = lowered(problem, mapping, addresses)
+    return trace_text(program, time_program(program))
+
+
+def lowered(problem: Problem, mapping: Mapping, addresses: AddressPlan) -> Program:
+    program = lower(problem, mapping, addresses, _unrolls(problem, mapping, addresses))
+    if program.misfits:
+        raise InfeasibleError(f"the addresses do not suit this mapping: {program.misfits[0]}; plan them again")
+    return program
+
+
+def _unrolls(problem: Problem, mapping: Mapping, addresses: AddressPlan) -> dict[str, tuple[str | None, ...]]:
+    """Each task's unrolling, which the cost model chooses where a mapping leaves it open. Refuses what cannot run."""
+    if mapping.binding is None:
+        raise StmapError("the mapping is logical, so its cores have no positions to replay it on; bind() it first")
+    with CostModel(problem).at(mapping) as (ledger, _):
+        if violations := find_violations(ledger, mapping, addresses):
+            raise InfeasibleError(f"an illegal mapping cannot be replayed: {violations[0]}; split, tile or spill more")
+        return {name: cost.unroll for name, cost in ledger.costs.items()}
+
+
+def _reference(graph: Graph, model: PathLike | None, seed: int) -> Reference:
+    reference = load_reference(graph.origin, model, seed)
+    saved, fresh = graph_to_data(graph), graph_to_data(reference.graph)
+    if any(saved[part] != fresh[part] for part in ("tensors", "tasks", "outputs")):
+        raise StmapError(
+            f"{reference.graph.origin.model} now imports as other tasks than those that were mapped; "
+            "map it again, or check counts and time alone with --skip-numbers"
+        )
+    return reference
