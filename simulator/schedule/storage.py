@@ -33,8 +33,10 @@ _MAX_COUNT = 2**56
 class _Leaf(Record):
     task: str
     cores: tuple[NonNegativeInt, ...]
-    split: dict[str, PositiveInt | Annotated[tuple[PositiveInt, ...], Field(min_length=1)]] = {}
-    tiles: dict[str, PositiveInt] = {}
+    split: dict[str, PositiveInt | Annotated[tuple[PositiveInt, ...], Field(min_length=1)]] = Field(
+        default_factory=dict
+    )
+    tiles: dict[str, PositiveInt] = Field(default_factory=dict)
     unroll: tuple[str | None, ...] = ()
     keep: frozenset[str] = frozenset()
     weights: Weights = Weights.STREAM

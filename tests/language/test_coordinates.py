@@ -1,15 +1,27 @@
 import random
-from itertools import product
+from collections import Counter
+from itertools import chain, product
 from math import prod
 
 import numpy as np
 import pytest
 
 from simulator import StmapError
+from simulator.context import cost_model
 from simulator.msl import run_text
+from simulator.replay.lowering import lower
+from simulator.replay.program import runs
 from tests.language.walks import cores_in_use, new_context, walked
 
 SEEDS = range(30)
+
+
+def random_point(context, task, rng):
+    return {loop: rng.randrange(extent) for loop, extent in {"n": context.batch, **task.loops}.items()}
+
+
+def holds(box, point):
+    return all(value in box[loop] for loop, value in point.items())
 
 
 def all_work(context, task):
@@ -35,7 +47,7 @@ def test_every_point_has_one_place_but_for_spares_and_halos(seed):
         assert mains.min() >= 1
         assert mains.max() == 1 or in_bands(context, task.name)
         assert task.density or all_told.sum() * task.macs_per_point == context.evaluate(task.name).macs
-        point = {loop: rng.randrange(extent) for loop, extent in extents.items()}
+        point = random_point(context, task, rng)
         assert 1 + len(context.locate(task.name, **point).repeats) == all_told[tuple(point.values())]
 
 
@@ -43,12 +55,32 @@ def test_every_point_has_one_place_but_for_spares_and_halos(seed):
 def test_at_undoes_locate(seed):
     context, rng = walked(seed), random.Random(seed)
     for task in context.graph.tasks:
-        point = {loop: rng.randrange(extent) for loop, extent in {"n": context.batch, **task.loops}.items()}
+        point = random_point(context, task, rng)
         first = context.locate(task.name, **point)
         for place in (first, *first.repeats[-2:]):
             found = context.at(place.core, phase=place.phase, step=place.step, tile=place.tile, cell=place.cell)
-            assert any(all(value in work.box[loop] for loop, value in point.items()) for work in found)
+            assert any(holds(work.box, point) for work in found)
             assert {work.task for work in found} == {task.name}
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_places_agree_with_the_lowered_programs(seed):
+    context, rng = walked(seed), random.Random(seed)
+    context.bind()
+    mapping, model, steps = context.mapping, cost_model(context), Counter()
+    points = {task.name: random_point(context, task, rng) for task in context.graph.tasks}
+    program, lowered = lower(model.problem, mapping, model.addresses(mapping), context._unrolls()), Counter()
+    for routine, first_sample, band in chain.from_iterable(map(runs, program.segments)):
+        name = routine.task.name
+        point = points[name] | {"n": points[name]["n"] - first_sample}
+        for work in routine.bands[band]:
+            position = context.chip.position(work.station.core)
+            for number, tile in enumerate(work.walk()):
+                lowered[name, position, routine.phase, steps[name], number] += holds(tile.box, point)
+        steps[name] += 1
+    firsts = [context.locate(name, **point) for name, point in points.items()]
+    places = [place for first in firsts for place in (first, *first.repeats)]
+    assert Counter((p.task, p.position, p.phase, p.step, p.tile) for p in places) == lowered
 
 
 @pytest.mark.parametrize("unroll", [("c", "k"), ("k", "k"), (None, "k")])

@@ -21,7 +21,7 @@ _START, _PROMPT = "$ stmap shell ", "stmap> "
 
 
 def played(page):
-    """The page with each call's real output, and the context at its end.
+    """The page with each call's real output. What it saves goes to the working directory.
 
     The reference starts each block afresh, and leaves out the figures that follow an edit.
     """
@@ -42,8 +42,7 @@ def played(page):
                 ]
         return "".join(lines)
 
-    with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        return _BLOCK.sub(play, page.read_text()), context
+    return _BLOCK.sub(play, page.read_text(encoding="utf-8"))
 
 
 def _opened(model, *options):
@@ -64,5 +63,6 @@ def _typed(context, line):
 
 
 if __name__ == "__main__":
-    for path in (REFERENCE, TUTORIAL):
-        path.write_text(played(path)[0])
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        for path in (REFERENCE, TUTORIAL):
+            path.write_text(played(path), encoding="utf-8")
