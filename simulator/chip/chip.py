@@ -86,7 +86,7 @@ class Chip(Section):
 
     def to_data(self) -> dict[str, Any]:
         """Plain data, in the form of a chip file, from which `chip_from_data` makes an equal chip."""
-        return {"format": FORMAT, **self.model_dump(mode="json")}
+        return {"format": FORMAT, **self.model_dump(mode="json", exclude_none=True)}
 
     def __getstate__(self) -> dict[Any, Any]:
         return {**super().__getstate__(), "__dict__": self._fields()}

@@ -52,12 +52,29 @@ class Axis(Section):
     over: Annotated[tuple[str, ...], BeforeValidator(_loops)]
 
 
+class Crossbar(Section):
+    """The arrays of one core whose cells hold weights. Inputs drive the rows, and each column sums one output."""
+
+    arrays: fields.Count
+    rows: fields.Count
+    columns: fields.Count
+    cycles: fields.Count  # of one product of a vector with the cells, conversions included
+
+    @model_validator(mode="after")
+    def _check_cells(self) -> Self:
+        if (cells := self.arrays * self.rows * self.columns) > MAX_CELLS:
+            raise FieldError(f"{cells:,} cells are over the limit of {MAX_CELLS:,}; check the sizes")
+        return self
+
+
 class Core(Section):
     sram: fields.Size
     alignment: fields.Size
     array: Annotated[tuple[Axis, ...], BeforeValidator(listed)]
     vector_lanes: fields.Count
     overlap: fields.Flag
+    crossbar: Crossbar | None = None
+    neurons: fields.Count | None = None  # the most whose state it can hold
 
     @model_validator(mode="after")
     def _check_array(self) -> Self:
