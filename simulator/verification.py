@@ -72,6 +72,7 @@ def verify(
 def judge(
     program: Program, metrics: Metrics, reference: Reference | None, seed: int = 0, dump: PathLike | None = None
 ) -> Verdict:
+    """Runs a program: on numbers too, if there is a reference for them."""
     problems, max_error = program.misfits[:_MOST_MISFITS], None
     if reference and problems:
         max_error = inf
@@ -82,6 +83,8 @@ def judge(
             Tensor.from_numpy(tensor := check.computed(wrong_task)).dump(dump)
             problems.append(f"{dump} has {wrong_task} as it was computed: float32{list(tensor.shape)}")
     timing = time_program(program)
+    if timing.stuck:
+        problems.append(f"{timing.stuck} never ends, as its pieces and transfers wait for one another")
     for count in _COUNTS:
         if (replayed := getattr(timing, count)) != (static := getattr(metrics, count)):
             problems.append(f"{count} is {replayed:,} in the replay, and {static:,} in the static figures")
@@ -100,6 +103,7 @@ def trace_json(problem: Problem, mapping: Mapping, addresses: AddressPlan) -> st
 
 
 def lowered(problem: Problem, mapping: Mapping, addresses: AddressPlan) -> Program:
+    """The programs of a legal, bound mapping."""
     program = lower(problem, mapping, addresses, _unrolls(problem, mapping, addresses))
     if program.misfits:
         raise InfeasibleError(f"the addresses do not suit this mapping: {program.misfits[0]}; plan them again")

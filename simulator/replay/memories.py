@@ -37,13 +37,22 @@ def _layout(box: Region, region: Region) -> Layout:
     return Layout(tuple(shape[::-1]), tuple(strides[::-1]), offset)
 
 
+def _has_nibbles(program: Program) -> bool:
+    precision = program.problem.chip.precision
+    return min(precision.activation.bits, precision.weight.bits, precision.accumulator.bits) < 8
+
+
+def shadow_bytes(program: Program) -> int:
+    """What the memories of a replay take on the host."""
+    dram = max((s.address + s.samples * s.sample_bytes for s in program.dram.values()), default=0)
+    return DType.F64.nbytes(dram + int(program.plan.extents.sum())) * (2 if _has_nibbles(program) else 1)
+
+
 class Memories:
     def __init__(self, program: Program) -> None:
         problem, plan = program.problem, program.plan
         self._problem, self._plan, self._stored = problem, plan, program.dram
-        precision = problem.chip.precision
-        nibbles = min(precision.activation.bits, precision.weight.bits, precision.accumulator.bits) < 8
-        backing = partial(ShadowMemory, nibbles=nibbles)
+        backing = partial(ShadowMemory, nibbles=_has_nibbles(program))
         sizes = np.array([buffer.sizes for buffer in plan.buffers], np.int64).reshape(plan.offsets.shape)
         self._cores = {
             core: Arena(Device.core(core), sizes[:, core], plan.offsets[:, core], backing)

@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simulator.errors import StmapError
 from simulator.graph import Role, Source
 from simulator.graph.view import Array, Read
 from simulator.importers import Reference
 from simulator.replay.arithmetic import accumulate, finish, interpret, outputs
 from simulator.replay.machine import Site, StoppedError, run_program
+from simulator.replay.memories import shadow_bytes
 from simulator.replay.program import Program
 from simulator.replay.ties import finish_like, rounds
 
@@ -22,6 +24,7 @@ TOLERANCE = 1e-3
 
 # A larger batch goes round the same inputs again. A prime number of them shows samples that steps mix up.
 _DISTINCT_INPUTS = 7
+_MOST_SHADOW_BYTES = 16 * 2**30
 
 
 class Numbers(NamedTuple):
@@ -39,6 +42,11 @@ class _Case(NamedTuple):
 
 class NumberCheck:
     def __init__(self, program: Program, reference: Reference, seed: int) -> None:
+        if (needed := shadow_bytes(program)) > _MOST_SHADOW_BYTES:
+            raise StmapError(
+                f"checking the numbers would take {needed / 2**30:,.0f} GiB of memory, over the limit of "
+                f"{_MOST_SHADOW_BYTES // 2**30}; map a smaller batch, or check counts and time with --skip-numbers"
+            )
         rng, batch = np.random.default_rng(seed), program.problem.batch
         distinct = [_case(reference, reference.sample_inputs(rng)) for _ in range(min(batch, _DISTINCT_INPUTS))]
         self._program, self._reference = program, reference

@@ -46,13 +46,13 @@ def as_array(value):
     return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
 
 
-def outcome(case, folder):
-    """`described`, `opaque` or `refused`. A wrong result raises."""
+def prepared(case, folder):
+    """The case's model file, dimensions, inputs and expected outputs; None unless all are tensors."""
     model = onnx.ModelProto()
     model.CopyFrom(case.model)
     given, expected = case.data_sets[0]
     if not all(value.type.HasField("tensor_type") for value in (*model.graph.input, *model.graph.output)):
-        return "refused"
+        return None
     inputs = {value.name: as_array(array) for value, array in zip(model.graph.input, given, strict=True)}
     for node in model.graph.node:
         first = 1 if node.op_type.startswith("Reduce") else SETTINGS.get(node.op_type, len(node.input))
@@ -66,6 +66,14 @@ def outcome(case, folder):
     }
     path = folder / "case.onnx"
     path.write_bytes(model.SerializeToString())
+    return path, dims, inputs, {v.name: as_array(array) for v, array in zip(model.graph.output, expected, strict=True)}
+
+
+def outcome(case, folder):
+    """`described`, `opaque` or `refused`. A wrong result raises."""
+    if (ready := prepared(case, folder)) is None:
+        return "refused"
+    path, dims, inputs, expected = ready
     try:
         reference = reference_of(path, dims)
         graph = reference.graph
@@ -73,10 +81,10 @@ def outcome(case, folder):
         found = outputs(graph, in_boxes(graph, reference.weights, inputs, np.random.default_rng(0)))
     except StmapError:
         return "refused"
-    for value, array in zip(model.graph.output, map(as_array, expected), strict=True):
-        assert found[value.name].shape == array.shape
+    for name, array in expected.items():
+        assert found[name].shape == array.shape
         tolerance = {"float16": 1e-2, "bfloat16": 3e-2}.get(array.dtype.name, 1e-5)
-        np.testing.assert_allclose(found[value.name], array.astype(np.float64), max(case.rtol, tolerance), tolerance)
+        np.testing.assert_allclose(found[name], array.astype(np.float64), max(case.rtol, tolerance), tolerance)
     return "opaque" if graph.warnings else "described"
 
 

@@ -1,13 +1,13 @@
 """Lists a Program's runs with what each waits for, and plays them."""
 
 from collections.abc import Hashable, Iterable
-from math import ceil
+from math import ceil, isnan
 from typing import NamedTuple
 
 import numpy as np
 
 from simulator.graph import BATCH
-from simulator.replay.program import Feed, Loop, Program, ReplayError, Routine, Supply
+from simulator.replay.program import Feed, Loop, Program, Routine, Supply
 from simulator.replay.timing.activities import Scripts, grouped
 from simulator.replay.timing.arrays import BYTE_HOPS, DRAM_BYTES, MACS_DONE, NONE, Activities, Runs
 from simulator.replay.timing.events import play
@@ -36,17 +36,17 @@ class Timing(NamedTuple):
     noc_byte_hops: int
     latency_cycles: int
     spans: list[Span]
+    stuck: str | None  # the first task that never ended, if the programs wait for one another
 
 
 def time_program(program: Program) -> Timing:
     agenda = _Agenda(program)
     times, counts = play(agenda.trees.wires(), *agenda.arrays())
     spans = [Span(*label, *time) for label, time in zip(agenda.labels, times.tolist(), strict=True)]
-    for span in spans:
-        if np.isnan(span.end):
-            raise ReplayError(f"{span.routine.task.name} never ends: its transfers wait for one another")
-    latency = ceil(round(max((span.end for span in spans), default=0.0), 3))
-    return Timing(int(counts[MACS_DONE]), int(counts[DRAM_BYTES]), int(counts[BYTE_HOPS]), latency, spans)
+    stuck = next((span.routine.task.name for span in spans if isnan(span.end)), None)
+    ended = [span for span in spans if not isnan(span.end)]
+    latency = ceil(round(max((span.end for span in ended), default=0.0), 3))
+    return Timing(int(counts[MACS_DONE]), int(counts[DRAM_BYTES]), int(counts[BYTE_HOPS]), latency, ended, stuck)
 
 
 class _Agenda:

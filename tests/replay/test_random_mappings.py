@@ -1,0 +1,72 @@
+"""Whatever the verbs can make must compute the model and move the predicted bytes."""
+
+from collections import Counter
+from random import Random
+
+import pytest
+from hypothesis import assume, given, settings
+
+from simulator import Context, load_chip, load_graph
+from simulator.replay.timing import time_program
+from tests.cost.cases import contexts
+from tests.replay.cases import DATA, program_of, random_context, verified
+from tests.strategies import edit_at_random, randoms
+
+
+@settings(max_examples=120)
+@given(rng=randoms)
+def test_a_legal_mapping_of_a_random_model_verifies(rng, tmp_path_factory):
+    ctx = random_context(rng, tmp_path_factory.mktemp("model"))
+    assume(ctx.evaluate().legal)
+    verdict = verified(ctx)
+    assert verdict.problems == []
+    assert verdict.max_error < 1e-4
+    assert verdict.latency_cycles >= ctx.evaluate().latency_bound_cycles
+
+
+@settings(max_examples=150)
+@given(ctx=contexts(), rng=randoms)
+def test_counts_and_buffer_sizes_equal_the_static_ones(ctx, rng):
+    metrics = edit_at_random(ctx, rng, 50).evaluate()
+    assume(metrics.legal)
+    program = program_of(ctx)
+    timing = time_program(program)
+    assert timing.stuck is None
+    assert timing[:3] == (metrics.macs, metrics.dram_bytes, metrics.noc_byte_hops)
+    used = Counter()
+    for station in (station for routine in program.routines() for station in routine.stations):
+        for area in filter(None, [*station.reads, station.output, station.sums, station.inbox]):
+            used[area.buffer, area.core] += area.slot_bytes * area.slots
+    buffers = enumerate(program.plan.buffers)
+    assert used == {(number, core): size for number, b in buffers for core, size in enumerate(b.sizes) if size}
+
+
+def test_the_random_mappings_reach_every_feature(tmp_path):
+    seen = set()
+    for seed in range(60):
+        for routine in program_of(random_context(Random(seed), tmp_path)).routines():
+            works = [work for band in routine.bands for work in band]
+            feeds = [feed for work in works for feed in work.feeds.values()]
+            features = {
+                "bands": len(routine.bands) > 1,
+                "ordered": routine.rounds > 1,
+                "partial sums": any(work.senders for work in works),
+                "tiled sums": any(work.folds for work in works),
+                "shared core": len({station.core for station in routine.stations}) < len(routine.stations),
+                "ring": any(work.block and work.block.area.slots > 1 for work in works),
+                "spare": any(work.stores for work in works) and any(w.owns and not w.stores for w in works),
+                "lookup": any(feed.picked for feed in feeds),
+                "cases": any(feed.supply and len(feed.supply.fragments) > 1 for feed in feeds),
+                "warm": routine.warm and routine.preloads,
+            }
+            seen |= {name for name, present in features.items() if present}
+    assert seen == features.keys()
+
+
+@pytest.mark.parametrize("name", ["tiny_mlp", "tiny_rescnn", "tiny_unet", "tiny_transformer", "tiny_cnn_int8_qdq"])
+def test_an_exported_model_verifies_after_saving(name, tmp_path):
+    graph = load_graph(DATA / f"{name}.onnx", dims={"sequence": 12} if name == "tiny_transformer" else {})
+    edit_at_random(Context(graph, load_chip("tile16"), batch=2), Random(0), 120).save(tmp_path)
+    verdict = verified(Context.load(tmp_path))
+    assert verdict.problems == []
+    assert verdict.max_error < 1e-5
