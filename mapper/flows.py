@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from mapper.modules.cores import merge, place
 from mapper.modules.grouping import fuse, regroup, replicate, share_cores
-from mapper.modules.planning import group, layer_by_layer, pipeline_all, replan
+from mapper.modules.planning import group, layer_by_layer, pipeline_all, replan, survey
 from mapper.modules.tasks import refine, residences, split, split_alike
 from mapper.search import Search
 
@@ -23,9 +23,10 @@ FLOWS = {
     "auto": Flow(
         group,
         [
-            (replan, 0.3),
+            (replan, 0.2),
             (replicate, 0.1),
             (place, 0.04),
+            (survey, 0.5),
             (fuse, 0.1),
             (regroup, 0.35),
             (share_cores, 0.1),

@@ -7,7 +7,8 @@ from mapper.modules.planning import build_all
 from mapper.modules.stakes import stakes
 from mapper.planning.advisor import RENTS
 from mapper.planning.building import dissolve, set_keep
-from mapper.planning.segments import Segment, has_rows, last_readers, step_sizes
+from mapper.planning.segments import Segment, plan_segments
+from mapper.planning.surveys import estimate_styles, has_rows, last_readers, step_sizes
 from mapper.search import Search
 from mapper.searchers import Decision
 from simulator import Context, StmapError
@@ -17,6 +18,8 @@ from simulator.schedule.nodes import Group, Node, Order
 _BEAM = 2
 _SHIFTS = (1, -1, 2, -2, 3, -3, 4, -4, 7, -7)
 _BAND_FACTORS = (0.8, 1.25, 0.9, 1.1, 0.5, 2, 0, 4, 8)
+_WINDOWS = ((0, 1), (0,), (-1, 0, 1))
+_SLACKS = (1.1, 0.9, 1.25, 1.0, 0.75)
 _CUTS_TRIED = 3
 _MOST_SEGMENTS = 64
 
@@ -27,6 +30,7 @@ def regroup(search: Search) -> None:
     """Moves the ends of segments, cuts them, and changes their steps, bands and use of memory."""
     moves: list[tuple[Move, int]] = [(_rent, len(RENTS)), (_shift, len(_SHIFTS)), (_cut, 2 * _CUTS_TRIED), (_exit, 1)]
     moves += [(_steps, 4)] * (search.context.batch > 1) + [(_bands, len(_BAND_FACTORS))]
+    moves += [(_replan, len(_WINDOWS) * len(_SLACKS))] * search.context.chip.has_dram
     search.explore(_decisions(search, moves))
 
 
@@ -112,6 +116,15 @@ def _set_exit(context: Context, tasks: Sequence[str], kept: bool) -> None:
 
 def _rent(search: Search, task: str, context: Context, option: int) -> None:
     _rebuild(search, context, _around(context, task)._replace(rent=option))
+
+
+def _replan(search: Search, task: str, context: Context, option: int) -> None:
+    """Plans a segment and its neighbours again, counting on more or less memory than there is, as formulas err."""
+    slack, span = divmod(option, len(_WINDOWS))
+    tasks = tuple(name for offset in _WINDOWS[span] for name in _around(context, task, offset).tasks)
+    aim = search.aim._replace(capacity=int(search.aim.capacity * _SLACKS[slack]))
+    survey = estimate_styles(search.advisor, search.aim, tasks)
+    search.builder(_BEAM).build_plan(context, plan_segments(search.advisor, aim, survey))
 
 
 def _steps(search: Search, task: str, context: Context, option: int) -> None:

@@ -1,15 +1,19 @@
 """Modules that map the whole network afresh, by formula and dynamic programming."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 
 from mapper.planning.advisor import Aim
 from mapper.planning.building import free_runs
-from mapper.planning.segments import Plan, Segment, plan_segments, step_sizes
-from mapper.search import Search
+from mapper.planning.segments import Plan, Segment, plan_segments
+from mapper.planning.surveys import estimate_styles, measure_styles, step_sizes
+from mapper.search import OutOfBudget, Search
 from simulator import Context
+from simulator.schedule.nodes import Group
 
 _BEAM = 3
+_SLACKS = (1.0, 1.07, 0.93, 1.15)
 
 
 def group(search: Search) -> None:
@@ -39,13 +43,37 @@ def replan(search: Search) -> None:
         search.improve(partial(build_all, search, aim, _BEAM, "grouped"), _settled(search, aim))
 
 
+def survey(search: Search) -> None:
+    """Plans again from the simulator's own costs of every task in every style of segment. Bands stay as they are."""
+    context, aim = search.context, search.reprice()
+    if search.searcher or not context.chip.has_dram:
+        return
+    search.aim = aim
+    groups = [node for node in context.mapping.root.children if isinstance(node, Group)]
+    favourites = [context.batch // node.steps for node in groups] or [context.batch]
+
+    def enough() -> bool:
+        return search.budget.progress > 0.7
+
+    for tasks in free_runs(context, keep_bands=True):
+        with suppress(OutOfBudget):
+            found = measure_styles(search.advisor, aim, context.mapping, tasks, favourites, _BEAM, search.spend, enough)
+            for slack in _SLACKS:
+                plan = plan_segments(search.advisor, aim._replace(capacity=int(aim.capacity * slack)), found)
+                search.improve(partial(search.builder(0).build_plan, plan=plan))
+                if search.budget.progress >= 1:
+                    break
+
+
 def build_all(search: Search, aim: Aim, width: int, style: str, context: Context) -> None:
     builder = search.builder(width, aim)
     for tasks in free_runs(context):
         if not context.chip.has_dram:
             plan = Plan([Segment(tasks, 1)], [False])
         else:
-            plan = plan_segments(search.advisor, aim, tasks, grouped=style != "ungrouped")
+            plan = plan_segments(
+                search.advisor, aim, estimate_styles(search.advisor, aim, tasks, grouped=style != "ungrouped")
+            )
         if style == "pipelined":
             samples = step_sizes(context.batch)[0]
             piped = (s._replace(samples=samples, stages=len(s.tasks), spilled=False, rent=None) for s in plan.segments)

@@ -14,7 +14,7 @@ from simulator.cost.model import CostModel
 from simulator.cost.nest import Nest
 from simulator.jit import Floats
 
-RENTS = (0.002, 0.015, 0.1, 2.0)
+RENTS = (0.002, 0.008, 0.025, 0.07, 0.2, 2.0)
 """Prices for a core full of resident weights. A dearer rent buys splits that copy weights less, then streaming."""
 
 _CACHE_BYTES = 128 * 2**20

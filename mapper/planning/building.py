@@ -6,21 +6,22 @@ from math import prod
 import numpy as np
 
 from mapper.planning.advisor import RENTS, Advisor, Aim, Option
-from mapper.planning.chains import ChainSolver, Slot
-from mapper.planning.segments import Plan, Segment, last_readers, working_bytes
+from mapper.planning.chains import ChainSolver, Slot, stepped_frame
+from mapper.planning.segments import Plan, Segment
 from mapper.planning.splits import Estimates, Run, Split
-from mapper.planning.stages import share_out
+from mapper.planning.stages import Stages, share_out
+from mapper.planning.surveys import estimated, last_readers, working_bytes
 from simulator import Context
 from simulator.schedule.bands import band_rows
-from simulator.schedule.frames import Frame, Share
 from simulator.schedule.nodes import Group, Leaf
 
 
-def free_runs(context: Context) -> list[tuple[str, ...]]:
-    """The runs of tasks between the segments that hold something locked."""
+def free_runs(context: Context, *, keep_bands: bool = False) -> list[tuple[str, ...]]:
+    """The runs of tasks between the segments that hold something locked or, with `keep_bands`, run in bands."""
     runs: list[list[str]] = [[]]
     for segment in context.mapping.root.children:
-        if context.mapping.locks.isdisjoint(segment.names):
+        banded = keep_bands and isinstance(segment, Group) and segment.bands > 1
+        if not banded and context.mapping.locks.isdisjoint(segment.names):
             runs[-1] += segment.tasks
         else:
             runs.append([])
@@ -69,7 +70,8 @@ class Builder:
         for task, number in home.items() if context.chip.has_dram else ():
             readers = (reader for reader in self._graph.readers[task] if reader in home)
             keep = frozenset(reader for reader in readers if spills_before[home[reader]] == spills_before[number])
-            set_keep(context, task, keep & {task} if plan.segments[number].spilled else keep)
+            outside = context.mapping.leaf(task).keep.difference(home)
+            set_keep(context, task, keep & {task} if plan.segments[number].spilled else keep | outside)
         for segment in plan.segments:
             self.build(context, segment, grouped=grouped)
 
@@ -78,8 +80,7 @@ class Builder:
         dissolve(context, segment.tasks)
         stages = share_out(self._advisor, self._aim, segment)
         cores = {task: share for tasks, share in stages for task in tasks}
-        rent = self._cheapest_rent(segment, stages) if segment.rent is None else segment.rent
-        for task, option in zip(segment.tasks, self._choose(context, segment, cores, rent), strict=True):
+        for task, option in zip(segment.tasks, segment.options or self._choose(context, segment, stages), strict=True):
             self._set_leaf(context, context.mapping.leaf(task), option, cores[task])
         if segment.spilled or not grouped:
             return
@@ -104,19 +105,22 @@ class Builder:
         if context.chip.has_dram and leaf.weights != weights:
             context.store(leaf.name, weights=weights)
 
-    def _cheapest_rent(self, segment: Segment, stages: list[tuple[tuple[str, ...], range]]) -> int:
-        fits = np.ones(len(RENTS), bool)
+    def _rent_and_room(self, segment: Segment, stages: Stages) -> tuple[int, float]:
+        """The segment's rent, or the cheapest that fits, and the room that its resident weights then leave."""
+        fits, resident = np.ones(len(RENTS), bool), np.zeros(len(RENTS))
         for tasks, cores in stages:
             run = Run(segment.samples, segment.bands, len(cores))
-            best = [self._advisor.ranking(task, run, self._aim, kept=not segment.spilled).best for task in tasks]
-            figures = Estimates(*np.array(best).transpose(2, 1, 0))
+            figures = Estimates(*estimated(self._advisor, self._aim, tasks, run, kept=not segment.spilled))
             working = working_bytes(figures, last_readers(self._graph, tasks)).max(axis=1) * min(len(stages), 2)
+            resident = np.maximum(resident, figures.resident_bytes.sum(axis=1))
             fits &= working + figures.resident_bytes.sum(axis=1) <= self._aim.capacity
-        return int(fits.argmax()) if fits.any() else len(RENTS) - 1
+        rent = segment.rent if segment.rent is not None else int(fits.argmax()) if fits.any() else len(RENTS) - 1
+        return rent, self._aim.capacity - min(float(resident[rent]), 0.8 * self._aim.capacity)
 
-    def _choose(self, context: Context, segment: Segment, cores: dict[str, range], rent: int) -> list[Option]:
-        graph, mapping, steps = self._graph, context.mapping, self._batch // segment.samples
-        runs = {task: Run(segment.samples, segment.bands, len(cores[task])) for task in segment.tasks}
+    def _choose(self, context: Context, segment: Segment, stages: Stages) -> list[Option]:
+        graph, mapping, (rent, room) = self._graph, context.mapping, self._rent_and_room(segment, stages)
+        cores = {task: share for tasks, share in stages for task in tasks}
+        runs = {task: Run(segment.samples, segment.bands, len(share)) for task, share in cores.items()}
         ranked = [
             self._advisor.ranking(task, run, self._aim, kept=not segment.spilled).options[rent]
             for task, run in runs.items()
@@ -125,7 +129,7 @@ class Builder:
             return [options[0] for options in ranked]
         assert mapping.binding is not None
         rows = band_rows(graph, segment.tasks, segment.bands) if segment.bands > 1 else {}
-        frame = Frame(((Share.STEPS, steps),) if steps > 1 else (), segment.samples)
+        frame = stepped_frame(self._batch, segment.samples)
         slots = [
             Slot(
                 task,
@@ -140,6 +144,6 @@ class Builder:
         with self._advisor.model.at(mapping) as (ledger, _):
             outside = {(p, task): ledger.grids[p] for p, task in entering if task in ledger.leaves[p].keep}
             # The stages of a pipeline run side by side, so each one's time counts for less.
-            prices = self._aim.prices._replace(cycle=self._aim.prices.cycle / len(set(cores.values())))
-            solver = ChainSolver(self._advisor, ledger, self._aim._replace(prices=prices), rent, self._spend)
-            return solver.solve(slots, outside, self._width)
+            prices = self._aim.prices._replace(cycle=self._aim.prices.cycle / len(stages))
+            solver = ChainSolver(self._advisor, ledger, self._aim._replace(prices=prices), self._spend)
+            return [choice.option for choice in solver.solve(slots, outside, self._width, RENTS[rent], room)]

@@ -26,7 +26,7 @@ class Prices(NamedTuple):
 def row_rates(chip: Chip, prices: Prices) -> Floats:
     """The price of each figure in a row of the simulator's ledger."""
     energies = [sum(energy_terms(chip, unit, 0).values()) for unit in np.eye(rows.FIGURES).tolist()]
-    rates = prices.picojoule * np.array(energies)
+    rates: Floats = prices.picojoule * np.array(energies)
     rates[rows.CYCLES] += prices.cycle
     rates[rows.BYTE_HOPS] += prices.hop
     rates[rows.PRELOAD_BYTES] += prices.cycle * PRELOAD_EXPOSED / chip.dram.bandwidth

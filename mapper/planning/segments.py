@@ -1,20 +1,16 @@
-"""Cuts a run of tasks into segments, and chooses how each one steps, by dynamic programming over estimates."""
+"""Cuts a run of tasks into segments, and chooses how each one steps, by dynamic programming over a survey."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from mapper.planning.advisor import RENTS, Advisor, Aim
-from mapper.planning.splits import Estimates, Run
-from simulator.graph import ROWS, Graph, LoopKind
+from mapper.planning.advisor import Advisor, Aim, Option
+from mapper.planning.surveys import Survey, last_readers, working_bytes
 from simulator.jit import Floats, Ints
 from simulator.schedule.bands import follows_rows
 
 _LONGEST_SEGMENT = 256
-_MOST_STEP_SIZES = 8
 _SEGMENT_PRICE = 1e-5  # of two equal plans, the one with fewer segments wins
-_SPILL_EXPOSED = 0.7  # of the time to move a tensor through DRAM at a cut, which no compute hides
 _UNEVENNESS = 1.15  # the fullest core's share of a tensor, over the mean
 
 
@@ -25,13 +21,7 @@ class Segment(NamedTuple):
     stages: int = 1  # of a pipeline
     spilled: bool = False  # its tasks stand alone and pass everything through DRAM
     rent: int | None = None  # a place in RENTS; None for the cheapest that fits
-
-
-class Style(NamedTuple):
-    samples: int
-    bands: int
-    rent: int
-    spilled: bool
+    options: tuple[Option, ...] | None = None  # for each task, if they are settled
 
 
 class Plan(NamedTuple):
@@ -39,61 +29,28 @@ class Plan(NamedTuple):
     kept_cuts: list[bool]  # for each segment, whether what crosses its end stays on the cores
 
 
-def step_sizes(batch: int) -> list[int]:
-    """Divisors of the batch, spread evenly."""
-    divisors = [size for size in range(1, batch + 1) if batch % size == 0]
-    places = np.linspace(0, len(divisors) - 1, min(len(divisors), _MOST_STEP_SIZES)).round().astype(int)
-    return [divisors[place] for place in places]
-
-
-def has_rows(graph: Graph, task: str, bands: int) -> bool:
-    kinds = graph.by_name[task].kinds
-    free = kinds.get(ROWS) is LoopKind.PARALLEL and LoopKind.ORDERED not in kinds.values()
-    return free and graph.by_name[task].loops[ROWS] >= bands
-
-
-def working_bytes(figures: Estimates, last_reader: Ints) -> Floats:
-    """[style, task]: the kept tensors that are live, and the scratch, while each task runs."""
-    change = np.zeros((len(figures.kept_bytes), len(last_reader) + 1))
-    change[:, :-1] = figures.kept_bytes
-    np.subtract.at(change.T, np.minimum(last_reader, len(last_reader) - 1) + 1, figures.kept_bytes.T)
-    live: Floats = change.cumsum(axis=1)[:, :-1]
-    return live + figures.scratch_bytes
-
-
-def last_readers(graph: Graph, tasks: Sequence[str]) -> Ints:
-    """The place of each task's last reader; one past the end for a reader that is not among `tasks`."""
-    place = {task: number for number, task in enumerate(tasks)}
-    return np.array([max(place.get(r, len(tasks)) for r in (task, *graph.readers[task])) for task in tasks], np.int64)
-
-
-def plan_segments(advisor: Advisor, aim: Aim, tasks: Sequence[str], *, grouped: bool = True) -> Plan:
-    """Without `grouped`, tasks run one after another on the whole batch."""
-    return _Programme(advisor, aim, tuple(tasks), grouped).solve()
+def plan_segments(advisor: Advisor, aim: Aim, survey: Survey) -> Plan:
+    return _Programme(advisor, aim, survey).solve()
 
 
 class _Programme:
     """Arrays are [style, task], or by cut: cut i lies before task i."""
 
-    def __init__(self, advisor: Advisor, aim: Aim, tasks: tuple[str, ...], grouped: bool) -> None:
-        problem = advisor.problem
-        self.advisor, self.aim, self.tasks, self.chip = advisor, aim, tasks, problem.chip
-        self.last_reader = last_readers(problem.graph, tasks)
-        self.styles: list[Style] = []
-        columns = [self._add_styles(problem.batch, 1, spilled=True)]
-        if grouped:
-            columns += [self._add_styles(samples, 1) for samples in step_sizes(problem.batch)]
-            columns += [self._add_styles(1, bands) for bands in self._band_counts(columns[1])]
-        else:
-            columns.append(self._add_styles(problem.batch, 1, rents=[len(RENTS) - 1]))
-        self.figures = Estimates(*np.concatenate(columns).transpose(2, 0, 1))
+    def __init__(self, advisor: Advisor, aim: Aim, survey: Survey) -> None:
+        problem, styles = advisor.problem, survey.styles
+        self.advisor, self.aim, self.chip, self.survey = advisor, aim, problem.chip, survey
+        self.tasks, self.figures = survey.tasks, survey.figures
+        self.last_reader = last_readers(problem.graph, self.tasks)
         self.working = working_bytes(self.figures, self.last_reader)
-        self.spilled = np.array([style.spilled for style in self.styles])[:, None]
-        self.bands = np.array([style.bands for style in self.styles])[:, None]
-        self.runs = np.array([problem.batch // style.samples for style in self.styles])[:, None] * self.bands
-        self.halos = np.array([advisor.shape(task).halo_share for task in tasks])
-        self.crossing = self._crossing_bytes()
+        self.spilled = np.array([style.spilled for style in styles])[:, None]
+        self.bands = np.array([style.bands for style in styles])[:, None]
+        self.runs = np.array([problem.batch // style.samples for style in styles])[:, None] * self.bands
+        self.halos = np.array([advisor.shape(task).halo_share for task in self.tasks])
         self.needs_from, self.needed_until = self._band_limits()
+        crossing = self._crossing_bytes()
+        shares = np.where(self.runs > 1, crossing * _UNEVENNESS / aim.cores, 0)
+        self.kept_cut_bytes = np.where(self.spilled, np.inf, shares)
+        self.load_price, self.store_price = self._spill_prices(crossing[:-1]), self._spill_prices(crossing[1:])
 
     def solve(self) -> Plan:
         count = len(self.tasks)
@@ -103,10 +60,13 @@ class _Programme:
             ends = slice(start + 1, min(start + _LONGEST_SEGMENT, count) + 1)
             price, room = self._segments_from(start, ends.stop - 1)
             for kept_in in np.flatnonzero(np.isfinite(best[:, start])).tolist():
-                in_price, in_bytes = self._cut(slice(start, start + 1), kept_in)
+                entered = price if kept_in else price + self.load_price[:, start, None]
+                left = room - self.kept_cut_bytes[:, start, None] if kept_in else room
                 for kept_out in (0, 1):
-                    out_price, out_bytes = self._cut(ends, kept_out)
-                    total = np.where(in_bytes + out_bytes <= room, price + in_price + out_price, np.inf)
+                    if kept_out:
+                        total = np.where(left >= self.kept_cut_bytes[:, ends], entered, np.inf)
+                    else:
+                        total = np.where(left >= 0, entered + self.store_price[:, start : ends.stop - 1], np.inf)
                     styles = total.argmin(axis=0)
                     total = total[styles, np.arange(len(styles))] + best[kept_in, start] + _SEGMENT_PRICE
                     better = np.flatnonzero(total < best[kept_out, ends])
@@ -115,10 +75,9 @@ class _Programme:
         plan, end, kept = Plan([], []), count, 0
         while end:
             start, kept_in, chosen = came[kept, end].tolist()
-            style = self.styles[chosen]
-            plan.segments.append(
-                Segment(self.tasks[start:end], style.samples, style.bands, 1, style.spilled, style.rent)
-            )
+            (samples, bands, rent, spilled), options = self.survey.styles[chosen], self.survey.options
+            decided = options and tuple(options[chosen][start:end])
+            plan.segments.append(Segment(self.tasks[start:end], samples, bands, 1, spilled, rent, decided or None))
             plan.kept_cuts.append(bool(kept))
             end, kept = start, kept_in
         return Plan(plan.segments[::-1], plan.kept_cuts[::-1])
@@ -144,39 +103,15 @@ class _Programme:
             room[(self.bands > 1) & ~possible] = -1
         return price, room
 
-    def _cut(self, cuts: slice, kept: int) -> tuple[Floats, Floats]:
-        """What a cut adds to the price and the memory of a segment on one side of it."""
-        size, prices, chip, terrain = self.crossing[cuts], self.aim.prices, self.chip, self.advisor.terrain
-        if kept:
-            share = np.where(self.runs > 1, size * _UNEVENNESS / self.aim.cores, 0)
-            return np.zeros(1), np.where(self.spilled, np.inf, share)
+    def _spill_prices(self, size: Floats) -> Floats:
+        """[style, task]: the price for a task to move so many more bytes through DRAM, which its compute may hide."""
+        prices, chip, terrain, figures = self.aim.prices, self.chip, self.advisor.terrain, self.figures
         energy = chip.dram.energy + terrain.port_hops * terrain.hop_energy + chip.energy.sram_write
-        per_byte = prices.picojoule * energy + prices.hop * terrain.port_hops
-        per_byte += prices.cycle * _SPILL_EXPOSED / chip.dram.bandwidth
-        return np.where(self.spilled, 0, size * per_byte), np.zeros(1)
-
-    def _add_styles(
-        self, samples: int, bands: int, *, spilled: bool = False, rents: Sequence[int] = range(len(RENTS))
-    ) -> Floats:
-        """[rent, task, field]. A task that cannot run in these bands gets figures that nothing can afford."""
-        rents = [0] if spilled else rents
-        self.styles += [Style(samples, bands, rent, spilled) for rent in rents]
-        graph, run = self.advisor.problem.graph, Run(samples, bands, self.aim.cores)
-        unaffordable = np.zeros((len(RENTS), len(Estimates._fields)))
-        unaffordable[:, Estimates._fields.index("resident_bytes")] = 2 * self.aim.capacity
-        figures = [
-            self.advisor.ranking(task, run, self.aim, kept=not spilled).best
-            if bands == 1 or has_rows(graph, task, bands)
-            else unaffordable
-            for task in self.tasks
-        ]
-        return np.array(figures).transpose(1, 0, 2)[list(rents)]
-
-    def _band_counts(self, single_samples: Floats) -> list[int]:
-        """Bands are worth trying only where one sample's tensors crowd the cores."""
-        figures = Estimates(*single_samples[-1:].transpose(2, 0, 1))
-        crowding = float(working_bytes(figures, self.last_reader).max()) / self.aim.capacity
-        return sorted({max(round(crowding * factor), 2) for factor in (0.4, 0.8, 1.4, 2, 3)}) if crowding > 0.7 else []
+        cycles = size / chip.dram.bandwidth
+        if chip.core.overlap:
+            cycles = np.maximum(cycles + figures.dram_bytes / chip.dram.bandwidth - figures.cycles, 0.1 * cycles)
+        price = size * (prices.picojoule * energy + prices.hop * terrain.port_hops) + prices.cycle * cycles
+        return np.where(self.spilled, 0, price)
 
     def _crossing_bytes(self) -> Floats:
         problem, count = self.advisor.problem, len(self.tasks)

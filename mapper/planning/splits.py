@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import lru_cache
 from math import sqrt
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from simulator.jit import Floats, Ints
 from simulator.schedule.problem import Problem
 
 Split = tuple[tuple[str, int], ...]
+_Size = TypeVar("_Size", float, Floats)
 
 # Pieces that differ in the last loop are neighbours, which suits partial sums best, and then multicast inputs.
 _LOOP_ORDER = {loop: place for place, loop in enumerate(("n", "b", "g", "z", "y", "x", "k", "c"))}
@@ -23,7 +24,8 @@ _MOST_PART_COUNTS = 14
 _MOST_SPLIT_LOOPS = 3  # beside the batch
 _BUSIEST_LINK_SHARE = 0.75  # of what a core receives, under dimension-order routes
 _MISALIGNED_SHARE = 0.2  # of a kept input, which crosses the chip because its producer is split otherwise
-_TILED_SCRATCH_SHARE = 1 / 8  # of SRAM: what a large fetched operand takes once it is tiled
+_STAYING_SHARE = 0.65  # of SRAM: the most that an operand may take to stay while another passes by
+_PASSING_SHARE = 1 / 12  # of SRAM: what the tiles of passing operands take
 _KEPT_PRICE = 2e-4  # for a core full of activations
 
 
@@ -88,13 +90,18 @@ class SplitTable:
         near = ~shape.is_weight & ~shape.is_input & kept
         far = ~held & ~near
         piece, sent, sharers = self._piece, self._sent, self._sharers
-        again = self._refetches(far, capacity, kept)
         tree = terrain.port_hops + sharers - 1
         halo = np.maximum(sent - self._whole, 0)
-        remote = piece * np.minimum(1 - 1 / sharers + halo / sent + _MISALIGNED_SHARE, 1)
+        remote = piece * np.minimum(1 - 1 / sharers + halo / sent, 1)
+        fetched = np.where(near, remote, piece * far)
+        weights, inputs = fetched @ (shape.is_weight & ~shape.is_late), fetched @ (~shape.is_weight & ~shape.is_late)
+        others = fetched @ shape.is_late + self._output * (2 * shape.sum_ratio * (self._senders > 0) + (not kept))
+        scratch, passes = once_tiled(weights, inputs, others, self._output * kept, capacity)
+        again = np.where(shape.is_late, 1, passes[:, None])
+        remote += _MISALIGNED_SHARE * (piece - remote)
         sums, written = self._all_output * shape.sum_ratio * self._senders, self._all_output * (result or not kept)
         dram = (sent * again) @ far + written
-        hops = (sent * (sharers - 1) + 1.3 * halo + _MISALIGNED_SHARE * self._spread * self._whole) @ near
+        hops = ((sent * (sharers - 1) + 1.3 * halo) * again + _MISALIGNED_SHARE * self._spread * self._whole) @ near
         hops += (sent * tree * again) @ far + written * terrain.port_hops + sums * np.sqrt(self._senders)
         arriving = remote @ near + (piece * again) @ far
         own_sums = self._output * shape.sum_ratio * self._senders
@@ -108,20 +115,10 @@ class SplitTable:
         energy = runs * (self._array_energy + (arriving * self._pieces + 2 * sums) * chip.energy.sram_write)
         energy += (runs * dram + preload @ held) * chip.dram.energy + hops * terrain.hop_energy
         energy += (self._held @ held) * self._pieces * chip.energy.sram_write
-        scratch = remote @ near + piece @ far + self._output * (2 * shape.sum_ratio * (self._senders > 0) + (not kept))
         kept_bytes = self._output * kept
         price = prices.picojoule * energy + prices.hop * hops + kept_bytes / capacity * _KEPT_PRICE
         price += np.maximum(kept_bytes / capacity - 0.45, 0)
-        scratch = np.minimum(scratch, capacity * _TILED_SCRATCH_SHARE)
         return Estimates(runs * cycles, price, runs * dram, preload @ held, self._held @ held, scratch, kept_bytes)
-
-    def _refetches(self, far: np.ndarray, capacity: float, kept: bool) -> Floats:
-        """Where neither the fetched weights nor the other operands fit, each passes by every block of the other."""
-        shape = self._shape
-        weights, others = self._piece @ (far & shape.is_weight), self._piece @ (~shape.is_weight & ~shape.is_late)
-        room = capacity * (0.25 if kept else 0.5)
-        blocks = np.where(np.minimum(weights, others) > room, np.sqrt(np.minimum(weights, others) / room) * 1.5, 1)
-        return np.where(shape.is_late, 1, blocks[:, None])
 
     def _work(self, extents: Floats) -> tuple[Floats, Floats]:
         """The cycles of the largest piece on its best unrolling, and the energy of all pieces' arithmetic."""
@@ -148,6 +145,17 @@ class SplitTable:
         best, rows = (cycles + 1e-9 * reads).argmin(axis=1), np.arange(len(extents))
         share = self._all_output / self._output * (self._senders + 1)
         return np.ceil(cycles[rows, best]), reads[rows, best] * share * chip.energy.sram_read
+
+
+def once_tiled(weights: _Size, inputs: _Size, others: _Size, kept: _Size, capacity: float) -> tuple[_Size, _Size]:
+    """The scratch of a piece that fetches so many bytes, and how many times it fetches them, once it is tiled well.
+
+    The smaller of weights and inputs stays while the rest passes by. If neither can stay, both pass several times.
+    """
+    smaller = np.minimum(weights, inputs)
+    room = np.minimum(np.maximum(0.85 * capacity - 2 * kept, capacity / 8), capacity * _STAYING_SHARE)
+    scratch = np.minimum(smaller, room) + np.minimum(weights + inputs + others - smaller, capacity * _PASSING_SHARE)
+    return scratch, 1 + (smaller > room) * (1.5 * np.sqrt(smaller / room) - 1)
 
 
 def total_price(estimates: Estimates, prices: Prices, dram_bandwidth: float, rent: float) -> Floats:

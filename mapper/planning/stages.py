@@ -6,8 +6,10 @@ from mapper.planning.advisor import Advisor, Aim
 from mapper.planning.segments import Segment
 from mapper.planning.splits import Estimates, Run
 
+Stages = list[tuple[tuple[str, ...], range]]
 
-def share_out(advisor: Advisor, aim: Aim, segment: Segment) -> list[tuple[tuple[str, ...], range]]:
+
+def share_out(advisor: Advisor, aim: Aim, segment: Segment) -> Stages:
     """Each stage's tasks and logical cores, in proportion to its time on one core."""
     stages = min(segment.stages, len(segment.tasks), aim.cores)
     if stages == 1:

@@ -1,0 +1,126 @@
+"""What each task would cost in each style of segment: by formula, or measured with the simulator."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mapper.planning.advisor import RENTS, Advisor, Aim, Option
+from mapper.planning.chains import ChainSolver, Slot, stepped_frame
+from mapper.planning.splits import Estimates, Run
+from simulator.graph import ROWS, Graph, LoopKind
+from simulator.jit import Floats, Ints
+from simulator.schedule.nodes import Mapping
+
+_MOST_STEP_SIZES = 8
+_HOPELESS_SHARE = 0.8  # of SRAM: a task whose output alone takes more is not worth measuring in that style
+
+
+class Style(NamedTuple):
+    samples: int
+    bands: int
+    rent: int  # a place in RENTS
+    spilled: bool = False
+
+
+class Survey(NamedTuple):
+    tasks: tuple[str, ...]
+    styles: list[Style]
+    figures: Estimates  # each field is [style, task]
+    options: list[list[Option]] | None  # [style][task], if they were measured
+
+
+def step_sizes(batch: int) -> list[int]:
+    """Divisors of the batch, spread evenly."""
+    divisors = [size for size in range(1, batch + 1) if batch % size == 0]
+    places = np.linspace(0, len(divisors) - 1, min(len(divisors), _MOST_STEP_SIZES)).round().astype(int)
+    return [divisors[place] for place in places]
+
+
+def has_rows(graph: Graph, task: str, bands: int) -> bool:
+    kinds = graph.by_name[task].kinds
+    free = kinds.get(ROWS) is LoopKind.PARALLEL and LoopKind.ORDERED not in kinds.values()
+    return free and graph.by_name[task].loops[ROWS] >= bands
+
+
+def last_readers(graph: Graph, tasks: Sequence[str]) -> Ints:
+    """The place of each task's last reader; one past the end for a reader that is not among `tasks`."""
+    place = {task: number for number, task in enumerate(tasks)}
+    return np.array([max(place.get(r, len(tasks)) for r in (task, *graph.readers[task])) for task in tasks], np.int64)
+
+
+def working_bytes(figures: Estimates, last_reader: Ints) -> Floats:
+    """[style, task]: the kept tensors that are live, and the scratch, while each task runs."""
+    change = np.zeros((len(figures.kept_bytes), len(last_reader) + 1))
+    change[:, :-1] = figures.kept_bytes
+    np.subtract.at(change.T, np.minimum(last_reader, len(last_reader) - 1) + 1, figures.kept_bytes.T)
+    live: Floats = change.cumsum(axis=1)[:, :-1]
+    return live + figures.scratch_bytes
+
+
+def estimated(advisor: Advisor, aim: Aim, tasks: Sequence[str], run: Run, *, kept: bool = True) -> Floats:
+    """[field, rent, task]. A task that cannot run in these bands gets figures that nothing can afford."""
+    unaffordable = np.zeros((len(RENTS), len(Estimates._fields)))
+    unaffordable[:, Estimates._fields.index("resident_bytes")] = 2 * aim.capacity
+    figures = [
+        advisor.ranking(task, run, aim, kept=kept).best
+        if run.bands == 1 or has_rows(advisor.problem.graph, task, run.bands)
+        else unaffordable
+        for task in tasks
+    ]
+    return np.array(figures).T
+
+
+def estimate_styles(advisor: Advisor, aim: Aim, tasks: Sequence[str], *, grouped: bool = True) -> Survey:
+    """Without `grouped`, tasks run one after another on the whole batch."""
+    batch, rents = advisor.problem.batch, list(range(len(RENTS))) if grouped else [len(RENTS) - 1]
+    runs = [Run(samples, 1, aim.cores) for samples in (step_sizes(batch) if grouped else [batch])]
+    runs += [Run(1, bands, aim.cores) for bands in (_band_counts(advisor, aim, tasks) if grouped else ())]
+    styles = [
+        Style(batch, 1, 0, spilled=True),
+        *(Style(run.samples, run.bands, rent) for run in runs for rent in rents),
+    ]
+    blocks = [estimated(advisor, aim, tasks, Run(batch, 1, aim.cores), kept=False)[:, :1]]
+    blocks += [estimated(advisor, aim, tasks, run)[:, rents] for run in runs]
+    return Survey(tuple(tasks), styles, Estimates(*np.concatenate(blocks, axis=1)), None)
+
+
+def measure_styles(
+    advisor: Advisor,
+    aim: Aim,
+    mapping: Mapping,
+    tasks: Sequence[str],
+    favourites: Sequence[int],
+    width: int,
+    spend: Callable[[int], None],
+    enough: Callable[[], bool],
+) -> Survey:
+    """Solves the whole chain in each style, step sizes near the `favourites` first, until it is `enough`."""
+    assert mapping.binding is not None
+    graph, batch, inside = advisor.problem.graph, advisor.problem.batch, set(tasks)
+    sizes = sorted(step_sizes(batch), key=lambda size: min(max(size / f, f / size) for f in favourites))
+    wanted = [Style(batch, 1, 0, spilled=True), *(Style(size, 1, rent) for size in sizes for rent in range(len(RENTS)))]
+    styles, solutions = list[Style](), []
+    with advisor.model.at(mapping) as (ledger, _):
+        solver = ChainSolver(advisor, ledger, aim, spend)
+        for style in wanted:
+            if style.rent == 0 and len(styles) > len(set(favourites)) * len(RENTS) and enough():
+                break
+            frame, slots = stepped_frame(batch, style.samples), []
+            for task in tasks:
+                ranking = advisor.ranking(task, Run(style.samples, 1, aim.cores), aim, kept=not style.spilled)
+                hopeless = Estimates(*ranking.best[-1]).kept_bytes > _HOPELESS_SHARE * aim.capacity
+                keep = frozenset(graph.readers[task]) & ({task} if style.spilled else inside)
+                ranked = ranking.options[style.rent][: 1 if hopeless else None]
+                slots.append(Slot(task, frame, mapping.binding[: aim.cores], keep, ranked))
+            styles.append(style)
+            solutions.append(solver.solve(slots, {}, width, RENTS[style.rent], aim.capacity))
+    figures = np.array([[choice.figures for choice in solution] for solution in solutions]).transpose(2, 0, 1)
+    return Survey(tuple(tasks), styles, Estimates(*figures), [[c.option for c in solution] for solution in solutions])
+
+
+def _band_counts(advisor: Advisor, aim: Aim, tasks: Sequence[str]) -> list[int]:
+    """Bands are worth trying only where one sample's tensors crowd the cores."""
+    figures = Estimates(*estimated(advisor, aim, tasks, Run(1, 1, aim.cores))[:, -1:])
+    crowding = float(working_bytes(figures, last_readers(advisor.problem.graph, tasks)).max()) / aim.capacity
+    return sorted({max(round(crowding * factor), 2) for factor in (0.4, 0.8, 1.4, 2, 3)}) if crowding > 0.7 else []
