@@ -1,183 +1,20 @@
-"""What a search minimises, and the limits that it must keep."""
+"""An objective as the planner sees it: a price for each cycle, picojoule and byte-hop."""
 
-from __future__ import annotations
-
-import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from math import isfinite, log
-from typing import NamedTuple
+from collections.abc import Iterable
+from math import log
 
 from mapper.planning.prices import Prices
-from simulator import Metrics, StmapError
-from simulator.chip import Chip, units
-from simulator.errors import suggest
+from simulator import objectives
+from simulator.objectives import Limit
 
 
-class Figure(NamedTuple):
-    metric: str
-    sign: int  # 1 if less is better
-    floor: float  # added before taking the logarithm
-    leaning: tuple[int, int, int]  # its elasticity in latency, energy and byte-hops, where less is better
-    dimension: units.Dimension | None = None
-
-
-FIGURES = {
-    "latency": Figure("latency_cycles", 1, 1e-9, (1, 0, 0), units.DURATION),
-    "throughput": Figure("throughput_per_s", -1, 1e-30, (1, 0, 0), units.FREQUENCY),
-    "energy": Figure("energy_pj", 1, 1e-9, (0, 1, 0), units.ENERGY),
-    "power": Figure("power_w", 1, 1e-30, (-1, 1, 0), units.POWER),
-    "memory": Figure("peak_memory_bytes", 1, 1, (0, 0, 0), units.BYTES),
-    "traffic": Figure("noc_byte_hops", 1, 1, (0, 0, 1), units.BYTES),
-    "balance": Figure("load_balance", -1, 1e-3, (0, 0, 0)),
-    "locality": Figure("locality", -1, 1e-2, (0, 0, 1)),
-    "tolerance": Figure("fault_tolerance", -1, 1e-2, (0, 0, 0)),
-}
-OBJECTIVES = ("edp", *FIGURES)
-
-_BY_METRIC = {figure.metric: name for name, figure in FIGURES.items()}
-_LIMIT = re.compile(r"\s*(\w+)\s*(<=|>=|≤|≥|<|>)\s*(.+?)\s*")
-_TIE_BREAK = 1e-3  # the weight of the energy-delay product in every objective
-_UNMET = 50.0  # more than the logarithm of any figure can gain
-_LEAST_LEANING = 0.02
-
-
-def log_figure(name: str, metrics: Metrics) -> float:
-    """A figure's logarithm, signed so that less is better."""
-    figure = FIGURES[name]
-    return figure.sign * log(getattr(metrics, figure.metric) + figure.floor)
-
-
-class Limit(NamedTuple):
-    name: str
-    at_most: bool
-    value: float
-
-    @staticmethod
-    def parse(text: str, chip: Chip) -> Limit:
-        if not (match := _LIMIT.fullmatch(text)):
-            raise StmapError(f"--limit {text!r}: write a figure, <= or >=, and a value, as in 'power<=5W'")
-        name, written = figure_name(match[1], f"--limit {text!r}"), match[3]
-        try:
-            if (dimension := FIGURES[name].dimension) is None:
-                value = float(written.removesuffix("%")) / (100 if written.endswith("%") else 1)
-            else:
-                value = units.parse_quantity(written.removesuffix("/s"), dimension, clock=chip.clock, bare=True)
-        except (StmapError, ValueError) as error:
-            cause = error if isinstance(error, StmapError) else "give a ratio, as in 0.9 or 90%"
-            raise StmapError(f"--limit {text!r}: {cause}") from None
-        if dimension is None and not 0 <= value <= 1:
-            raise StmapError(f"--limit {text!r}: {name} is a ratio; give one from 0 to 1")
-        return Limit(name, match[2] in ("<=", "≤", "<"), value)
-
-    def excess(self, actual: float) -> float:
-        """The logarithm of the factor by which `actual` breaks the limit; negative if there is room to spare."""
-        floor = FIGURES[self.name].floor
-        return log((actual + floor) / (self.value + floor)) * (1 if self.at_most else -1)
-
-    def actual(self, metrics: Metrics) -> float:
-        return float(getattr(metrics, FIGURES[self.name].metric))
-
-    def __str__(self) -> str:
-        return f"{FIGURES[self.name].metric} {'<=' if self.at_most else '>='} {_number(self.value)}"
-
-
-@dataclass(frozen=True)
-class Objective:
-    """A weighted sum of logarithms, so that weights are exponents and units do not matter."""
-
-    weights: tuple[tuple[str, float], ...]
-    limits: tuple[Limit, ...] = ()
-
-    @staticmethod
-    def parse(objective: str | Mapping[str, float], limits: Iterable[str], chip: Chip) -> Objective:
-        where, weights = f"--objective {objective!r}", dict[str, float]()
-        terms = (
-            [t.partition(":")[::2] for t in objective.split(",")] if isinstance(objective, str) else objective.items()
-        )
-        for written, amount in terms:
-            try:
-                weight = 1.0 if amount == "" else float(amount)
-            except ValueError:
-                weight = -1
-            if not (isfinite(weight) and weight > 0):
-                raise StmapError(f"{where}: a weight must be a positive number, as in latency:2,energy:1")
-            is_edp = written.strip().lower() == "edp"
-            for name in ("latency", "energy") if is_edp else (figure_name(written, where, OBJECTIVES),):
-                weights[name] = weights.get(name, 0) + weight
-        if not weights:
-            raise StmapError(f"{where}: choose from {', '.join(OBJECTIVES)}")
-        scale = max(weights.values())
-        scaled = tuple((name, weight / scale) for name, weight in weights.items())
-        return Objective(scaled, tuple(Limit.parse(text, chip) for text in limits))
-
-    @property
-    def rewards_idling(self) -> bool:
-        """Whether a chip that barely works would win, with nothing to hold its latency."""
-        names = {name for name, _ in self.weights}
-        held = any(limit.name in ("latency", "throughput") for limit in self.limits)
-        return not held and names.isdisjoint(("latency", "throughput", "energy"))
-
-    def cares_for(self, name: str) -> bool:
-        return any(own == name for own, _ in self.weights) or any(limit.name == name for limit in self.limits)
-
-    def value(self, metrics: Metrics) -> float:
-        tie_break = _TIE_BREAK * (log_figure("latency", metrics) + log_figure("energy", metrics))
-        return sum(weight * log_figure(name, metrics) for name, weight in self.weights) + tie_break
-
-    def penalty(self, metrics: Metrics) -> float:
-        """Zero if every limit is kept; otherwise large, and falling steeply as the limits come nearer."""
-        excess = sum(max(limit.excess(limit.actual(metrics)), 0) for limit in self.limits)
-        return _UNMET * (1 + excess) if excess else 0.0
-
-    def unmet(self, metrics: Metrics) -> list[str]:
-        broken = (limit for limit in self.limits if limit.excess(limit.actual(metrics)) > 0)
-        return [f"the limit {limit} is not met: the closest has {_number(limit.actual(metrics))}" for limit in broken]
-
-    def ruled_out(self, metrics: Metrics) -> list[str]:
-        """The limits that the lower bounds show no mapping can keep."""
-        latency = max(metrics.latency_bound_cycles, 1)
-        best = {
-            ("latency", True): latency,
-            ("energy", True): metrics.energy_bound_pj,
-            ("throughput", False): metrics.throughput_per_s * metrics.latency_cycles / latency,
-        }
-        return [
-            f"no mapping can meet the limit {limit}: the bound is {_number(best[limit[:2]])}"
-            for limit in self.limits
-            if limit[:2] in best and limit.excess(best[limit[:2]]) > 0
-        ]
-
+class Objective(objectives.Objective):
     def prices(self, latency: float, energy: float, hops: float, pressing: Iterable[Limit] = ()) -> Prices:
         """The objective's slopes near these figures, with the limits that press on it counted in."""
-        terms = [
-            *self.weights,
-            *((limit.name, FIGURES[limit.name].sign * (2 if limit.at_most else -2)) for limit in pressing),
-        ]
-        leanings = [sum(weight * FIGURES[name].leaning[axis] for name, weight in terms) for axis in range(3)]
-        leanings = [max(leanings[0], _LEAST_LEANING), max(leanings[1], _LEAST_LEANING), max(leanings[2], 0)]
+        leanings = self.leanings(pressing)
         slopes = (
             2 * leaning / sum(leanings) / max(size, 1e-9)
             for leaning, size in zip(leanings, (latency, energy, max(hops, 1)), strict=True)
         )
         # Rounded, so that plans made at nearly the same prices share their rankings.
         return Prices(*(2 ** (round(2 * log(slope, 2)) / 2) if slope else 0.0 for slope in slopes))
-
-
-def figure_name(written: str, where: str, valid: Iterable[str] = FIGURES) -> str:
-    name = written.strip().lower()
-    name = _BY_METRIC.get(name, name)
-    if name not in FIGURES:
-        raise StmapError(f"{where}: {unknown(name, 'figure', valid)}")
-    return name
-
-
-def unknown(name: str, kind: str, valid: Iterable[str]) -> str:
-    """Says that there is no such `kind`, and lists the valid ones."""
-    names = list(valid)
-    hint = suggest(name, names)
-    return f"there is no {kind} {name!r}; " + (f"{hint} Choose from {', '.join(names)}" if "?" in hint else hint)
-
-
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"

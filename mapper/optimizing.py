@@ -11,7 +11,7 @@ from math import isfinite
 from mapper.checkpoints import drop_checkpoint, read_progress, same_graph
 from mapper.flows import FLOWS, Flow
 from mapper.modules.cores import core_orders
-from mapper.objectives import Objective, figure_name, unknown
+from mapper.objectives import Objective
 from mapper.pareto import Front
 from mapper.planning.fitting import check_can_fit
 from mapper.result import Result
@@ -23,6 +23,7 @@ from simulator.chip import Chip
 from simulator.context import cost_model, with_mapping
 from simulator.files import PathLike
 from simulator.graph import Graph
+from simulator.objectives import figure_name, unknown
 from simulator.results import check_folder
 from simulator.schedule.rules import check_mapping
 from simulator.schedule.targets import whole

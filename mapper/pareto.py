@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
-from mapper.objectives import log_figure
 from mapper.search import Trial
+from simulator.objectives import log_figure
 
 _MOST_POINTS = 32
 _RESOLUTION = 0.002  # a gain of less than this share does not earn a point of its own

@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 from mapper.budget import Budget
 from mapper.checkpoints import Checkpointer, Progress
 from mapper.flows import FLOWS, Flow, run_module, run_rounds
-from mapper.objectives import Limit, Objective
+from mapper.objectives import Objective
 from mapper.pareto import Front
 from mapper.search import Search
 from mapper.searchers import Searcher
 from simulator import Context
+from simulator.objectives import Limit
 from simulator.schedule.nodes import Mapping
 
 _IDLING_LIMIT = 2  # times the rule flow's latency

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from mapper.objectives import unknown
 from mapper.searchers.local import anneal, greedy, random_search
 from mapper.searchers.space import Decision, Searcher, Space
 from simulator import StmapError
+from simulator.objectives import unknown
 
 __all__ = ["SEARCHERS", "Decision", "Searcher", "Space", "make_searcher"]
 

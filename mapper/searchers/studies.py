@@ -12,9 +12,9 @@ import optuna
 from optuna.storages import BaseStorage, JournalStorage
 from optuna.storages.journal import JournalFileBackend
 
-from mapper.objectives import log_figure
 from mapper.searchers.space import Space
 from simulator import StmapError
+from simulator.objectives import log_figure
 
 _DECISIONS_PER_STUDY = 3
 _MOST_OPTIONS = 10
