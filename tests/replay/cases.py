@@ -58,6 +58,7 @@ def random_chip(rng):
         f"core.alignment={rng.choice([1, 8])}",
         f"dram.ports={rng.choice(['[[0, 0]]', '[west]', '[[0, 0], [2, 1], [3, 3]]'])}",
         f"precision.activation={rng.choice(['int8', 'int8', 'int4', 'f16'])}",
+        f"precision.accumulator={rng.choice(['int32', 'int32', 'int4'])}",
         f"precision.weight={rng.choice(['int8', 'int4'])}",
     ]
     sometimes = ["dram.capacity=0", "faults={cores: [[1, 1]], links: [[[0, 0], [1, 0]], [[2, 2], [2, 3]]]}"]

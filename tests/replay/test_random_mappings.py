@@ -9,7 +9,7 @@ from hypothesis import assume, given, settings
 from simulator import Context, load_chip, load_graph
 from simulator.replay.timing import time_program
 from tests.cost.cases import contexts
-from tests.replay.cases import DATA, program_of, random_context, verified
+from tests.replay.cases import DATA, program_of, random_context, two_conv, verified
 from tests.strategies import edit_at_random, randoms
 
 
@@ -39,6 +39,13 @@ def test_counts_and_buffer_sizes_equal_the_static_ones(ctx, rng):
             used[area.buffer, area.core] += area.slot_bytes * area.slots
     buffers = enumerate(program.plan.buffers)
     assert used == {(number, core): size for number, b in buffers for core, size in enumerate(b.sizes) if size}
+
+
+def test_partial_sums_of_four_bits_are_packed_tile_by_tile():
+    ctx = two_conv("precision.accumulator=int4")
+    ctx.split("a", c=2)
+    ctx.tile("a", k=3, y=5, x=8)
+    assert verified(ctx).problems == []
 
 
 def test_the_random_mappings_reach_every_feature(tmp_path):

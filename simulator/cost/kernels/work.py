@@ -172,6 +172,19 @@ def _output_bytes(task: Arithmetic, box: Ints, counts: Ints, tiled: int, bits: i
 
 
 @helper
+def _sent_bytes(task: Arithmetic, box: Ints, counts: Ints, bits: int) -> int:
+    """The bytes of a piece's output, sent tile by tile. At 4 bits, a tile with an odd count wastes half a byte."""
+    elements = odd_tiles = 1
+    for loop in range(1, box.shape[0]):
+        if task.output_loops >> loop & 1:
+            extent = box[loop, 1] - box[loop, 0]
+            longer = extent % counts[loop]
+            elements *= extent
+            odd_tiles *= counts[loop] - longer if extent // counts[loop] % 2 else longer
+    return int(box[0, 1] - box[0, 0]) * bytes_of(elements + odd_tiles * (bits < 8), bits)
+
+
+@helper
 def _size_buffers(
     fabric: Fabric, task: Arithmetic, box: Ints, tiles: Ints, counts: Ints, senders: int, inner: bool, sizes: Ints
 ) -> None:
@@ -222,7 +235,7 @@ def leaf_work(
                 work[row, core] += done[row] * steps
             _size_buffers(fabric, task, box, tiles, scratch[0], senders, inner, sizes)
             if senders < 0:
-                sent += _output_bytes(task, box, scratch[0], 0, fabric.accumulator_bits) * steps
+                sent += _sent_bytes(task, box, scratch[0], fabric.accumulator_bits) * steps
         work[OUTPUT_TILE, core] += aligned(sizes[0], fabric.alignment) * sizes[1]
         work[PARTIAL_SUMS, core] += aligned(sizes[2], fabric.alignment) + aligned(sizes[3], fabric.alignment)
         work[OUTPUT_RUN, core] += sizes[4]
