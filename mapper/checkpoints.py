@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mapper.search import Search, Trial
+from mapper.starting import same_graph
 from simulator import Context, StmapError
 from simulator.context import cost_model
 from simulator.files import read_text
@@ -77,8 +78,3 @@ def read_progress(out: Path, fresh: Context) -> Progress | None:
         return Progress(context, float(spent.get("search_seconds", 0)), int(spent.get("evaluations", 0)), history)
     except (ValueError, KeyError, TypeError, AttributeError):
         raise StmapError(f"{folder}: metrics.json or history.csv is damaged; use --start {folder} instead") from None
-
-
-def same_graph(first: Context, second: Context) -> bool:
-    mine, theirs = ([(task.name, task.loops) for task in context.graph.tasks] for context in (first, second))
-    return mine == theirs and first.graph.tensors == second.graph.tensors

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from mapper.modules.cores import merge, place
-from mapper.modules.grouping import fuse, regroup, replicate, share_cores
+from mapper.modules.cores import merge, place, repair
+from mapper.modules.grouping import fuse, regroup, replicate, shake, share_cores
 from mapper.modules.planning import group, layer_by_layer, pipeline_all, replan, survey
 from mapper.modules.tasks import refine, residences, split, split_alike
 from mapper.search import Search
@@ -33,12 +33,14 @@ FLOWS = {
             (residences, 0.1),
             (split, 0.25),
             (merge, 0.03),
-            (refine, 0.9),
-            (place, 0.5),
+            (refine, 0.25),
+            (shake, 0.55),
+            (place, 0.15),
             (refine, 1.0),
         ],
     ),
     "rule": Flow(group),
+    "repair": Flow(repair),
     "sequential": Flow(layer_by_layer, [(split, 0.3), (residences, 0.2), (place, 0.1), (refine, 1.0)]),
     "pipelined": Flow(pipeline_all, [(replicate, 0.1), (split, 0.3), (residences, 0.2), (place, 0.2), (refine, 1.0)]),
     "fused": Flow(group, [(fuse, 0.2), (split_alike, 0.4), (merge, 0.1), (residences, 0.2), (refine, 1.0)]),

@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from math import isfinite
 
-from mapper.checkpoints import drop_checkpoint, read_progress, same_graph
+from mapper.checkpoints import drop_checkpoint, read_progress
 from mapper.flows import FLOWS, Flow
 from mapper.modules.cores import core_orders
 from mapper.objectives import Objective
@@ -18,6 +18,7 @@ from mapper.result import Result
 from mapper.runs import Job, Outcome, Watcher, run_job
 from mapper.search import Trial
 from mapper.searchers import Searcher, make_searcher
+from mapper.starting import started_from
 from simulator import Context, StmapError
 from simulator.chip import Chip
 from simulator.context import cost_model, with_mapping
@@ -25,7 +26,6 @@ from simulator.files import PathLike
 from simulator.graph import Graph
 from simulator.objectives import figure_name, unknown
 from simulator.results import check_folder
-from simulator.schedule.rules import check_mapping
 from simulator.schedule.targets import whole
 
 DEFAULT_SECONDS = 5.0
@@ -40,7 +40,7 @@ def optimize(
     objective: str | Mapping[str, float] = "edp",
     limits: Iterable[str] = (),
     pareto: str | Sequence[str] = (),
-    flow: str | Flow = "auto",
+    flow: str | Flow | None = None,
     searcher: str | Searcher | None = None,
     seconds: float | None = None,
     evals: int | None = None,
@@ -70,7 +70,7 @@ def optimize(
         context=context,
         started=False,
         objective=Objective.parse(objective, [limits] if isinstance(limits, str) else limits, chip),
-        flow=_flow(flow),
+        flow=_flow(flow or ("repair" if start and start.chip.faults != chip.faults else "auto")),
         searcher=searcher,
         seconds=DEFAULT_SECONDS if seconds is None and evals is None else seconds,
         evals=None if evals is None else -(-evals // workers),
@@ -81,7 +81,7 @@ def optimize(
     )
     check_can_fit(cost_model(context).problem)
     if earlier := job.progress.context if job.progress else start:
-        job = replace(job, context=_started(context, earlier), started=True)
+        job = replace(job, context=_bound(started_from(context, earlier)), started=True)
     result = _merged(job, _run(job, workers if job.flow.rounds else 1, _watcher))
     if folder:
         result.save(folder)
@@ -128,17 +128,7 @@ def _merged(job: Job, outcomes: list[Outcome]) -> Result:
     )
 
 
-def _started(context: Context, start: Context) -> Context:
-    """`context`, at the mapping of `start`."""
-    if not same_graph(context, start):
-        raise StmapError("--start holds a mapping of another model, or other --dim values; give one of this model")
-    if start.chip.live_cores != context.chip.live_cores:
-        raise StmapError("--start holds a mapping for other cores; open it with Context.load(folder, chip=chip)")
-    try:
-        check_mapping(cost_model(context).problem, start.mapping)
-    except StmapError as error:
-        raise StmapError(f"--start does not suit batch {context.batch} on {context.chip.name}: {error}") from None
-    context = with_mapping(context, start.mapping)
+def _bound(context: Context) -> Context:
     if context.mapping.binding is None:
         context.bind()
     return context

@@ -80,7 +80,9 @@ class Search:
 
     def improve(self, edit: Edit, aim: Aim | None = None) -> bool:
         """Keeps an edit, and the aim that it was made for, if it lowers the cost."""
-        trial = self.attempt(edit, aim)
+        return self.accept(self.attempt(edit, aim), aim)
+
+    def accept(self, trial: Trial | None, aim: Aim | None = None) -> bool:
         if trial is None or trial.cost >= self.present.cost:
             return False
         self.present, self.aim = trial, aim or self.aim
@@ -94,8 +96,9 @@ class Search:
     def explore(self, decisions: Sequence[Decision], default: str = "greedy") -> None:
         """Lets the user's searcher, or else the one named, go through the decisions until the stage ends."""
         if decisions and self.budget.progress < 1:
-            (self.searcher or make_searcher(default))(Space(self, decisions))
-            self.present = self.leader or self.present
+            space = Space(self, decisions)
+            (self.searcher or make_searcher(default))(space)
+            self.present = space.best
 
     def judge(self, context: Context) -> Trial:
         metrics = context.evaluate()

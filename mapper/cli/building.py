@@ -45,10 +45,11 @@ def shell(
 ) -> None:
     """Maps by hand, a verb at a time."""
     from mapper.shell import run_shell
+    from mapper.starting import started_from
 
     context = shared.open_context(model, chip, batch, dim, overrides, warm)
     with compile_notice():
-        run_shell(context if start is None else shared.starting_point(context, start))
+        run_shell(context if start is None else started_from(context, shared.starting_point(context, start)))
 
 
 def alloc(

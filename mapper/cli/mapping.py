@@ -13,6 +13,7 @@ _OBJECTIVES = (
     "edp, latency, throughput, energy, power, memory, traffic, balance, locality or tolerance; "
     "or weights, as in latency:2,energy:1."
 )
+_FLOWS = "auto (the default), rule, sequential, pipelined, fused, or repair (the default for --start with new faults)."
 
 
 def map_model(
@@ -25,7 +26,7 @@ def map_model(
     objective: Annotated[str, Option(metavar="NAME", help=_OBJECTIVES)] = "edp",
     limit: Annotated[list[str] | None, Option(metavar="LIMIT", help="A hard limit, as in 'power<=5W'.")] = None,
     pareto: Annotated[str | None, Option(metavar="A,B", help="Also writes the Pareto front of these figures.")] = None,
-    flow: Annotated[str, Option(metavar="NAME", help="auto, rule, sequential, pipelined or fused.")] = "auto",
+    flow: Annotated[str | None, Option(metavar="NAME", help=_FLOWS)] = None,
     searcher: Annotated[
         str | None, Option(metavar="NAME", help="greedy, anneal, random or optuna, for every module.")
     ] = None,

@@ -60,6 +60,6 @@ def starting_point(context: Context, start: Path) -> Context:
     from simulator.msl import run_script
 
     if start.is_dir() or start.suffix.lower() == ".json":
-        return Context.load(start, chip=context.chip)
+        return Context.load(start)
     run_script(context, start, echo=tell)
     return context

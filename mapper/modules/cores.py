@@ -1,7 +1,8 @@
-"""Modules that change where logical cores are: place and merge."""
+"""Modules that change where logical cores are: place, merge and repair."""
 
 from functools import partial
 
+from mapper.modules.planning import group
 from mapper.search import Search
 from mapper.searchers import Decision
 from simulator import Context
@@ -33,6 +34,12 @@ def merge(search: Search) -> None:
         busy = ledger.core_figures(ledger.rows)[:, BUSY].sum(axis=0)
     light = [core for core in mapping.root.footprint if busy[mapping.binding[core]] < _LIGHT_LOAD * busy.max()]
     search.explore([Decision(f"merge {core}", 2, partial(_merge, search, core)) for core in light[:_MOST_CORES_MOVED]])
+
+
+def repair(search: Search) -> None:
+    """Leaves the mapping at hand alone if it fits, once tiles and spills have made room. Plans afresh only if not."""
+    if search.leader is None or not search.best().metrics.legal:
+        group(search)
 
 
 def core_orders(chip: Chip) -> list[tuple[int, ...]]:

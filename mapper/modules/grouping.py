@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from math import inf, prod
 
+from mapper.modules.packing import packed
 from mapper.modules.planning import build_all
 from mapper.modules.stakes import stakes
+from mapper.modules.tasks import polish
 from mapper.planning.advisor import RENTS
 from mapper.planning.building import dissolve, set_keep
 from mapper.planning.segments import Segment, plan_segments
@@ -12,6 +15,7 @@ from mapper.planning.surveys import estimate_styles, has_rows, last_readers, ste
 from mapper.search import Search
 from mapper.searchers import Decision
 from simulator import Context, StmapError
+from simulator.context import adopt
 from simulator.schedule.bands import check_bandable
 from simulator.schedule.nodes import Group, Node, Order
 
@@ -21,6 +25,8 @@ _BAND_FACTORS = (0.8, 1.25, 0.9, 1.1, 0.5, 2, 0, 4, 8)
 _WINDOWS = ((0, 1), (0,), (-1, 0, 1))
 _SLACKS = (1.1, 0.9, 1.25, 1.0, 0.75)
 _CUTS_TRIED = 3
+_PIPELINES = 12
+_SHAKE_REACH = 0.12  # of a segment's cost: the most that polishing is likely to win back
 _MOST_SEGMENTS = 64
 
 Move = Callable[[Search, str, Context, int], None]
@@ -28,10 +34,32 @@ Move = Callable[[Search, str, Context, int], None]
 
 def regroup(search: Search) -> None:
     """Moves the ends of segments, cuts them, and changes their steps, bands and use of memory."""
-    moves: list[tuple[Move, int]] = [(_rent, len(RENTS)), (_shift, len(_SHIFTS)), (_cut, 2 * _CUTS_TRIED), (_exit, 1)]
-    moves += [(_steps, 4)] * (search.context.batch > 1) + [(_bands, len(_BAND_FACTORS))]
-    moves += [(_replan, len(_WINDOWS) * len(_SLACKS))] * search.context.chip.has_dram
-    search.explore(_decisions(search, moves))
+    search.explore(_decisions(search, _regrouping_moves(search)))
+
+
+def shake(search: Search) -> None:
+    """Regroups at random and polishes before judging, as a fresh plan seldom beats a polished one at once."""
+    moves = [*_regrouping_moves(search), (_join, 4), (_stages, _PIPELINES), (_copies, 2)]
+    while search.budget.progress < 1 and (decisions := _decisions(search, moves)):
+        before = search.present
+        decision = search.rng.choices(decisions, [d.weight**0.5 * d.options**0.5 for d in decisions])[0]
+        option = int(decision.options * search.rng.random() ** 1.5)
+        trial = search.attempt(lambda context: decision.apply(context, option))  # noqa: B023
+        if trial is None or trial.cost > before.cost + _SHAKE_REACH * decision.weight / sum(stakes(search).values()):
+            continue
+        old, search.present = set(before.context.mapping.root.leaves()), trial
+        polish(search, [leaf.name for leaf in trial.context.mapping.root.leaves() if leaf not in old])
+        if search.present.cost >= before.cost:
+            search.present = before
+
+
+def _regrouping_moves(search: Search) -> list[tuple[Move, int]]:
+    moves: list[tuple[Move, int]] = [(_rent, len(RENTS))]
+    if search.context.batch > 1:
+        moves.append((_steps, 4))
+    if search.context.chip.has_dram:
+        moves += [(_shift, len(_SHIFTS)), (_cut, 2 * _CUTS_TRIED), (_exit, 1), (_replan, len(_WINDOWS) * len(_SLACKS))]
+    return [*moves, (_bands, len(_BAND_FACTORS))]
 
 
 def fuse(search: Search) -> None:
@@ -41,7 +69,7 @@ def fuse(search: Search) -> None:
 
 def share_cores(search: Search) -> None:
     """Makes segments pipelines, with cores shared out by load, or sequences again."""
-    search.explore(_decisions(search, [(_stages, 5)]))
+    search.explore(_decisions(search, [(_stages, _PIPELINES)]))
 
 
 def replicate(search: Search) -> None:
@@ -50,7 +78,10 @@ def replicate(search: Search) -> None:
         aim = search.aim._replace(cores=max(search.aim.cores // 2, 1))
 
         def with_spares(context: Context) -> None:
-            build_all(search, aim, _BEAM, "grouped", context)
+            if context.chip.has_dram:
+                build_all(search, aim, _BEAM, "grouped", context)
+            else:
+                adopt(context, packed(search, aim))
             for segment in context.mapping.root.children:
                 context.replicate(segment.name, 2, spare=True)
 
@@ -175,11 +206,15 @@ def _join(search: Search, task: str, context: Context, option: int) -> None:
 
 
 def _stages(search: Search, task: str, context: Context, option: int) -> None:
-    """A pipeline needs many steps to hide its filling, so it steps through single samples."""
-    segment = _around(context, task)
-    stages = min((2, 1, 4, 8, len(segment.tasks))[option], len(segment.tasks), search.aim.cores)
-    if stages != segment.stages and (context.batch * segment.bands >= 2 * stages or not context.chip.has_dram):
-        samples = max(size for size in step_sizes(context.batch) if size <= max(segment.samples // stages, 1))
+    """A pipeline needs many steps to hide its filling, and small ones to have room for its buffers."""
+    segment, chip, (finer, which) = _around(context, task), context.chip, divmod(option, _PIPELINES // 2)
+    chips = max(search.aim.cores // prod(chip.levels[0].grid), 1)
+    stages = min(
+        (chips if chips > 1 else 3, 2, 1, 4, 8, len(segment.tasks))[which], len(segment.tasks), search.aim.cores
+    )
+    most = min(segment.samples * segment.stages // stages, context.batch // (4 * stages) if stages > 1 else inf)
+    samples = max(size for size in step_sizes(context.batch) if size <= max(most / 4**finer, 1))
+    if (stages, samples) != (segment.stages, segment.samples) and context.batch * segment.bands >= 2 * stages - 1:
         _rebuild(search, context, segment._replace(samples=samples, stages=stages))
 
 

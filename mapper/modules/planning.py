@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from math import prod
 
+from mapper.modules.packing import pack, repack
 from mapper.planning.advisor import Aim
-from mapper.planning.building import free_runs
+from mapper.planning.building import free_runs, unmerge
 from mapper.planning.segments import Plan, Segment, plan_segments
 from mapper.planning.surveys import estimate_styles, measure_styles, step_sizes
 from mapper.search import OutOfBudget, Search
@@ -33,6 +35,9 @@ def pipeline_all(search: Search) -> None:
 
 def replan(search: Search) -> None:
     """Plans again at the prices that the mapping at hand shows, with splits chosen along each chain together."""
+    if not search.context.chip.has_dram:
+        repack(search)
+        return
     search.aim = search.reprice()
     tried: set[Aim] = set()
     while search.budget.progress < 1:
@@ -67,13 +72,10 @@ def survey(search: Search) -> None:
 
 def build_all(search: Search, aim: Aim, width: int, style: str, context: Context) -> None:
     builder = search.builder(width, aim)
+    unmerge(context)
     for tasks in free_runs(context):
-        if not context.chip.has_dram:
-            plan = Plan([Segment(tasks, 1)], [False])
-        else:
-            plan = plan_segments(
-                search.advisor, aim, estimate_styles(search.advisor, aim, tasks, grouped=style != "ungrouped")
-            )
+        found = estimate_styles(search.advisor, aim, tasks, grouped=style != "ungrouped")
+        plan = plan_segments(search.advisor, aim, found)
         if style == "pipelined":
             samples = step_sizes(context.batch)[0]
             piped = (s._replace(samples=samples, stages=len(s.tasks), spilled=False, rent=None) for s in plan.segments)
@@ -82,6 +84,12 @@ def build_all(search: Search, aim: Aim, width: int, style: str, context: Context
 
 
 def _first_plan(search: Search, style: str) -> None:
+    if not search.context.chip.has_dram:
+        for tasks in free_runs(search.context) if style == "pipelined" else ():
+            search.improve(partial(search.builder(0).build, segment=Segment(tasks, 1, stages=len(tasks))))
+        if style != "pipelined" or search.leader is None or search.present.metrics.overflow_bytes:
+            pack(search, search.aim, first_only=True)
+        return
     search.improve(partial(build_all, search, search.aim, 0, style))
     if search.present.penalty and search.present.metrics.overflow_bytes and style != "ungrouped":
         search.improve(partial(build_all, search, search.aim, 0, "ungrouped"))
@@ -106,6 +114,8 @@ def _nearby_aims(search: Search) -> Iterator[Aim]:
     if objective.limits or not objective.cares_for("latency") or idle:
         for cores in (aim.cores // 2, aim.cores * 3 // 4, aim.cores // 4, min(aim.cores * 4 // 3, live)):
             yield aim._replace(cores=max(cores, 1))
+    if len(search.context.chip.levels) > 1:
+        yield aim._replace(cores=min(prod(search.context.chip.levels[0].grid), live))
     if objective.limits:
         yield from (hurried, relaxed)
     if metrics.peak_memory_bytes > 0.6 * sram:

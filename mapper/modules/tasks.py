@@ -1,8 +1,9 @@
 """Modules that change single tasks: their splits, tiles and residences."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from itertools import islice, pairwise
+from math import prod
 
 from mapper.modules.stakes import stakes, twins
 from mapper.planning.building import set_keep, set_split
@@ -41,6 +42,12 @@ def split_alike(search: Search) -> None:
     )
 
 
+def polish(search: Search, tasks: Collection[str]) -> None:
+    """The quickest gains for some tasks that have just been planned afresh."""
+    moves: list[tuple[Move, int, float]] = [(_follow, 2, 1), (_ranked, 3, 1), *_memory_moves(search)[:2]]
+    search.explore(_decisions(search, moves, alone=False, only=tasks))
+
+
 def residences(search: Search) -> None:
     """Keeps or spills outputs, streams, holds or pins weights, and tiles to suit."""
     search.explore(_decisions(search, _memory_moves(search), alone=False))
@@ -59,9 +66,11 @@ def _memory_moves(search: Search) -> list[tuple[Move, int, float]]:
     return [(_weights, 2 + search.model.problem.warm, 0.7), (_output, 3, 0.4), (_tiles, _TILINGS, 0.3)]
 
 
-def _decisions(search: Search, moves: Sequence[tuple[Move, int, float]], *, alone: bool) -> list[Decision]:
+def _decisions(
+    search: Search, moves: Sequence[tuple[Move, int, float]], *, alone: bool, only: Collection[str] | None = None
+) -> list[Decision]:
     """One for each class of twins and, if `alone`, for each of their members too."""
-    stake = stakes(search)
+    stake = {task: cost for task, cost in stakes(search).items() if only is None or task in only}
     sets = [(tasks, sum(stake[task] for task in tasks)) for tasks in twins(search, stake)]
     sets += [((task,), stake[task] / 2) for tasks, _ in sets if alone and len(tasks) > 1 for task in tasks]
     return [
@@ -88,7 +97,13 @@ def _candidates(search: Search, context: Context, task: str) -> list[Split]:
     """The formula's ranking, with the best for thriftier uses of memory mixed in."""
     frame, cores = _setting(search, context, task)
     leaf = context.mapping.leaf(task)
-    run = Run(frame.samples, len(frame.rows) if frame.rows else 1, len(cores) // leaf.copies)
+    # Without DRAM a task has been packed onto some of the cores, and the others have little room for it.
+    width = (
+        len(cores) // leaf.copies
+        if context.chip.has_dram
+        else min(len(cores) // leaf.copies, 2 << (leaf.pieces - 1).bit_length())
+    )
+    run = Run(frame.samples, len(frame.rows) if frame.rows else 1, max(width, 1))
     kept = bool(leaf.keep) or any(task in context.mapping.leaf(p).keep for p in context.graph.producers[task])
     return search.advisor.ranking(task, run, search.aim, kept=kept or not context.chip.has_dram).splits
 
@@ -100,7 +115,18 @@ def _resplit(search: Search, context: Context, task: str, wanted: Split, *, adap
     leaf = context.mapping.leaf(task)
     chosen = inherited(wanted, context.graph.by_name[task], frame, len(cores) // leaf.copies)
     if chosen is not None and (chosen != leaf.split or adapt):
-        set_split(context, task, chosen, cores if leaf.copies == 1 else None)
+        count = prod(parts for _, parts in chosen)
+        set_split(context, task, chosen, _nearest(leaf.footprint, cores, count) if leaf.copies == 1 else None)
+
+
+def _nearest(own: Sequence[int], share: Sequence[int], count: int) -> Sequence[int]:
+    """So many of a share's cores: a task's own, and then those next to them."""
+    if count == len(share) or tuple(own) == tuple(share[: len(own)]):
+        return share[:count]
+    if count <= len(own):
+        return own[:count]
+    taken, middle = set(own), sum(own) / len(own)
+    return sorted([*own, *sorted(set(share) - taken, key=lambda core: (abs(core - middle), core))[: count - len(own)]])
 
 
 def _ranked(search: Search, tasks: Sequence[str], context: Context, option: int) -> None:

@@ -57,11 +57,18 @@ class Advisor:
             self._shapes[nest] = Footprints(self.problem, nest)
         return self._shapes[nest]
 
+    def table(self, task: str, run: Run) -> SplitTable:
+        shape = self.shape(task)
+        if (table := self._tables.get((shape.nest, run))) is None:
+            table = SplitTable(self.problem, self.terrain, shape, run)
+            self._tables.put((shape.nest, run), table, 64 * len(table.parts) * (1 + len(shape.depends)))
+        return table
+
     def ranking(self, task: str, run: Run, aim: Aim, *, kept: bool = True) -> Ranking:
         shape, result = self.shape(task), task in self.problem.graph.results
         key = shape.nest, run, aim.prices, aim.capacity, kept, result
         if (ranking := self._rankings.get(key)) is None:
-            ranking = self._rankings.put(key, self._rank(shape, run, aim, kept, result), 8192)
+            ranking = self._rankings.put(key, self._rank(shape, self.table(task, run), aim, kept, result), 8192)
         return ranking
 
     def tilings(self, task: str, demand: Demand, room: float) -> list[Tiles]:
@@ -73,11 +80,8 @@ class Advisor:
             found = self._tilings.put(key, rank_tilings(self.problem.chip, self.shape(task), demand, room), 2048)
         return found
 
-    def _rank(self, shape: Footprints, run: Run, aim: Aim, kept: bool, result: bool) -> Ranking:
+    def _rank(self, shape: Footprints, table: SplitTable, aim: Aim, kept: bool, result: bool) -> Ranking:
         chip = self.problem.chip
-        if (table := self._tables.get((shape.nest, run))) is None:
-            table = SplitTable(self.problem, self.terrain, shape, run)
-            self._tables.put((shape.nest, run), table, 64 * len(table.parts) * (1 + len(shape.depends)))
         homes = [False] * chip.has_dram + [True] * bool((shape.is_weight.any() and kept) or not chip.has_dram)
         each = [table.estimate(aim.prices, aim.capacity, resident=home, kept=kept, result=result) for home in homes]
         figures = np.concatenate([np.array(estimates) for estimates in each], axis=1)

@@ -35,6 +35,13 @@ def dissolve(context: Context, tasks: Sequence[str]) -> None:
             context.ungroup(segment.name)
 
 
+def unmerge(context: Context) -> None:
+    """Gives each logical core a physical one of its own again, as a fresh plan counts on."""
+    binding, live = context.mapping.binding or (), context.chip.live_cores
+    if len(set(binding[: len(live)])) < len(live) and not context.mapping.locks:
+        context.bind(dict(enumerate(map(context.chip.position, live))))
+
+
 def set_keep(context: Context, task: str, keep: frozenset[str]) -> None:
     """Makes exactly these readers take the task's output from the cores."""
     now = context.mapping.leaf(task).keep
@@ -67,7 +74,7 @@ class Builder:
         home = {task: number for number, segment in enumerate(plan.segments) for task in segment.tasks}
         spills_before = np.concatenate([[0], np.logical_not(plan.kept_cuts).cumsum()])
         dissolve(context, list(home))
-        for task, number in home.items() if context.chip.has_dram else ():
+        for task, number in home.items():
             readers = (reader for reader in self._graph.readers[task] if reader in home)
             keep = frozenset(reader for reader in readers if spills_before[home[reader]] == spills_before[number])
             outside = context.mapping.leaf(task).keep.difference(home)

@@ -8,6 +8,7 @@ from mapper.planning.advisor import Advisor, Aim, Option
 from mapper.planning.surveys import Survey, last_readers, working_bytes
 from simulator.jit import Floats, Ints
 from simulator.schedule.bands import follows_rows
+from simulator.schedule.problem import Problem
 
 _LONGEST_SEGMENT = 256
 _SEGMENT_PRICE = 1e-5  # of two equal plans, the one with fewer segments wins
@@ -29,6 +30,14 @@ class Plan(NamedTuple):
     kept_cuts: list[bool]  # for each segment, whether what crosses its end stays on the cores
 
 
+def crossing_bytes(problem: Problem, tasks: tuple[str, ...]) -> Floats:
+    """For the cut before each task, and the one after the last: the bytes of the whole batch that cross it."""
+    sizes, change = [problem.batch * problem.sample_bytes(task) for task in tasks], np.zeros(len(tasks) + 2)
+    change[1:-1] = sizes
+    np.subtract.at(change, last_readers(problem.graph, tasks) + 1, sizes)
+    return change.cumsum()[:-1]
+
+
 def plan_segments(advisor: Advisor, aim: Aim, survey: Survey) -> Plan:
     return _Programme(advisor, aim, survey).solve()
 
@@ -47,7 +56,7 @@ class _Programme:
         self.runs = np.array([problem.batch // style.samples for style in styles])[:, None] * self.bands
         self.halos = np.array([advisor.shape(task).halo_share for task in self.tasks])
         self.needs_from, self.needed_until = self._band_limits()
-        crossing = self._crossing_bytes()
+        crossing = crossing_bytes(problem, self.tasks)
         shares = np.where(self.runs > 1, crossing * _UNEVENNESS / aim.cores, 0)
         self.kept_cut_bytes = np.where(self.spilled, np.inf, shares)
         self.load_price, self.store_price = self._spill_prices(crossing[:-1]), self._spill_prices(crossing[1:])
@@ -112,13 +121,6 @@ class _Programme:
             cycles = np.maximum(cycles + figures.dram_bytes / chip.dram.bandwidth - figures.cycles, 0.1 * cycles)
         price = size * (prices.picojoule * energy + prices.hop * terrain.port_hops) + prices.cycle * cycles
         return np.where(self.spilled, 0, price)
-
-    def _crossing_bytes(self) -> Floats:
-        problem, count = self.advisor.problem, len(self.tasks)
-        sizes, change = [problem.batch * problem.sample_bytes(task) for task in self.tasks], np.zeros(count + 2)
-        change[1 : count + 1] = sizes
-        np.subtract.at(change, self.last_reader + 1, sizes)
-        return change.cumsum()[:-1]
 
     def _band_limits(self) -> tuple[Ints, Ints]:
         """For each task, the last one whose rows it needs all of, and the last that needs its own output."""

@@ -1,32 +1,55 @@
 """Shares out cores among the stages of a pipeline."""
 
+from math import prod
+
 import numpy as np
 
 from mapper.planning.advisor import Advisor, Aim
-from mapper.planning.segments import Segment
+from mapper.planning.segments import Segment, crossing_bytes
 from mapper.planning.splits import Estimates, Run
+from simulator.jit import Floats, Ints
 
 Stages = list[tuple[tuple[str, ...], range]]
 
+_PINNED_SHARE = 0.6  # of a core that pinned weights may fill, beside a pipeline's buffers
+_HEAVY_CUT = 0.25  # of a stage's work: the imbalance that is worth not cutting at the largest tensor
+
 
 def share_out(advisor: Advisor, aim: Aim, segment: Segment) -> Stages:
-    """Each stage's tasks and logical cores, in proportion to its time on one core."""
-    stages = min(segment.stages, len(segment.tasks), aim.cores)
+    """Each stage's tasks and logical cores, in proportion to its time, with cuts where little crosses.
+
+    Where there are chips enough, they are what is shared out, so that only the cuts cross between them.
+    """
+    tasks, chip = segment.tasks, advisor.problem.chip
+    stages = min(segment.stages, len(tasks), aim.cores)
     if stages == 1:
-        return [(segment.tasks, range(aim.cores))]
-    run = Run(segment.samples, segment.bands, aim.cores)
-    work = np.array([Estimates(*advisor.ranking(task, run, aim).best[0]).cycles for task in segment.tasks], float)
-    before = np.concatenate([[0], work.cumsum()]) / work.sum()
-    cuts = [0]
+        return [(tasks, range(aim.cores))]
+    # On few cores a task's time says how much work it is, and not how badly it splits.
+    run = Run(segment.samples, segment.bands, max(aim.cores // stages, 1))
+    work = np.array([Estimates(*advisor.ranking(task, run, aim).best[0]).cycles for task in tasks])
+    shapes = [advisor.shape(task) for task in tasks]
+    pinned = np.array([shape.resident[0] @ shape.is_weight for shape in shapes]) * (not chip.has_dram)
+    pinned /= _PINNED_SHARE * aim.capacity
+    cuts = _cuts(np.maximum(work / work.sum(), pinned / aim.cores), crossing_bytes(advisor.problem, tasks), stages)
+    per_chip = prod(chip.levels[0].grid)
+    unit = per_chip if aim.cores >= stages * per_chip and aim.cores % per_chip == 0 else 1
+    counts = _counts(np.add.reduceat(work, cuts[:-1]), np.add.reduceat(pinned, cuts[:-1]) / unit, aim.cores // unit)
+    ends = (unit * counts.cumsum()).tolist()
+    return [(tasks[cuts[s] : cuts[s + 1]], range(ends[s] - unit * int(counts[s]), ends[s])) for s in range(stages)]
+
+
+def _cuts(loads: Floats, crossing: Floats, stages: int) -> list[int]:
+    before, cuts = np.concatenate([[0], loads.cumsum()]) / loads.sum(), [0]
+    heaviness = _HEAVY_CUT * crossing / max(crossing.max(), 1)
     for stage in range(1, stages):
-        allowed = np.arange(cuts[-1] + 1, len(work) - (stages - stage) + 1)
-        cuts.append(int(allowed[np.abs(before[allowed] - stage / stages).argmin()]))
-    cuts.append(len(work))
-    loads, counts = np.diff(before[cuts]), np.ones(stages, np.int64)
-    for _ in range(aim.cores - stages):
-        counts[(loads / counts).argmax()] += 1
-    ends = counts.cumsum().tolist()
-    return [
-        (segment.tasks[cuts[stage] : cuts[stage + 1]], range(ends[stage] - int(counts[stage]), ends[stage]))
-        for stage in range(stages)
-    ]
+        allowed = np.arange(cuts[-1] + 1, len(loads) - (stages - stage) + 1)
+        cuts.append(int(allowed[(np.abs(before[allowed] * stages - stage) + heaviness[allowed]).argmin()]))
+    return [*cuts, len(loads)]
+
+
+def _counts(work: Floats, least: Floats, total: int) -> Ints:
+    """Each further unit goes to the stage that is furthest from its `least`, and once none is, to the slowest."""
+    counts = np.ones(len(work), np.int64)
+    for _ in range(total - len(work)):
+        counts[((least if (least > counts).any() else work) / counts).argmax()] += 1
+    return counts

@@ -34,6 +34,7 @@ class Space:
         self.options = [decision.options for decision in decisions]
         self.weights = [decision.weight for decision in decisions]
         self.last: Trial | None = None
+        self.best = search.present
 
     @property
     def kept(self) -> Trial:
@@ -57,7 +58,10 @@ class Space:
                 self._decisions[decision].apply(context, option)
 
         self.last = self._search.attempt(edit)
-        return inf if self.last is None else self.last.cost
+        if self.last is None:
+            return inf
+        self.best = min(self.best, self.last, key=lambda trial: trial.cost)
+        return self.last.cost
 
     def keep(self) -> None:
         """Makes the last attempt the state that later ones start from. One that is not kept is undone."""

@@ -12,13 +12,14 @@ from pydantic import Discriminator, Field, NonNegativeInt, PositiveInt, Tag, Val
 
 from simulator.chip import Chip, chip_from_data
 from simulator.errors import StmapError
-from simulator.files import PathLike, read_text
+from simulator.files import PathLike, finish_writing, read_text
 from simulator.graph import BATCH, Graph
 from simulator.graph.storage import GraphRecord, Record, graph_from_record, graph_to_data
 from simulator.schedule.core_edits import bind
 from simulator.schedule.group_edits import MAX_DEPTH
 from simulator.schedule.nodes import Group, Leaf, Mapping, Node, Order, Weights, part_count
 from simulator.schedule.problem import Problem
+from simulator.schedule.rebinding import rebound
 from simulator.schedule.rules import check_mapping
 from simulator.schedule.shares import MAX_LOGICAL_CORES
 
@@ -90,6 +91,7 @@ def mapping_json(problem: Problem, mapping: Mapping) -> str:
 def read_mapping(path: PathLike, chip: Chip | None = None, overrides: Iterable[str] = ()) -> tuple[Problem, Mapping]:
     """Opens a result folder or a mapping file, on its own chip with `overrides`, or on another."""
     file = Path(path) / FILE_NAME if Path(path).is_dir() else Path(path)
+    finish_writing(file.parent)
     record = _read_record(file)
     saved_chip = chip_from_data(record.chip, str(file))
     try:
@@ -103,7 +105,7 @@ def read_mapping(path: PathLike, chip: Chip | None = None, overrides: Iterable[s
         return problem, mapping
     moved = Problem(problem.graph, chip, problem.batch, problem.warm)
     try:
-        check_mapping(moved, mapping := _rebound(mapping, saved_chip, chip))
+        check_mapping(moved, mapping := rebound(mapping, saved_chip, chip))
     except StmapError as error:
         raise StmapError(f"{file} does not carry over to {chip.name}: {error}; map the model on it instead") from None
     return moved, mapping
@@ -129,18 +131,6 @@ def _mapping(problem: Problem, record: _File) -> Mapping:
         raise StmapError(f"it binds more logical cores than the limit of {MAX_LOGICAL_CORES}")
     # The verbs bind at least as many logical cores as the chip has.
     return mapping if binding is None else bind(problem, mapping, {})
-
-
-def _rebound(mapping: Mapping, old: Chip, new: Chip) -> Mapping:
-    """Each core goes to the one that is as far along the new chip's default order."""
-    if mapping.binding is None or (old.width, old.live_cores) == (new.width, new.live_cores):
-        return mapping
-    rank, live = {core: place for place, core in enumerate(old.live_cores)}, new.live_cores
-    ranks = [rank[core] for core in mapping.binding]
-    if (needed := max((ranks[core] + 1 for core in mapping.root.footprint), default=0)) > len(live):
-        raise StmapError(f"it uses {needed} cores, and there are {len(live)}")
-    ranks = ranks[: max(len(live), max(mapping.root.footprint, default=0) + 1)]
-    return mapping.but(binding=(*(live[place % len(live)] for place in ranks), *live[len(ranks) :]))
 
 
 def _read_record(file: Path) -> _File:

@@ -1,0 +1,84 @@
+"""The module that maps onto chips without DRAM."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from mapper.planning.advisor import Aim
+from mapper.planning.building import dissolve, free_runs, set_split, unmerge
+from mapper.planning.packing import RENTS, Packer, Placed
+from mapper.planning.segments import Segment
+from mapper.planning.surveys import step_sizes
+from mapper.search import Search
+from simulator import Context
+from simulator.cost.kernels.rows import KEPT, RESIDENT
+
+_BEAM = 2
+
+
+def pack(search: Search, aim: Aim, samples: int = 1, *, first_only: bool = False) -> None:
+    """Tries dearer rents until the weights fit, and one more."""
+    runs = free_runs(search.context)
+    tasks = [task for run in runs for task in run]
+    if not tasks:
+        return
+    packer, fitted = Packer(search.advisor, aim, tasks, samples, _taken(search, aim, tasks)), 0
+    for rent in RENTS:
+        placed, lacking = packer.pack(rent)
+        if lacking and (samples > 1 or (rent < RENTS[-1] and lacking > 0.5 * aim.capacity)):
+            continue
+        trial = search.attempt(partial(_build, runs, dict(zip(tasks, placed, strict=True)), samples), aim)
+        search.accept(trial, aim)
+        fitted += trial is not None and not trial.metrics.overflow_bytes
+        if fitted >= 2 - first_only or (search.budget.progress >= 1 and not search.present.metrics.overflow_bytes):
+            return
+
+
+def packed(search: Search, aim: Aim) -> Context:
+    """The mapping at hand, packed afresh and as tightly as can be, whatever that costs."""
+    runs, context = free_runs(search.context), search.context.fork()
+    tasks = [task for run in runs for task in run]
+    placed, _ = Packer(search.advisor, aim, tasks, 1, _taken(search, aim, tasks)).pack(RENTS[-2])
+    _build(runs, dict(zip(tasks, placed, strict=True)), 1, context)
+    return context
+
+
+def repack(search: Search) -> None:
+    """Packs again at the prices that the mapping at hand shows: with larger steps, on fewer cores, and in stages."""
+    aim, context = search.reprice(), search.context
+    runs, sizes = free_runs(context), step_sizes(context.batch)
+    attempts = [partial(pack, search, aim)]
+    for stages in (1, 4, 2, 8, 16, 32, 64):
+        for samples in sizes[:: max(len(sizes) // 2, 1)] if len(runs) == 1 else ():
+            if stages <= min(len(runs[0]), aim.cores) and (stages == 1 or context.batch >= 2 * samples):
+                build = partial(search.builder(_BEAM, aim).build, segment=Segment(runs[0], samples, stages=stages))
+                attempts.append(partial(search.improve, build, aim))  # type: ignore[arg-type]
+    fewer = [aim._replace(cores=aim.cores // share) for share in (2, 4, 16) if aim.cores >= share]
+    attempts[1:1] = [partial(pack, search, aim, samples) for samples in sizes[1:][:2]]
+    for attempt in [*attempts, *(partial(pack, search, smaller) for smaller in fewer)]:
+        if search.budget.progress < 1:
+            attempt()
+
+
+def _build(runs: Sequence[tuple[str, ...]], placed: dict[str, Placed], samples: int, context: Context) -> None:
+    unmerge(context)
+    for tasks in runs:
+        dissolve(context, tasks)
+        for task in tasks:
+            if context.mapping.leaf(task).copies > 1:
+                context.replicate(task, 1)
+            set_split(context, task, *placed[task])
+        context.fuse(*tasks)
+        context.steps(context.mapping.path(tasks[0])[1].name, n=context.batch // samples)
+
+
+def _taken(search: Search, aim: Aim, free: Sequence[str]) -> np.ndarray:
+    """The bytes of each logical core that locked tasks hold."""
+    mapping = search.context.mapping
+    assert mapping.binding is not None
+    with search.model.at(mapping) as (ledger, _):
+        others = [ledger.numbers[task] for task in set(mapping.root.tasks).difference(free)]
+        figures = ledger.core_figures(ledger.rows[others])
+    held: np.ndarray = figures[:, RESIDENT].sum(axis=0) + figures[:, KEPT].max(axis=0, initial=0)
+    return held[list(mapping.binding[: aim.cores])]
