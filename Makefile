@@ -17,7 +17,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/lint-imports
 
 clean-kernels:
-	find simulator mapper -name "*.nb[ci]" -delete
+	find simulator envs mapper -name "*.nb[ci]" -delete
 
 clean: clean-kernels
 	rm -rf $(VENV) out build *.egg-info
@@ -30,5 +30,6 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	touch $@
 
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	$(BIN)/pip install -q -c constraints.txt torch==2.13.0
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev,rl]'
 	touch $@ $(VENV)/.installed

@@ -1,0 +1,39 @@
+"""Shows a mapping and the selected tasks, as text or as a picture."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simulator import Context
+from simulator.context import cost_model, tree_of
+from simulator.cost.kernels import rows
+
+_HEIGHT, _WIDTH = 256, 640
+_IDLE, _BUSY, _SELECTED, _OVERFLOWING = (245, 245, 245), (40, 90, 170), (235, 140, 20), (200, 30, 45)
+
+
+def text(context: Context, selection: Sequence[str]) -> str:
+    metrics = context.evaluate()
+    return (
+        f"{tree_of(context)}\nselected: {', '.join(selection)}\n"
+        f"{metrics.latency_cycles:,} cycles, {metrics.energy_pj:,.0f} pJ, {metrics.overflow_bytes:,} bytes too many\n"
+    )
+
+
+def picture(context: Context, selection: Sequence[str]) -> NDArray[np.uint8]:
+    """A row for each core and a column for each task, as wide as its cycles and as dark as the core is busy."""
+    tasks = context.mapping.root.tasks
+    with cost_model(context).at(context.mapping) as (ledger, folded):
+        numbers = [ledger.numbers[task] for task in tasks]
+        cycles = np.maximum(ledger.rows[numbers, rows.CYCLES], 1)
+        busy = ledger.core_figures(ledger.rows)[numbers, rows.BUSY, : context.chip.cores] / cycles[:, None]
+        overflowing = folded.fullest[numbers] > context.chip.core.sram
+    inks = np.where(overflowing[:, None], _OVERFLOWING, _BUSY)
+    inks[np.isin(tasks, selection)] = _SELECTED
+    cells = _IDLE + np.minimum(busy.T, 1)[:, :, None] * (inks - _IDLE)
+    # Each task has some width, so that the selection always shows.
+    ends = np.cumsum(cycles + cycles.mean() / 4)
+    columns = np.searchsorted(ends, (np.arange(_WIDTH) + 0.5) / _WIDTH * ends[-1])
+    image: NDArray[np.uint8] = cells.astype(np.uint8)[np.arange(_HEIGHT) * len(cells) // _HEIGHT][:, columns]
+    return np.ascontiguousarray(image)

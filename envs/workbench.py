@@ -1,0 +1,309 @@
+"""What an agent sees of a mapping, and what its actions do to it. The environment and the `rl` searcher share it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from itertools import pairwise
+from math import log, log1p, log2
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from envs import tables as t
+from envs.actions import ACTIONS, ADVISED, CURSOR, FIRST_PATTERN, PATTERNS, TEMPLATES, VERBS, WIDTH, slot_loops
+from envs.estimates import ACTION_FEATURES, survey
+from envs.features import BOUND, OBSERVATION_SIZE, SCENE_FEATURES, STATE_FEATURES, TASK_FEATURES, Observation, describe
+from envs.patterns import patterned
+from envs.verbs import Edit, Offer, offers
+from simulator import Context, Metrics
+from simulator.context import cost_model
+from simulator.cost.grid import Grid
+from simulator.cost.kernels import fold, rows
+from simulator.jit import Ints
+from simulator.objectives import Objective
+from simulator.schedule.nodes import Group, Leaf, Node, Order, Parts, Weights, part_count
+
+Split = Sequence[tuple[str, Parts]]
+Advise = Callable[[Context, str], Sequence[Split]]
+Selection = tuple[int, ...]
+
+_RUN_LENGTHS = (1, 2, 3, 5, 8)
+
+
+class View(NamedTuple):
+    """The actions on one selection. The mask leaves those of the cursor open."""
+
+    observation: Observation
+    mask: NDArray[np.bool_]
+    keys: Ints  # equal for the same edit in the same surroundings
+    selection: Selection
+    offers: list[Offer]
+    templates: Ints
+
+    @property
+    def features(self) -> Observation:
+        """[action, feature], as a view of the observation."""
+        return self.observation[STATE_FEATURES:].reshape(len(ACTIONS), ACTION_FEATURES)
+
+    def close(self, actions: Sequence[int] | NDArray[np.bool_]) -> None:
+        self.mask[actions], self.features[actions] = False, 0
+
+
+class Workbench:
+    """Tasks are known by their place in the graph. `look` comes first, and again after each change of the mapping."""
+
+    def __init__(
+        self, context: Context, objective: Objective, scope: Collection[str] | None = None, advise: Advise | None = None
+    ) -> None:
+        self.model, graph = cost_model(context), context.graph
+        self.names, self.tables = [task.name for task in graph.tasks], t.make_tables(self.model)
+        self._objective, self._advise = objective, advise
+        self._numbers = {name: number for number, name in enumerate(self.names)}
+        self._outside = frozenset() if scope is None else frozenset(self.names).difference(scope)
+        self._loops = [slot_loops(task) for task in graph.tasks]
+        self.states, self.kept = np.zeros((len(self.names), t.STATE), np.int64), np.zeros(len(self.tables.reads), int)
+        self._leaves: list[Leaf | None] = [None] * len(self.names)
+        self._grids: list[Grid] = []
+        self._layouts: dict[object, list[int]] = {}
+        self._locks: frozenset[str] | None = None
+        self._leaning = objective.leanings()
+        self._steady = self._steady_features()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _reopened, (self.context, self._objective, set(self.names) - self._outside, self._advise)
+
+    def look(self, context: Context, metrics: Metrics) -> None:
+        self.context, self.metrics, mapping = context, metrics, context.mapping
+        if mapping.locks != self._locks:
+            self._locks, self._leaves = mapping.locks, [None] * len(self.names)
+            self._fixed = self._outside.union(task for name in mapping.locks for task in mapping.node(name).tasks)
+        with self.model.at(mapping) as (ledger, self._folded):
+            self.costs = ledger.rows[:, : rows.FIGURES].copy()
+            leaves = [ledger.leaves[name] for name in self.names]
+            grids = [ledger.grids[name] for name in self.names]
+        for task, leaf in enumerate(leaves):
+            if leaf is not self._leaves[task] or grids[task] is not self._grids[task]:
+                self._note(task, leaf, grids[task])
+        self._leaves, self._grids = list(leaves), grids
+        self.order = [self._numbers[name] for name in mapping.root.tasks if name not in self._fixed]
+        latency, energy, hops = self._leaning
+        total = (latency + energy + hops) / 2
+        self._rates = (
+            latency / total / max(metrics.latency_cycles, 1),
+            (energy + hops) / total / (metrics.energy_pj + 1),
+        )
+
+    def selections(self, place: int) -> list[Selection]:
+        """From the task at a place in `order`: itself, ever longer runs with their repeats, and then its segment."""
+        order, grids, root = self.order, self._grids, self.context.mapping.root
+        first = order[place]
+        found, starts, checked = (
+            [(first,)],
+            [start for start, task in enumerate(order) if grids[task] is grids[first]],
+            1,
+        )
+        for length in (length for length in _RUN_LENGTHS if place + length <= len(order)):
+            for step in range(checked, length):
+                grid = grids[order[place + step]]
+                starts = [start for start in starts if start + step < len(order) and grids[order[start + step]] is grid]
+            checked, run = length, order[place : place + length]
+            repeats = (task for start in starts for task in order[start : start + length])
+            found.append(tuple(dict.fromkeys((*run, *repeats))))
+        if not place or grids[order[place - 1]].split != grids[first].split:
+            alike = (p for p in range(place, len(order)) if grids[order[p]].split != grids[first].split)
+            found.append(tuple(order[place : next(alike, None)]))
+        segment = root.children[root.child_with[self.names[first]]]
+        if not place or self.names[order[place - 1]] not in segment.tasks:
+            found.append(tuple(self._numbers[name] for name in segment.tasks if name not in self._fixed))
+        return list(dict.fromkeys(found))
+
+    def view(self, selection: Selection, regret: float = 0.0) -> View:
+        """`regret` is what an undo would gain."""
+        first, mapping = selection[0], self.context.mapping
+        for task in selection:
+            self.states[task, t.CORES] = self._cores_for(mapping.path(self.names[task]))
+        path, selected = mapping.path(self.names[first]), np.array(selection)
+        producer, reader = self._neighbours(selection)
+        observation, keys = np.zeros(OBSERVATION_SIZE, np.float32), np.zeros(len(ACTIONS), np.int64)
+        offered: list[Offer] = ["it acts on one task, and several are selected"] * len(VERBS)
+        if len(selection) == 1:
+            offered = offers(self.context, path, self._grids[first].frame, self._free)
+        view = View(
+            observation,
+            np.zeros(len(ACTIONS), bool),
+            keys,
+            selection,
+            offered,
+            self._templates(first, producer, reader),
+        )
+        features, scales = view.features, self._scene(observation, path, selected, regret)
+        around = observation[SCENE_FEATURES:STATE_FEATURES].reshape(3, TASK_FEATURES)
+        tables, states = self.tables, self.states
+        describe(tables, states, self.costs, self._folded.fullest, scales, np.array([first, producer, reader]), around)
+        rest = features[FIRST_PATTERN:], keys[FIRST_PATTERN:]
+        survey(tables, states, self.kept, selected, PATTERNS, view.templates, scales, *rest)
+        features[:FIRST_PATTERN, 0] = [True] * len(CURSOR) + [not isinstance(offer, str) for offer in offered]
+        keys[:FIRST_PATTERN] = hash((first, path[1])) // 256 + np.arange(FIRST_PATTERN)
+        view.mask[:] = features[:, 0]
+        return view
+
+    def edit(self, view: View, action: int) -> Offer:
+        """What an action, other than the cursor's, does; or why it cannot be done."""
+        if action < FIRST_PATTERN:
+            return view.offers[action - len(CURSOR)]
+        selected = np.array(view.selection)
+        after = patterned(self.tables, self.states, selected, PATTERNS[action - FIRST_PATTERN], view.templates)
+        changes = [(task, self.states[task].tolist(), after[task].tolist()) for task in view.selection]
+        edits = [self._change(task, old, new) for task, old, new in changes if old != new]
+        if not edits:
+            return "it would change no selected task, or need more points or cores than there are"
+        return partial(_in_turn, edits)
+
+    def task_features(self) -> Observation:
+        """[task, feature]."""
+        for task, name in enumerate(self.names):
+            self.states[task, t.CORES] = self._cores_for(self.context.mapping.path(name))
+        features, tasks = np.zeros((len(self.names), TASK_FEATURES), np.float32), np.arange(len(self.names))
+        describe(self.tables, self.states, self.costs, self._folded.fullest, np.array(self._rates), tasks, features)
+        return features
+
+    def _change(self, task: int, old: list[int], new: list[int]) -> Edit:
+        name = self.names[task]
+        if new[t.HELD] != old[t.HELD]:
+            home = "stream" if old[t.HELD] else "pin" if self.model.problem.warm else "hold"
+            return lambda context: context.store(name, weights=home)
+        if new[t.KEEPS] != old[t.KEEPS]:
+            return lambda context: context.store(name, output="keep" if new[t.KEEPS] else "spill")
+        slots = (slot for slot in new[t.ORDER : t.ORDER + WIDTH] if new[t.PARTS + slot] > 1)
+        return partial(_resplit, name, {self._loops[task][slot]: new[t.PARTS + slot] for slot in slots})
+
+    def _note(self, number: int, leaf: Leaf, grid: Grid) -> None:
+        task, frame, loops = grid.nest.task, grid.frame, self._loops[number]
+        graph = self.context.graph
+        box = [frame.extent(task, loop) if loop else 1 for loop in loops]
+        limits = [extent if t.can_split(task, loop) else 1 for loop, extent in zip(loops, box, strict=True)]
+        readers = graph.readers[leaf.name]
+        spills = len(leaf.keep) < len(readers) or leaf.name in graph.results
+        residence = leaf.weights is not Weights.STREAM, len(leaf.keep), spills, bool(leaf.tiles)
+        layout = self._layout(number, leaf.split)
+        self.states[number] = [
+            *layout,
+            *box,
+            *limits,
+            frame.runs,
+            frame.copies,
+            0,
+            *residence,
+            leaf.name in self._fixed,
+        ]
+        if (old := self._leaves[number]) is None or old.keep != leaf.keep:
+            for reader in readers:
+                for read, (_, source) in enumerate(graph.by_name[reader].reads):
+                    if source.tensor == leaf.name:
+                        self.kept[self.tables.starts[self._numbers[reader], 0] + read] = reader in leaf.keep
+
+    def _layout(self, task: int, split: Split) -> list[int]:
+        """A split as the parts of each slot, and then the slots in order."""
+        loops = self._loops[task]
+        if (layout := self._layouts.get(key := (loops, tuple(split)))) is None:
+            parts = {loops.index(loop): part_count(parts) for loop, parts in split if loop in loops}
+            order = dict.fromkeys((*parts, *range(WIDTH)))
+            layout = self._layouts[key] = [*(parts.get(slot, 1) for slot in range(WIDTH)), *order]
+        return layout
+
+    def _templates(self, first: int, producer: int, reader: int) -> Ints:
+        templates = np.zeros((len(TEMPLATES), 2 * WIDTH), np.int64)
+        for row, task in enumerate((first, producer, reader)):
+            if task >= 0:
+                templates[row] = self.states[task, : 2 * WIDTH]
+        if self._advise and (advice := self._advise(self.context, self.names[first])[:ADVISED]):
+            templates[-ADVISED:][: len(advice)] = [self._layout(first, split) for split in advice]
+        return templates
+
+    def _neighbours(self, selection: Selection) -> tuple[int, int]:
+        """The first task's main producer, and the first reader beyond the selection; -1 if there is none."""
+        graph, name = self.context.graph, self.names[selection[0]]
+        producer = next((self._numbers[other] for other in graph.producers[name] if other != name), -1)
+        readers = (self._numbers[reader] for task in selection for reader in graph.readers[self.names[task]])
+        return producer, next((reader for reader in readers if reader not in selection), -1)
+
+    def _cores_for(self, path: list[Node]) -> int:
+        """The most pieces that a task can have: its own share, and its part of the cores that its segment leaves."""
+        share = cores = int(self.tables.chip[t.ALL_CORES])
+        copies = 1
+        for parent, node in pairwise(path[1:]):
+            assert isinstance(parent, Group)
+            if parent.order is Order.PIPELINE or parent.copy_cores:
+                copies *= parent.copies
+                own = node.footprint if parent.order is Order.PIPELINE else parent.share
+                share = len(own) + (cores - len(path[1].footprint)) // copies
+        return share // path[-1].copies
+
+    def _free(self, node: Node) -> bool:
+        return not self._fixed or self._fixed.isdisjoint(node.tasks)
+
+    def _scene(self, observation: Observation, path: list[Node], selected: Ints, regret: float) -> NDArray[np.float64]:
+        """Fills in the features of the selection, its segment, the totals and the chip; returns the kernels' scales."""
+        metrics, folded, segment, sram = self.metrics, self._folded, path[1], self.tables.chip[t.SRAM]
+        members = [self._numbers[name] for name in segment.tasks]
+        cycles = float(folded.times[folded.lifetimes[members[0], fold.NODE] - _depth_of_first(segment), 0])
+        figures = self.costs[members].sum(axis=0).tolist()
+        room, segment_room = (max(sram - folded.fullest[tasks].max(), sram / 100) for tasks in (selected, members))
+        dram_cycles = (figures[rows.DRAM_BYTES] + figures[rows.PRELOAD_BYTES]) / self.tables.chip[t.DRAM_BANDWIDTH]
+        excess = sum(max(limit.excess(limit.actual(metrics)), 0) for limit in self._objective.limits)
+        scene = [
+            log2(len(selected)) / 4,
+            log2(len(members)) / 4,
+            any(isinstance(node, Group) and node.order is Order.PIPELINE for node in path),
+            log2(segment.bands) / 4 if isinstance(segment, Group) else 0,
+            cycles / max(metrics.latency_cycles, 1),
+            figures[rows.CYCLES] / max(cycles, 1),
+            dram_cycles / max(cycles, 1),
+            room / sram,
+            segment_room / sram,
+            log(max(metrics.latency_cycles, 1) / max(metrics.latency_bound_cycles, 1)) / 2,
+            log((metrics.energy_pj + 1) / (metrics.energy_bound_pj + 1)) / 2,
+            log1p(metrics.overflow_bytes / sram) / 2,
+            metrics.compute_utilization,
+            metrics.load_balance,
+            excess,
+            10 * regret,
+        ]
+        observation[:SCENE_FEATURES] = [min(max(value, -BOUND), BOUND) for value in (*scene, *self._steady)]
+        return np.array([*self._rates, segment_room, room])
+
+    def _steady_features(self) -> list[float]:
+        chip, figures = self.model.problem.chip, self.tables.chip.tolist()
+        return [
+            log2(figures[t.ALL_CORES]) / 6,
+            chip.core.overlap,
+            chip.has_dram,
+            sum(level.multicast for level in chip.levels) / len(chip.levels),
+            log(figures[t.DRAM_BANDWIDTH] / figures[t.LINK_BANDWIDTH]) / 3,
+            log((figures[t.HOP_ENERGY] + 0.01) / (figures[t.WRITE_ENERGY] + 0.01)) / 3,
+            *(leaning / sum(self._leaning) for leaning in self._leaning),
+        ]
+
+
+def _reopened(context: Context, objective: Objective, scope: Collection[str], advise: Advise | None) -> Workbench:
+    bench = Workbench(context, objective, scope, advise)
+    bench.look(context, context.evaluate())
+    return bench
+
+
+def _depth_of_first(node: Node) -> int:
+    """How many rows of the outline lie between a node and its first task."""
+    return 0 if isinstance(node, Leaf) else 1 + _depth_of_first(node.children[0])
+
+
+def _resplit(task: str, parts: dict[str, int], context: Context) -> None:
+    if context.mapping.leaf(task).tiles:
+        context.tile(task)
+    context.split(task, **parts)
+
+
+def _in_turn(edits: list[Edit], context: Context) -> None:
+    for edit in edits:
+        edit(context)
