@@ -26,6 +26,8 @@ VERSION = 1
 
 Data = dict[str, Any]
 ByCore = dict[int, list[Data]]
+_Tables = list[list[list[list[Any]]]]
+"""Fragments, by case and by tile."""
 
 
 def programs_text(program: Program) -> str:
@@ -50,6 +52,7 @@ def programs_text(program: Program) -> str:
         "accumulator": problem.chip.precision.accumulator,
         "tensors": {name: _tensor(program, name) for name in problem.graph.tensors},
         "tasks": {routine.task.name: _task(routine) for routine in program.routines()},
+        "blocks": [_block(block) for block in lister.blocks],
     }
     cores = (
         {"core": core, "position": problem.chip.position(core), "program": own} for core, own in sorted(by_core.items())
@@ -61,6 +64,7 @@ def programs_text(program: Program) -> str:
 class _Lister:
     def __init__(self) -> None:
         self._trees: Mapping[Feed, int] = defaultdict(count().__next__)
+        self.blocks: Mapping[Block, int] = defaultdict(count().__next__)
 
     def preloads(self, routine: Routine) -> ByCore:
         found: ByCore = defaultdict(list)
@@ -105,7 +109,7 @@ class _Lister:
             origin = {"core": sender.station.core, "piece": sender.number}
             body.append({"op": "receive_sums", **origin, "to": _area(station.inbox)})
         if work.owns:
-            kept = {"kept": _block(work.block)} if work.block else {"to": _area(station.output)}
+            kept = {"block": self.blocks[work.block]} if work.block else {"to": _area(station.output)}
             body.append({"op": "finish", **kept})
         if work.stores:
             body.append({"op": "store", "tensor": work.task.name})
@@ -119,11 +123,9 @@ class _Lister:
         if feed.supply is None:
             regions = feed.regions.items()
             return head | {"tiles": [{"region": _region(own), "bytes": feed.sample_bytes(key)} for key, own in regions]}
+        core = work.station.core
         cases = [
-            [
-                [_fragment(part) | {"offset": at} for part, at in landings(own, work.station.core)]
-                for own in case.values()
-            ]
+            [[[*self._fragment(part), offset] for part, offset in landings(own, core)] for own in case.values()]
             for case in feed.supply.fragments
         ]
         return head | _cases(feed.supply, cases)
@@ -133,11 +135,11 @@ class _Lister:
         if feed.supply is None:
             return {}
         tiles = [list(case.values()) for case in feed.supply.fragments]
-        held: dict[int, list[list[list[Data]]]] = defaultdict(lambda: [[[] for _ in case] for case in tiles])
+        held: dict[int, _Tables] = defaultdict(lambda: [[[] for _ in case] for case in tiles])
         for case, own in enumerate(tiles):
             for tile, fragments in enumerate(own):
                 for fragment in fragments:
-                    held[fragment.block.area.core][case][tile].append(_fragment(fragment))
+                    held[fragment.block.area.core][case][tile].append(self._fragment(fragment))
         samples = [reader.box[BATCH].start, reader.box[BATCH].stop]
         trips = {"samples": samples, "trips": [[loop, len(ranges)] for loop, ranges in reader.tiles.items()]}
         return {
@@ -145,6 +147,11 @@ class _Lister:
             for core, cases in held.items()
             if (cores := sorted(set(feed.cores) - {core}))
         }
+
+    def _fragment(self, fragment: Fragment) -> list[Any]:
+        """A list and not an object, as fragments are most of a file."""
+        block, samples, region, size = fragment
+        return [self.blocks[block], [samples.start, samples.stop], _region(region), size]
 
     def _moving(self, feed: Feed, work: Work) -> Data:
         loops = [list(work.tiles)[level] for level in feed.levels]
@@ -186,12 +193,7 @@ def _block(block: Block) -> Data:
     return {"core": area.core, **(_area(area) or {}), "box": _region(block.box), **samples}
 
 
-def _fragment(fragment: Fragment) -> Data:
-    block, samples, region, size = fragment
-    return {"from": _block(block), "samples": [samples.start, samples.stop], "region": _region(region), "bytes": size}
-
-
-def _cases(supply: Supply, tiles: list[list[list[Data]]]) -> Data:
+def _cases(supply: Supply, tiles: _Tables) -> Data:
     starts: list[list[int]] = [[] for _ in tiles]
     for sample, case in sorted(supply.cases.items()):
         starts[case].append(sample)

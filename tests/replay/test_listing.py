@@ -60,9 +60,12 @@ class Reader:
                     )
                     continue
                 for part in self.fragments(own, sample + samples.start, place):
-                    if part["offset"] is not None:
-                        assert part["offset"] + part["bytes"] <= own["to"]["slot_bytes"]
-                        self.received[self.message(own, sample, turn, part, part["from"]["core"], self.core)] = 1
+                    block, _, _, size, offset = part
+                    source = self.data["blocks"][block]["core"]
+                    assert (offset is None) == (source == self.core)
+                    if offset is not None:
+                        assert offset + size <= own["to"]["slot_bytes"]
+                        self.received[self.message(own, sample, turn, part, source, self.core)] = 1
 
     def fetches(self, own, tiles, samples, batched):
         """The turn, the samples and the place in the table of each fetch."""
@@ -86,7 +89,7 @@ class Reader:
         return case["tiles"][place]
 
     def message(self, own, sample, turn, part, source, destination):
-        return own["tree"], sample, turn, source, destination, str([part[key] for key in ("from", "samples", "region")])
+        return own["tree"], sample, turn, source, destination, str(part[:4])
 
 
 def cut(start, stop, count):
@@ -110,7 +113,8 @@ def test_the_worked_example_sends_one_row_each_way():
     (send,), (piece,) = band["sends"], band["pieces"]
     assert [instruction["op"] for instruction in piece["body"]] == ["receive", "load", "compute", "finish", "store"]
     ((row,),) = send["cases"][0]["tiles"]
-    assert (send["cores"], row["region"], row["bytes"]) == ([0], [[0, 8, 1], [4, 1, 1], [0, 8, 1]], 64)
+    assert (send["cores"], row[1:]) == ([0], [[0, 1], [[0, 8, 1], [4, 1, 1], [0, 8, 1]], 64])
+    assert data["blocks"][row[0]]["core"] == 1
 
 
 def test_the_file_does_not_grow_with_the_batch():
