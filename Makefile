@@ -31,5 +31,5 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/pip install -q -c constraints.txt torch==2.13.0
-	$(BIN)/pip install -q -c constraints.txt -e '.[dev,rl]'
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev,cluster,rl]'
 	touch $@ $(VENV)/.installed

@@ -5,14 +5,22 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mapper.flows import Flow
+    from mapper.frames import load_results, load_table
     from mapper.optimizing import optimize
     from mapper.result import Result
     from mapper.searchers import Decision
 
-__all__ = ["Decision", "Flow", "Result", "optimize"]
+__all__ = ["Decision", "Flow", "Result", "load_results", "load_table", "optimize"]
 
 # Numba and ONNX take a second to import, which `stmap --help` should not pay.
-_HOMES = {"Decision": "searchers", "Flow": "flows", "Result": "result", "optimize": "optimizing"}
+_HOMES = {
+    "Decision": "searchers",
+    "Flow": "flows",
+    "Result": "result",
+    "optimize": "optimizing",
+    "load_results": "frames",
+    "load_table": "frames",
+}
 
 
 def __getattr__(name: str) -> Any:

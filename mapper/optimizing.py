@@ -14,7 +14,7 @@ from mapper.modules.cores import core_orders
 from mapper.objectives import Objective
 from mapper.pareto import Front
 from mapper.planning.fitting import check_can_fit
-from mapper.result import Result
+from mapper.result import Result, check_out
 from mapper.runs import Job, Outcome, Watcher, run_job
 from mapper.search import Trial
 from mapper.searchers import Searcher, make_searcher
@@ -25,7 +25,7 @@ from simulator.context import cost_model, with_mapping
 from simulator.files import PathLike
 from simulator.graph import Graph
 from simulator.objectives import figure_name, unknown
-from simulator.results import check_folder
+from simulator.results import JOURNAL
 from simulator.schedule.targets import whole
 
 DEFAULT_SECONDS = 5.0
@@ -58,14 +58,16 @@ def optimize(
     If no legal mapping is found, or a limit is not met, the result is the closest one.
     """
     context = Context(graph, chip, batch, warm=warm)
-    folder, figures = None if out is None else check_folder(out), _pareto_figures(pareto)
+    figures = _pareto_figures(pareto)
+    journal = str(searcher).lower() == "optuna" and storage is None
+    folder = None if out is None else check_out(out, front=bool(figures), journal=journal)
     _check_budget(seconds, evals, workers)
     if resume and folder is None:
         raise StmapError("--resume needs the folder of the earlier run; give --out")
     if storage is not None and searcher != "optuna":
         raise StmapError("--storage is where Optuna keeps its studies; add --searcher optuna")
     if isinstance(searcher, str):
-        searcher = make_searcher(searcher, storage or (folder and folder / "optuna.log"), figures)
+        searcher = make_searcher(searcher, storage or (folder and folder / JOURNAL), figures)
     job = Job(
         context=context,
         started=False,

@@ -6,15 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from mapper.report import mapping_report
 from simulator import Context, Metrics
 from simulator.context import cost_model
-from simulator.files import PathLike, write_files
-from simulator.results import csv_text, is_result, remove_result, save_result
+from simulator.files import PathLike
+from simulator.results import FRONT, FRONT_TABLE, JOURNAL, REPORT, check_folder, csv_text, replace_result, result_files
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_FRONT = "pareto"
 
 
 @dataclass(frozen=True)
@@ -38,28 +37,42 @@ class Result:
         return pd.DataFrame(list(self._history))
 
     def to_dict(self) -> dict[str, Any]:
-        return self.metrics.to_dict() | self._effort()
+        return self.metrics.to_dict() | _effort(self)
 
     def save(self, folder: PathLike) -> None:
-        """Writes a result folder; a Pareto front goes to pareto.csv, with a folder for each point."""
-        save_result(folder, cost_model(self.context), self.context.mapping, self._effort(), self._history)
-        _clear_front(Path(folder))
-        table = []
+        """Writes a result folder with its report; a Pareto front goes to pareto.csv, with a folder for each point."""
+        files, front = search_files(self), []
         for number, point in enumerate(self.pareto):
-            point.save(Path(folder, name := f"{_FRONT}/{number:02}"))
-            figures = point.evaluate().to_dict()
-            table.append({"folder": name, **{key: value for key, value in figures.items() if key != "violations"}})
-        if table:
-            write_files({Path(folder, f"{_FRONT}.csv"): csv_text(table)})
-
-    def _effort(self) -> dict[str, Any]:
-        return {"evaluations": self.evaluations, "search_seconds": round(self.search_seconds, 3)}
+            home, figures = f"{FRONT}/{number:02}", point.evaluate().to_dict()
+            files |= {f"{home}/{name}": text for name, text in _unsearched_files(point).items()}
+            front.append({"folder": home, **{key: value for key, value in figures.items() if key != "violations"}})
+        if front:
+            files[FRONT_TABLE] = csv_text(front)
+        replace_result(folder, {**files, REPORT: mapping_report(self.context, self._history, front)})
 
 
-def _clear_front(folder: Path) -> None:
-    """An earlier search's front would pass for this one's."""
-    points = [point for point in (folder / _FRONT).glob("[0-9][0-9]") if is_result(point)]
-    for point in points:
-        remove_result(point)
-    if points:
-        (folder / f"{_FRONT}.csv").unlink(missing_ok=True)
+def search_files(result: Result) -> dict[str, str]:
+    """The files of a result folder, without the report and the front."""
+    return result_files(cost_model(result.context), result.context.mapping, _effort(result), result._history)
+
+
+def save_with_report(context: Context, folder: PathLike) -> None:
+    """What `Context.save` writes, and the report, of which the simulator knows nothing."""
+    replace_result(folder, {**_unsearched_files(context), REPORT: mapping_report(context)})
+
+
+def check_out(folder: PathLike, *, front: bool, journal: bool) -> Path:
+    """Refuses before a search the folder that saving would refuse after it."""
+    for point in Path(folder, FRONT).glob("[0-9][0-9]") if front else ():
+        check_folder(point)
+    if front:
+        check_folder(Path(folder, FRONT, "00"))
+    return check_folder(folder, [REPORT, *[FRONT_TABLE] * front, *[JOURNAL] * journal])
+
+
+def _unsearched_files(context: Context) -> dict[str, str]:
+    return result_files(cost_model(context), context.mapping, {}, ())
+
+
+def _effort(result: Result) -> dict[str, Any]:
+    return {"evaluations": result.evaluations, "search_seconds": round(result.search_seconds, 3)}

@@ -9,6 +9,7 @@ from typing import Any
 
 from prompt_toolkit import PromptSession
 
+from mapper.result import save_with_report
 from mapper.shell_completion import VerbCompleter
 from simulator import Context, Metrics, StmapError
 from simulator.errors import suggest
@@ -105,10 +106,10 @@ class _Shell:
 
 
 def _save(context: Context, folder: Any) -> str:
-    """Writes a result folder: the mapping, the script that rebuilds it, its metrics and its tables."""
+    """Writes a result folder: the mapping, the script that rebuilds it, its metrics, its tables and its report."""
     if not isinstance(folder, str) or not folder or not folder.isprintable():
         raise StmapError(f'{folder!r} is not the name of a folder; write save("out"), with / between folders')
-    context.save(Path(folder).expanduser() if folder.startswith("~/") else folder)
+    save_with_report(context, Path(folder).expanduser() if folder.startswith("~/") else folder)
     return f"saved to {folder}"
 
 

@@ -1,15 +1,25 @@
 """Reads users' text files, and writes files whole or not at all."""
 
 import codecs
+import errno
+import json
 import os
+import shutil
+import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from simulator.errors import StmapError
 
 PathLike = str | os.PathLike[str]
+
+_MOST_JSON_BYTES = 2**30
+_DRAFT, _PENDING = ".stmap-draft-", ".stmap-pending"
+_REMOVAL = ".remove"  # the suffix of an empty file that stands for the removal of its namesake
+_ABANDONED_SECONDS = 600  # a younger draft may be another process's
 
 
 def read_text(path: PathLike, *, limit: int) -> str:
@@ -30,14 +40,31 @@ def read_text(path: PathLike, *, limit: int) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def read_json(path: Path) -> dict[str, Any]:
+    """A JSON object that stmap wrote."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(data := json.loads(read_text(path, limit=_MOST_JSON_BYTES)), dict):
+            return data
+    raise StmapError(f"{path}: damaged, or not written by stmap; remove it, and run the command that made it again")
+
+
+def first_bytes(path: Path) -> bytes:
+    """Enough of a file to tell what wrote it; nothing if it cannot be read."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(256)
+    return b""
+
+
 def write_files(contents: Mapping[Path, str | bytes]) -> None:
-    """Replaces the files only once all are on disk, so that a full disk leaves the old ones whole."""
+    """Replaces each file whole, and only once all are on disk. `write_together` is for files that must agree."""
     drafts = {path: path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp") for path in contents}
     try:
         for path, content in contents.items():
             with _writing(path):
                 path.parent.mkdir(parents=True, exist_ok=True)
-                drafts[path].write_bytes(content.encode() if isinstance(content, str) else content)
+                drafts[path].write_bytes(_encoded(content))
         for path, draft in drafts.items():
             with _writing(path):
                 draft.replace(path)
@@ -47,9 +74,71 @@ def write_files(contents: Mapping[Path, str | bytes]) -> None:
                 draft.unlink()
 
 
+def write_together(folder: Path, contents: Mapping[str, str | bytes], remove: Iterable[str] = ()) -> None:
+    """Writes and removes files below `folder`, all or none, and leaves its other files alone.
+
+    They are drafted in a hidden folder, and one rename of that commits them. If the process dies while it moves them
+    into place, `finish_writing` moves the rest.
+    """
+    draft = folder / f"{_DRAFT}{uuid.uuid4().hex[:8]}"
+    removals = {name + _REMOVAL: b"" for name in remove if name not in contents}
+    try:
+        with _writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            _drop_abandoned_drafts(folder)
+            draft.mkdir()
+        for name, content in {**contents, **removals}.items():
+            with _writing(folder / name.removesuffix(_REMOVAL)):
+                (draft / name).parent.mkdir(parents=True, exist_ok=True)
+                (draft / name).write_bytes(_encoded(content))
+        finish_writing(folder)
+        with _writing(folder):
+            draft.rename(folder / _PENDING)
+        try:
+            finish_writing(folder)
+        except KeyboardInterrupt:
+            finish_writing(folder)
+            raise
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def finish_writing(folder: Path) -> None:
+    """Completes a committed `write_together`. Every step may be repeated, or done by two processes at once."""
+    pending = folder / _PENDING
+    if os.path.islink(pending):  # noqa: PTH114 (Path's method raises in a folder that cannot be searched)
+        return
+    for parent, _, names in os.walk(pending, topdown=False):
+        home = folder / Path(parent).relative_to(pending)
+        for name in names:
+            with _writing(home / name), suppress(FileNotFoundError):
+                home.mkdir(parents=True, exist_ok=True)
+                if name.endswith(_REMOVAL):
+                    (home / name.removesuffix(_REMOVAL)).unlink(missing_ok=True)
+                    Path(parent, name).unlink()
+                else:
+                    Path(parent, name).replace(home / name)
+        for emptied in (Path(parent), *[home] * (home != folder)):
+            with suppress(OSError):
+                emptied.rmdir()
+
+
+def _drop_abandoned_drafts(folder: Path) -> None:
+    for draft in folder.glob(f"{_DRAFT}*"):
+        with suppress(OSError):
+            if time.time() - draft.stat().st_mtime > _ABANDONED_SECONDS:
+                shutil.rmtree(draft)
+
+
+def _encoded(content: str | bytes) -> bytes:
+    # A file name that is not UTF-8 reaches Python with lone surrogates in it.
+    return content.encode(errors="backslashreplace") if isinstance(content, str) else content
+
+
 @contextmanager
 def _writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise StmapError(f"{path}: cannot write it ({error.strerror}); choose another place") from None
+        remedy = "free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "choose another place"
+        raise StmapError(f"{path}: cannot write it ({error.strerror}); {remedy}") from None

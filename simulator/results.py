@@ -1,10 +1,11 @@
-"""Writes a result folder."""
+"""Writes a result folder, and tells stmap's files from other people's."""
 
 import csv
 import io
 import json
+import os
+from collections.abc import Iterable, Sequence
 from collections.abc import Mapping as Table
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,65 +13,133 @@ from typing import Any
 from simulator.cost.model import CostModel
 from simulator.cost.tables import core_table, link_table, task_table
 from simulator.errors import StmapError
-from simulator.files import PathLike, write_files
+from simulator.files import PathLike, finish_writing, first_bytes, write_together
 from simulator.schedule.nodes import Mapping
 from simulator.schedule.script import script_text
 from simulator.schedule.storage import FILE_NAME, FORMAT, mapping_json
 
 Rows = Sequence[Table[str, Any]]
 
-_OWN_FILES = (FILE_NAME, "mapping.msl", "metrics.json", "tasks.csv", "cores.csv", "links.csv", "history.csv")
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+METRICS, REPORT, FRONT, FRONT_TABLE, JOURNAL = "metrics.json", "report.html", "pareto", "pareto.csv", "optuna.log"
+REPORT_MARK = '<meta name="generator" content="stmap report'
+
+_OWN_FILES = (FILE_NAME, "mapping.msl", METRICS, "tasks.csv", "cores.csv", "links.csv", "history.csv")
+# Not every result has these, so a mapping.json beside one proves nothing. Each is known by how it begins.
+_MARKS = {REPORT: REPORT_MARK, FRONT_TABLE: "folder,legal,", JOURNAL: '{"op_code"'}
+_ESCAPED_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
 
 
-def check_folder(folder: PathLike) -> Path:
-    """Refuses a folder where saving would overwrite a file that is not part of an earlier result."""
-    path = Path(folder)
-    if blocker := next((part for part in (path, *path.parents) if part.exists() and not part.is_dir()), None):
-        raise StmapError(f"{blocker} is a file, and a result needs a folder; choose another --out")
-    clashes = [name for name in _OWN_FILES if (path / name).exists()]
-    if clashes and not is_result(path):
+def check_folder(folder: PathLike, also: Iterable[str] = ()) -> Path:
+    """Refuses a folder where saving a result, with the optional files in `also`, would overwrite another's file."""
+    path = check_is_folder(folder)
+    finish_writing(path)
+    clashes = [] if is_result(path) else [name for name in _OWN_FILES if os.path.lexists(path / name)]
+    clashes += [name for name in _OWN_FILES if os.path.isdir(path / name)]  # noqa: PTH112
+    clashes += [name for name in also if is_foreign(path / name, _MARKS[name])]
+    if clashes:
         raise StmapError(f"{path / clashes[0]} is not part of a stmap result; move it, or choose another --out")
     return path
 
 
-def save_result(folder: PathLike, model: CostModel, mapping: Mapping, extras: Table[str, Any], history: Rows) -> None:
-    """`extras` are added to metrics.json."""
-    path, metrics = check_folder(folder), model.evaluate(mapping).to_dict()
-    unsearched = {"seconds": 0, "evaluations": 0, "module": "start", "cost": None}
+def check_is_folder(folder: PathLike) -> Path:
+    """Refuses a path where no folder can be."""
+    path = Path(folder)
+    for part in (path, *path.parents):
+        # Unlike Path's methods, these answer False for a name that no file could have.
+        if os.path.lexists(part) and not os.path.isdir(part):  # noqa: PTH112
+            raise StmapError(f"{part} is a file, and a result needs a folder; choose another --out")
+    return path
+
+
+def is_foreign(path: Path, mark: str) -> bool:
+    """Whether something is at `path` that would be lost, and that does not have `mark` near its start."""
+    if not os.path.lexists(path):
+        return False
+    return not path.is_file() or (path.stat().st_size > 0 and mark.encode() not in first_bytes(path))
+
+
+def has_own(folder: Path, name: str) -> bool:
+    """Whether a folder has one of the optional files, as stmap wrote it."""
+    return _MARKS[name].encode() in first_bytes(folder / name)
+
+
+def is_result(folder: Path) -> bool:
+    finish_writing(folder)
+    return FORMAT.encode() in first_bytes(folder / FILE_NAME)
+
+
+def result_files(model: CostModel, mapping: Mapping, extras: Table[str, Any], history: Rows) -> dict[str, str]:
+    """The text of each file that every result has. `extras` are added to metrics.json."""
     contents = (
         mapping_json(model.problem, mapping),
         script_text(model.problem, mapping),
-        json.dumps(metrics | dict(extras), indent=2) + "\n",
+        json.dumps(model.evaluate(mapping).to_dict() | dict(extras), indent=2) + "\n",
         csv_text(task_table(model, mapping)),
         csv_text(core_table(model, mapping)),
         csv_text(link_table(model, mapping)),
-        csv_text(history or [unsearched | {name: metrics[name] for name in ("latency_cycles", "energy_pj")}]),
+        csv_text(history or unsearched_history(model, mapping)),
     )
-    write_files({path / name: text for name, text in zip(_OWN_FILES, contents, strict=True)})
+    return dict(zip(_OWN_FILES, contents, strict=True))
 
 
-def csv_text(rows: Rows) -> str:
-    """A name that a spreadsheet would take for a formula gets a leading apostrophe."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(rows[0] if rows else ())
-    for row in rows:
-        writer.writerow(f"'{v}" if isinstance(v, str) and v.startswith(_FORMULA_STARTS) else v for v in row.values())
-    return text.getvalue()
+def unsearched_history(model: CostModel, mapping: Mapping) -> Rows:
+    metrics = model.evaluate(mapping)
+    figures = {"latency_cycles": metrics.latency_cycles, "energy_pj": metrics.energy_pj}
+    return [{"seconds": 0, "evaluations": 0, "module": "start", "cost": None, **figures}]
+
+
+def save_result(folder: PathLike, model: CostModel, mapping: Mapping, extras: Table[str, Any], history: Rows) -> None:
+    replace_result(folder, result_files(model, mapping, extras, history))
+
+
+def replace_result(folder: PathLike, files: Table[str, str | bytes]) -> None:
+    """Writes a result whole or not at all. An earlier one's report and front go, as they would pass for its own."""
+    path = check_folder(folder, _MARKS.keys() & files.keys())
+    for inner in {Path(name).parent for name in files} - {Path()}:
+        check_folder(path / inner)
+    points = [point for point in (path / FRONT).glob("[0-9][0-9]") if is_result(point)]
+    earlier = [name for name in _earlier_files(path) if name not in _OWN_FILES]
+    earlier += [f"{FRONT}/{point.name}/{name}" for point in points for name in _earlier_files(point)]
+    write_together(path, files, remove=earlier)
 
 
 def remove_result(folder: Path) -> None:
     """Removes a result's own files, and the folder if that empties it."""
-    for name in _OWN_FILES:
-        (folder / name).unlink(missing_ok=True)
+    write_together(folder, {}, remove=_earlier_files(folder))
     with suppress(OSError):
         folder.rmdir()
 
 
-def is_result(folder: Path) -> bool:
-    try:
-        with (folder / FILE_NAME).open("rb") as file:
-            return FORMAT.encode() in file.read(256)
-    except OSError:
-        return False
+def _earlier_files(folder: Path) -> list[str]:
+    return [*_OWN_FILES, *(name for name in (REPORT, FRONT_TABLE) if has_own(folder, name))]
+
+
+def csv_text(rows: Rows) -> str:
+    """Text that a spreadsheet would take for a formula gets a leading apostrophe, which `cell_text` takes off."""
+    columns, lines = column_names(rows), []
+    for row in (dict(zip(columns, columns, strict=True)), *rows):
+        # The writer quotes a carriage return only if its own lines end with one.
+        csv.writer(line := io.StringIO(), lineterminator="\r\n").writerow(_escaped(row.get(name)) for name in columns)
+        lines.append(line.getvalue().removesuffix("\r\n"))
+    return "\n".join(lines) + "\n"
+
+
+def column_names(rows: Rows) -> list[str]:
+    """One that only later rows have goes before the next that it is seen with, or else last."""
+    names: list[str] = []
+    for keys in dict.fromkeys(map(tuple, rows)):
+        place = len(names)
+        for key in reversed(keys):
+            if key in names:
+                place = names.index(key)
+            else:
+                names.insert(place, key)
+    return names
+
+
+def cell_text(cell: str) -> str:
+    return cell.removeprefix("'")
+
+
+def _escaped(value: object) -> object:
+    return f"'{value}" if isinstance(value, str) and value.startswith(_ESCAPED_STARTS) else value

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import typer
 
-from mapper.cli import building, looking, mapping, saved
+from mapper.cli import building, looking, mapping, reporting, saved, sweeping, training
 from mapper.cli.output import reporting_errors
 
 app = typer.Typer(
@@ -25,7 +25,10 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "eval": saved.evaluate,
     "verify": saved.verify,
     "export": saved.export,
+    "report": reporting.report,
+    "sweep": sweeping.sweep,
     "alloc": building.alloc,
+    "train": training.train,
 }
 for name, command in _COMMANDS.items():
     app.command(name)(reporting_errors(command))

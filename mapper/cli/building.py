@@ -23,13 +23,14 @@ def run(
 ) -> None:
     """Applies a mapping script, and evaluates the result."""
     from mapper.cli.summary import summary, violations
+    from mapper.result import save_with_report
     from simulator.msl import run_script
 
     context = shared.open_context(model, chip, batch, dim, overrides, warm)
     with compile_notice():
         run_script(context, script, echo=tell if as_json else lambda text: print(printable(text)))
         if out is not None:
-            context.save(out)
+            save_with_report(context, out)
         answer(summary(context), context.evaluate().to_dict(), as_json=as_json)
     fail_if(violations(context, f"split, tile or spill in {script}, or let `stmap map --start` repair it"))
 

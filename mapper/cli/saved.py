@@ -19,13 +19,14 @@ def evaluate(
 ) -> None:
     """Evaluates a saved mapping from nothing."""
     from mapper.cli.summary import summary, violations
+    from mapper.result import save_with_report
     from simulator import Context, load_chip
 
     other = None if chip is None else load_chip(chip, overrides or ())
     context = Context.load(folder, chip=other, overrides=overrides or ())
     with compile_notice():
         if out is not None:
-            context.save(out)
+            save_with_report(context, out)
         answer(summary(context), context.evaluate().to_dict(), as_json=as_json)
     fail_if(violations(context, f"`stmap map --start {folder}` repairs it"))
 

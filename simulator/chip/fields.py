@@ -87,6 +87,10 @@ def keyword(value: object, choices: Mapping[str, Any], what: str) -> Any:
     raise FieldError(f"{shown(value)} is not {what}; {suggest(str(value)[:_LONGEST_NAME], choices)}")
 
 
+def flag(value: object) -> bool:
+    return bool(keyword(value, _FLAGS, "true or false"))
+
+
 def listed(value: object) -> Sequence[object]:
     """A list, for which nothing stands for an empty one, and `a, b` for `[a, b]`."""
     if isinstance(value, str):
@@ -141,7 +145,7 @@ def _name(value: object) -> str:
 
 
 Name = Annotated[str, BeforeValidator(_name)]
-Flag = Annotated[bool, BeforeValidator(lambda value: keyword(value, _FLAGS, "true or false"))]
+Flag = Annotated[bool, BeforeValidator(flag)]
 ElementType = Annotated[DType, BeforeValidator(lambda value: keyword(value, _DTYPES, "an element type"))]
 Count = Annotated[int, BeforeValidator(lambda value: _number(units.parse_count, value, positive=True))]
 Size = Annotated[int, BeforeValidator(lambda value: _number(units.parse_bytes, value, positive=True))]

@@ -1,0 +1,36 @@
+"""`stmap sweep`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from mapper.cli import options as shared
+from mapper.cli.output import answer, fail_if, tell
+
+
+def sweep(
+    spec: Annotated[Path, Argument(metavar="SPEC.yaml", help="As in {models: [resnet18], chips: [tile16, tile64]}.")],
+    out: Annotated[Path | None, Option(metavar="DIR", help="The sweep's folder; out/SPEC by default.")] = None,
+    workers: Annotated[int | None, Option(metavar="N", help="Local processes; one for each core by default.")] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Runs the jobs on this Dask cluster.")] = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Runs a grid of searches. The same command resumes."""
+    from mapper.sweep.jobs import Status
+    from mapper.sweep.running import run_sweep
+
+    out = out or Path("out", spec.stem)
+    try:
+        rows, ran = run_sweep(spec, out, workers=workers, scheduler=scheduler, notice=tell)
+    except KeyboardInterrupt:
+        tell("Interrupted: finished jobs are saved, and the same command resumes")
+        raise
+    counts = Counter(row["status"] for row in rows)
+    tally = {status.value: counts[status] for status in Status}
+    verdicts = ", ".join(f"{count:,} {status}" for status, count in tally.items() if count)
+    text = f"{len(rows):,} job{'s' * (len(rows) != 1)}: {verdicts}; saved in {out / 'results.csv'}"
+    answer(text, {"jobs": len(rows), "ran": ran, **tally}, as_json=as_json)
+    failed = len(rows) - counts[Status.OK]
+    fail_if([f"{failed:,} of the jobs failed; the table's `reason` column says why"] * bool(failed))

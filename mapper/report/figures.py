@@ -1,0 +1,93 @@
+"""The data behind a mapping's report. Whatever grows with cores times tasks is cut to what a page can show."""
+
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+from mapper.report.timeline import timeline
+from simulator import Context
+from simulator.context import cost_model
+from simulator.cost.explain import bottlenecks
+from simulator.cost.kernels.rows import FIGURES
+from simulator.cost.model import energy_terms
+from simulator.cost.tables import core_table, link_table, task_table
+from simulator.results import Rows, column_names
+from simulator.schedule.addresses import AddressPlan
+
+_LONGEST_TEXT = 200
+_MOST_VIOLATIONS = 3
+_MOST_LINKS = 5000
+_MOST_IMPROVEMENTS = 1000
+_MOST_BLOCKS = 100_000  # in all memory maps together
+
+
+def mapping_figures(context: Context, history: Rows, front: Rows) -> dict[str, Any]:
+    model, mapping, chip, metrics = cost_model(context), context.mapping, context.chip, context.evaluate()
+    totals, figures = model.fold(mapping).totals[:FIGURES].tolist(), metrics.to_dict()
+    links = sorted((link for link in link_table(model, mapping) if link["bytes"]), key=lambda link: link["utilization"])
+    cores = core_table(model, mapping)
+    return {
+        "batch": context.batch,
+        "warm": model.problem.warm,
+        "bound": mapping.binding is not None,
+        "chip": {
+            "clock": chip.clock,
+            "sram": chip.core.sram,
+            "width": chip.width,
+            "height": chip.height,
+            "live": len(chip.live_cores),
+            "ports": chip.ports,
+        },
+        "metrics": figures | {"violations": figures["violations"][:_MOST_VIOLATIONS]},
+        "bottlenecks": bottlenecks(model, mapping),
+        "energy": energy_terms(chip, totals, metrics.latency_cycles * len(chip.live_cores)),
+        "tasks": columns(task_table(model, mapping)),
+        "cores": columns(cores),
+        "links": columns(links[-_MOST_LINKS:]),
+        "timeline": timeline(model, mapping),
+        "memory": _memory_maps(model.addresses(mapping), mapping.root.tasks),
+        "history": columns(history[:: -(len(history) // _MOST_IMPROVEMENTS + 1)][::-1]),
+        "front": columns(front),
+    }
+
+
+def columns(rows: Rows) -> dict[str, list[Any]]:
+    """A table by columns, which takes far less room than by rows."""
+    return {name: [_short(row.get(name)) for row in rows] for name in column_names(rows)}
+
+
+def _short(value: Any) -> Any:
+    if isinstance(value, float):
+        return None if not isfinite(value) else round(value) if value >= 1e6 else float(f"{value:.6g}")
+    return value[: _LONGEST_TEXT - 1] + "…" if isinstance(value, str) and len(value) > _LONGEST_TEXT else value
+
+
+def _memory_maps(plan: AddressPlan, tasks: tuple[str, ...]) -> dict[str, Any]:
+    """Cores with the same buffers share a map. Where there are too many, the fullest cores come first."""
+    sizes = np.array([buffer.sizes for buffer in plan.buffers], np.int64).reshape(-1, len(plan.extents)).T.copy()
+    maps: list[dict[str, list[int]]] = []
+    numbers: dict[bytes, int] = {}
+    map_of, room = [], _MOST_BLOCKS
+    for core in np.argsort(-plan.extents, kind="stable")[: np.count_nonzero(plan.extents)].tolist():
+        key = sizes[core].tobytes()
+        if key not in numbers and room > 0:
+            present, numbers[key] = np.flatnonzero(sizes[core]), len(maps)
+            addresses, lengths = plan.offsets[present, core].tolist(), sizes[core, present].tolist()
+            maps.append({"buffer": present.tolist(), "address": addresses, "bytes": lengths})
+            room -= len(present)
+        if key in numbers:
+            map_of.append((core, numbers[key]))
+    phases = {task: phase for phase, task in enumerate(tasks)}
+    # A task's name is in the task table already, so its phase stands for it.
+    buffers = [
+        {
+            "task": phases[buffer.task],
+            "use": buffer.use.value,
+            "tensor": phases.get(buffer.tensor, buffer.tensor),
+            "first": buffer.first_phase,
+            "last": buffer.last_phase,
+        }
+        for buffer in plan.buffers
+    ]
+    return {"buffers": columns(buffers), "maps": maps, "mapOf": map_of}

@@ -1,0 +1,1 @@
+"""Runs a grid of searches, on local processes or on a Dask cluster."""

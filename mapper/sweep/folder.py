@@ -1,0 +1,94 @@
+"""A sweep's folder. jobs.json lists the rows that are wanted, and a job is finished once its own job.json exists."""
+
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from mapper.sweep.jobs import Outcome, Status
+from simulator.errors import StmapError
+from simulator.files import PathLike, finish_writing, first_bytes, read_json, write_together
+from simulator.results import (
+    METRICS,
+    REPORT,
+    REPORT_MARK,
+    check_is_folder,
+    csv_text,
+    is_foreign,
+    is_result,
+    replace_result,
+)
+
+JOBS, TABLE = "jobs", "results.csv"
+
+_VERSION = 1
+_LIST, _LIST_FORMAT = "jobs.json", "stmap sweep"
+_RECORD, _RECORD_FORMAT = "job.json", "stmap job"
+
+
+def is_sweep(folder: Path) -> bool:
+    finish_writing(folder)
+    return f'"format": "{_LIST_FORMAT}"'.encode() in first_bytes(folder / _LIST)
+
+
+def check_sweep_folder(folder: PathLike) -> Path:
+    path = check_is_folder(folder)
+    check_is_folder(path / JOBS)
+    if is_result(path):
+        raise StmapError(f"{path} holds the result of one mapping; choose another --out")
+    clashes = [] if is_sweep(path) else [name for name in (_LIST, TABLE) if os.path.lexists(path / name)]
+    if clashes := clashes + [REPORT] * is_foreign(path / REPORT, REPORT_MARK):
+        raise StmapError(f"{path / clashes[0]} is not part of a stmap sweep; move it, or choose another --out")
+    return path
+
+
+def begin_sweep(folder: Path, wanted: Iterable[tuple[str, dict[str, Any]]]) -> None:
+    """Lists each row's job and labels. Jobs of an earlier list stay on disk, for whenever they are wanted again."""
+    rows = [{"folder": f"{JOBS}/{name}", **labels} for name, labels in wanted]
+    listing = json.dumps({"format": _LIST_FORMAT, "version": _VERSION, "jobs": rows}, indent=1) + "\n"
+    write_together(folder, {_LIST: listing, TABLE: csv_text(_finished(folder, rows))}, remove=[REPORT])
+
+
+def is_finished(folder: Path, name: str) -> bool:
+    verdict = _verdict(folder / JOBS / name)
+    return verdict is not None and verdict["status"] != Status.ERROR
+
+
+def record(folder: Path, outcome: Outcome) -> None:
+    """The verdict and the result are written together, so that a job is either finished or not."""
+    data = {"status": outcome.status, "reason": outcome.reason, "has_result": bool(outcome.files)}
+    files = {_RECORD: json.dumps({"format": _RECORD_FORMAT, "version": _VERSION, **data}, indent=1) + "\n"}
+    if outcome.files:
+        replace_result(folder / JOBS / outcome.name, outcome.files | files)
+    else:
+        write_together(folder / JOBS / outcome.name, files)
+
+
+def sweep_rows(folder: Path) -> list[dict[str, Any]]:
+    """A row for each job that has ended, in the order of the sweep file. Its folder is relative to the sweep's."""
+    listing = read_json(folder / _LIST)
+    if listing.get("version") != _VERSION:
+        raise StmapError(f"{folder / _LIST}: this stmap reads version {_VERSION} only; upgrade stmap")
+    try:
+        return _finished(folder, listing["jobs"])
+    except (KeyError, TypeError):
+        raise StmapError(f"{folder / _LIST}: damaged; run the sweep again, which repeats no finished job") from None
+
+
+def _finished(folder: Path, wanted: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [row | verdict for row in wanted if (verdict := _verdict(folder / row["folder"]))]
+
+
+def _verdict(home: Path) -> dict[str, Any] | None:
+    """None for a job that has not ended, or whose files have been lost since."""
+    finish_writing(home)
+    try:
+        data = read_json(home / _RECORD)
+        if data["version"] != _VERSION or (data["has_result"] and not is_result(home)):
+            return None
+        metrics = read_json(home / METRICS) if data["has_result"] else {"legal": False}
+        verdict = {"legal": metrics["legal"], "status": data["status"], "reason": data["reason"]}
+    except (StmapError, KeyError):
+        return None
+    return verdict | {name: value for name, value in metrics.items() if name != "violations"}

@@ -1,0 +1,65 @@
+"""One job of a sweep. It carries all that it needs and returns all that it made, so a worker touches no file."""
+
+import pickle
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+from mapper.optimizing import optimize
+from mapper.result import search_files
+from simulator.chip import Chip
+from simulator.errors import InfeasibleError, StmapError
+
+
+class Status(StrEnum):
+    OK = "ok"
+    UNMET = "unmet"  # legal, but it breaks a limit
+    INFEASIBLE = "infeasible"
+    ERROR = "error"  # the only one that a later run tries again
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str  # of its folder; it ends with a digest of all that decides the result
+    version: str
+    graph: bytes  # pickled by the process that runs the sweep, so that each job starts from a copy of its own
+    chip: Chip | str  # or why there is none
+    options: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    status: Status
+    reason: str = ""
+    files: dict[str, str] | None = None
+
+
+@cache
+def stmap_version() -> str:
+    return version("stmap")
+
+
+def run_job(job: Job) -> Outcome:
+    if job.version != stmap_version():
+        reason = f"the worker has stmap {stmap_version()}, and the sweep {job.version}; install the same on both"
+        return Outcome(job.name, Status.ERROR, reason)
+    if isinstance(job.chip, str):
+        return Outcome(job.name, Status.INFEASIBLE, job.chip)
+    try:
+        result = optimize(pickle.loads(job.graph), job.chip, **job.options)
+        files = search_files(result)
+    except InfeasibleError as error:
+        return Outcome(job.name, Status.INFEASIBLE, str(error))
+    except Exception as error:  # whatever stops one job must not stop the others
+        return failure(job.name, error)
+    if not result.metrics.legal:
+        return Outcome(job.name, Status.INFEASIBLE, str(result.metrics.violations[0]), files)
+    return Outcome(job.name, Status.UNMET if result.unmet else Status.OK, "; ".join(result.unmet), files)
+
+
+def failure(name: str, error: BaseException) -> Outcome:
+    kind = "" if isinstance(error, StmapError) else f"{type(error).__name__}: "
+    return Outcome(name, Status.ERROR, f"{kind}{error}"[:1000])
