@@ -61,18 +61,22 @@ class Workbench:
         self.names, self.tables = [task.name for task in graph.tasks], t.make_tables(self.model)
         self._objective, self._advise = objective, advise
         self._numbers = {name: number for number, name in enumerate(self.names)}
-        self._outside = frozenset() if scope is None else frozenset(self.names).difference(scope)
         self._loops = [slot_loops(task) for task in graph.tasks]
         self.states, self.kept = np.zeros((len(self.names), t.STATE), np.int64), np.zeros(len(self.tables.reads), int)
         self._leaves: list[Leaf | None] = [None] * len(self.names)
         self._grids: list[Grid] = []
         self._layouts: dict[object, list[int]] = {}
-        self._locks: frozenset[str] | None = None
+        self.confine(scope)
         self._leaning = objective.leanings()
         self._steady = self._steady_features()
 
     def __reduce__(self) -> tuple[object, ...]:
         return _reopened, (self.context, self._objective, set(self.names) - self._outside, self._advise)
+
+    def confine(self, scope: Collection[str] | None) -> None:
+        """From the next `look`, only these tasks may change."""
+        self._outside = frozenset() if scope is None else frozenset(self.names).difference(scope)
+        self._locks: frozenset[str] | None = None
 
     def look(self, context: Context, metrics: Metrics) -> None:
         self.context, self.metrics, mapping = context, metrics, context.mapping

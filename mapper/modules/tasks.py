@@ -75,7 +75,12 @@ def _decisions(
     sets += [((task,), stake[task] / 2) for tasks, _ in sets if alone and len(tasks) > 1 for task in tasks]
     return [
         Decision(
-            f"{move.__name__.lstrip('_')} {tasks[0]} ×{len(tasks)}", count, partial(move, search, tasks), w * share
+            f"{move.__name__.lstrip('_')} {tasks[0]} ×{len(tasks)}",
+            count,
+            partial(move, search, tasks),
+            w * share,
+            tasks,
+            "store" if move in (_weights, _output, _tiles) else "split",
         )
         for tasks, w in sets
         for move, count, share in moves

@@ -22,6 +22,8 @@ class Decision(NamedTuple):
     options: int
     apply: Callable[[Context, int], object]
     weight: float = 1.0  # how much is at stake, beside the module's other decisions
+    tasks: Sequence[str] = ()  # if it changes single tasks and nothing else: those,
+    verb: str = ""  # and whether it is about their "split" or their "store"
 
 
 class Space:
@@ -74,3 +76,8 @@ class Space:
 
 
 Searcher = Callable[[Space], None]
+
+
+def behind(space: Space) -> tuple[Search, Sequence[Decision]]:
+    """For the `rl` searcher, which does look at the mapping. It is not part of the public interface."""
+    return space._search, space._decisions

@@ -1,0 +1,48 @@
+"""A learning curve, as a table and as a plot."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+COLUMNS = ("steps", "cpu_seconds", "problem", "evaluations", "improvement", "reward")
+"""For each episode. Its improvement is the factor by which the penalised objective fell."""
+
+Curve = Sequence[Sequence[float]]
+
+_LEFT, _RIGHT, _TOP, _BOTTOM = 70, 620, 20, 310
+_MOST_DOTS = 2000
+
+
+def curve_csv(curve: Curve) -> str:
+    rows = (",".join(f"{value:.0f}" if value % 1 == 0 else f"{value:.6g}" for value in row) for row in curve)
+    return "\n".join([",".join(COLUMNS), *rows]) + "\n"
+
+
+def curve_svg(curve: Curve) -> str:
+    """Each episode's reward, and their running mean."""
+    marks = ['<text x="345" y="165" text-anchor="middle">No episode has ended yet</text>']
+    if curve:
+        steps, rewards = np.array(curve)[:, [COLUMNS.index("steps"), COLUMNS.index("reward")]].T
+        window = np.ones(max(len(rewards) // 10, 1))
+        means = (np.convolve(rewards, window) / np.convolve(np.ones(len(rewards)), window))[: len(rewards)]
+        low, high, every = rewards.min(), rewards.max() + 1e-6, slice(None, None, len(rewards) // _MOST_DOTS + 1)
+        xs = np.interp(steps, [0, steps.max()], [_LEFT, _RIGHT])[every]
+        dots, line = (np.interp(values, [low, high], [_BOTTOM, _TOP])[every] for values in (rewards, means))
+        marks = [f'<circle cx="{x:.1f}" cy="{y:.1f}" r="2" fill="#9db7dd"/>' for x, y in zip(xs, dots, strict=True)]
+        points = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs, line, strict=True))
+        marks.append(f'<polyline points="{points}" fill="none" stroke="#285aaa" stroke-width="2"/>')
+        for share in np.linspace(0, 1, 5):
+            x, y = _LEFT + share * (_RIGHT - _LEFT), _BOTTOM - share * (_BOTTOM - _TOP)
+            marks.append(f'<text x="{x}" y="{_BOTTOM + 18}" text-anchor="middle">{share * steps.max():,.0f}</text>')
+            marks.append(f'<text x="{_LEFT - 6}" y="{y + 4}" text-anchor="end">{low + share * (high - low):.3g}</text>')
+    return "\n".join(
+        [
+            '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 660 360" font-family="sans-serif" font-size="12">',
+            '<rect width="660" height="360" fill="white"/>',
+            f'<path d="M{_LEFT} {_TOP}V{_BOTTOM}H{_RIGHT}" fill="none" stroke="black"/>',
+            '<text x="345" y="350" text-anchor="middle">steps</text>',
+            '<text transform="translate(16 165) rotate(-90)" text-anchor="middle">reward of an episode</text>',
+            *marks,
+            "</svg>\n",
+        ]
+    )
