@@ -25,7 +25,7 @@ def pack(search: Search, aim: Aim, samples: int = 1, *, first_only: bool = False
         return
     packer, fitted = Packer(search.advisor, aim, tasks, samples, _taken(search, aim, tasks)), 0
     for rent in RENTS:
-        placed, lacking = packer.pack(rent)
+        placed, lacking = packer.pack(*rent)
         if lacking and (samples > 1 or (rent < RENTS[-1] and lacking > 0.5 * aim.capacity)):
             continue
         trial = search.attempt(partial(_build, runs, dict(zip(tasks, placed, strict=True)), samples), aim)
@@ -39,7 +39,7 @@ def packed(search: Search, aim: Aim) -> Context:
     """The mapping at hand, packed afresh and as tightly as can be, whatever that costs."""
     runs, context = free_runs(search.context), search.context.fork()
     tasks = [task for run in runs for task in run]
-    placed, _ = Packer(search.advisor, aim, tasks, 1, _taken(search, aim, tasks)).pack(RENTS[-2])
+    placed, _ = Packer(search.advisor, aim, tasks, 1, _taken(search, aim, tasks)).pack(*RENTS[-2])
     _build(runs, dict(zip(tasks, placed, strict=True)), 1, context)
     return context
 

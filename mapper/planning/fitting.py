@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +42,7 @@ def check_can_fit(problem: Problem) -> None:
     for task in graph.tasks:
         cut = [loop for loop, kind in task.kinds.items() if kind.can_tile or kind is LoopKind.ORDERED]
         point = {loop: (task.loops[loop] // 2, task.loops[loop] // 2) for loop in cut}
-        outputs = int(np.prod([task.loops[loop] for loop in task.output_loops if loop not in point]))
+        outputs = prod(task.loops[loop] for loop in task.output_loops if loop not in point)
         sizes = [problem.stored_type(task.name).nbytes(outputs)]
         for position, (_, source) in enumerate(task.reads):
             if source.region(point) and position != problem.overwritten_read(task):
@@ -55,11 +56,13 @@ def check_can_fit(problem: Problem) -> None:
     weights = {name: problem.sample_bytes(name) for name, info in graph.tensors.items() if info.role is Role.WEIGHT}
     room = chip.dram.capacity + len(chip.live_cores) * sram * (not chip.has_dram)
     if (lack := sum(weights.values()) - room) > 0:
-        remedy = "DRAM" if chip.has_dram else "cores or SRAM"
+        cores = -(-sum(weights.values()) // sram)
+        chips = -(-cores // prod(chip.levels[0].grid))
+        remedy = "more DRAM" if chip.has_dram else f"at least {cores:,} cores, which is {chips:,} chips"
         largest = max(graph.tasks, key=lambda task: sum(weights.get(source.tensor, 0) for _, source in task.reads))
         raise InfeasibleError(
             f"{graph.name} cannot fit {chip.name}: it lacks {lack:,} bytes, as its weights take {lack + room:,} (most "
-            f"in task {largest.name!r}) and the chip holds {room:,}; give it more {remedy}"
+            f"in task {largest.name!r}) and the chip holds {room:,}; give it {remedy}"
         )
 
 
@@ -101,7 +104,7 @@ def tilings(advisor: Advisor, ledger: Ledger, task: str, room: float) -> Iterato
 
 def room_for(ledger: Ledger, folded: Folded, task: str, capacity: int) -> float:
     """The scratch that a task may take, on its fullest core."""
-    return capacity - float(folded.fullest[ledger.numbers[task]]) + _scratch(ledger, ledger.costs[task])
+    return capacity - float(folded.beside[ledger.numbers[task]])
 
 
 class _Round:
@@ -126,13 +129,17 @@ class _Round:
             room = room_for(self.ledger, self.folded, task, self.capacity)
             scratch = _scratch(self.ledger, self.ledger.costs[task])
             least = min(self.capacity * _LEAST_ROOM_SHARE, scratch)
-            if room >= least and self._tile(task, room, scratch):
+            if least <= room < scratch and self._tile(task, room):
                 continue
-            if not self._evict(phase, max(least - room - self.freed[phase], 1)) and not self._tile(task, room, scratch):
-                self._unsum(task)
+            lack = max(least - room, self.folded.fullest[number] - self.capacity - scratch) - self.freed[phase]
+            if self._evict(phase, max(lack, 1)) or room >= scratch or self._tile(task, room):
+                continue
+            # It cannot fit; small tiles at least show how little is missing.
+            if not self._unsum(task) and scratch > least:
+                self._tile(task, least)
 
-    def _tile(self, task: str, room: float, scratch: float) -> bool:
-        if task in self.context.mapping.locks or room <= 0 or not scratch:
+    def _tile(self, task: str, room: float) -> bool:
+        if task in self.context.mapping.locks or room <= 0:
             return False
         tiles = next(tilings(self.advisor, self.ledger, task, room), None)
         if tiles is None or tiles == self.ledger.leaves[task].tiles:
@@ -142,13 +149,15 @@ class _Round:
             return True
         return False
 
-    def _unsum(self, task: str) -> None:
+    def _unsum(self, task: str) -> bool:
         """The last resort: partial sums are the one buffer that a split adds."""
         leaf, kinds = self.ledger.leaves[task], self.context.graph.by_name[task].kinds
         split = {loop: parts for loop, parts in leaf.split if kinds.get(loop) is not LoopKind.CONTRACTED}
         if len(split) < len(leaf.split) and self.context.chip.has_dram:
             with suppress(StmapError):
                 self.context.split(task, **split)
+                return True
+        return False
 
     def _evict(self, phase: int, lack: float) -> bool:
         """Sends buffers that are live in a phase to DRAM, those that free most for the traffic that they add first."""

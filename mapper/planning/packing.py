@@ -11,8 +11,8 @@ from mapper.planning.splits import Estimates, Run, Split, SplitTable, total_pric
 from mapper.planning.surveys import last_readers
 from simulator.jit import Floats, Ints
 
-RENTS = (0.02, 0.1, 0.4, 1.5, 6.0, 100.0)
-"""Prices for filling the whole machine with weights. A dearer rent buys splits that copy weights less."""
+RENTS = ((0.02, 0.0), (0.1, 0.0), (0.4, 0.0), (1.5, 0.0), (6.0, 0.0), (100.0, 0.0), (100.0, 2.0), (100.0, 30.0))
+"""Prices for filling the machine with weights, and a core with one piece. They buy fewer copies, then smaller pieces."""
 
 _SCRATCH_SHARE = 1 / 16  # of a core, left for tiles
 _FULLNESS_PRICE = 1.5  # a full core is as bad as one this many widths of the task away
@@ -59,10 +59,13 @@ class Packer:
         blocks = [(x // width, y // height) for x, y in map(chip.position, chip.live_cores[: aim.cores])]
         self._chips = np.cumsum([0, *(here != before for before, here in pairwise(blocks))])
 
-    def pack(self, rent: float) -> tuple[list[Placed], float]:
+    def pack(self, rent: float, lump_rent: float) -> tuple[list[Placed], float]:
         """Where each task goes, and the bytes for which there was no room."""
         cores, room = self._aim.cores, self._aim.capacity * (1 - _SCRATCH_SHARE)
-        prices = [menu.price + rent * menu.resident * menu.pieces / (cores * room) for menu in self._menus]
+        prices = [
+            menu.price + (rent * menu.resident * menu.pieces / cores + lump_rent * (menu.resident + menu.kept)) / room
+            for menu in self._menus
+        ]
         wanted = np.array([(m.resident * m.pieces)[p.argmin()] + 1 for m, p in zip(self._menus, prices, strict=True)])
         homes = (wanted.cumsum() - wanted / 2) / wanted.sum() * cores
         resident, live, peak = self._taken.copy(), np.zeros((len(self._tasks), cores)), np.zeros(cores)
