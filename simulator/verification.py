@@ -1,6 +1,6 @@
 """Holds a mapping's static figures against its replay, and exports what the replay runs."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from math import inf, isfinite
 from typing import Any
 
@@ -11,11 +11,12 @@ from simulator.errors import InfeasibleError, StmapError
 from simulator.files import PathLike
 from simulator.graph import Graph
 from simulator.graph.storage import graph_to_data
-from simulator.importers import Reference, load_reference
+from simulator.importers import Reference, SpikingReference, load_reference
 from simulator.replay.listing import programs_text
 from simulator.replay.lowering import lower
 from simulator.replay.numbers import NumberCheck
 from simulator.replay.program import Program
+from simulator.replay.spikes import SpikeCheck
 from simulator.replay.timing import time_program
 from simulator.replay.trace import trace_text
 from simulator.schedule.addresses import AddressPlan
@@ -37,6 +38,8 @@ class Verdict:
     noc_byte_hops: int
     latency_cycles: int
     problems: list[str]
+    static_latency_cycles: int = 0  # of the static figures that it was held against
+    firing_rates: dict[str, float] = field(default_factory=dict)  # of each layer that fires, on the random inputs
 
     @property
     def ok(self) -> bool:
@@ -65,20 +68,33 @@ def verify(
     unrolls = _unrolls(problem, mapping, addresses)
     reference = None if skip_numbers else _reference(problem.graph, model, seed)
     # A saved graph keeps only what costs depend on, so the arithmetic comes from the model itself.
-    program = lower(replace(problem, graph=reference.graph) if reference else problem, mapping, addresses, unrolls)
+    graph = replace(problem.graph, tasks=reference.graph.tasks, outputs=reference.graph.outputs) if reference else None
+    program = lower(replace(problem, graph=graph) if graph else problem, mapping, addresses, unrolls)
+    if problem.graph.rates:
+        # The replay moves every element, spike or not, as the static figures do at a firing rate of 1.
+        metrics = CostModel(replace(problem, graph=replace(problem.graph, rates={}))).evaluate(mapping)
     return judge(program, metrics, reference, seed, dump)
 
 
 def judge(
-    program: Program, metrics: Metrics, reference: Reference | None, seed: int = 0, dump: PathLike | None = None
+    program: Program,
+    metrics: Metrics,
+    reference: Reference | SpikingReference | None,
+    seed: int = 0,
+    dump: PathLike | None = None,
 ) -> Verdict:
     """Runs a program: on numbers too, if there is a reference for them."""
-    problems, max_error = program.misfits[:_MOST_MISFITS], None
+    problems, max_error, rates = program.misfits[:_MOST_MISFITS], None, dict[str, float]()
     if reference and problems:
         max_error = inf
     elif reference:
-        check = NumberCheck(program, reference, seed)
+        check: NumberCheck | SpikeCheck
+        if isinstance(reference, SpikingReference):
+            check = SpikeCheck(program, reference, seed)
+        else:
+            check = NumberCheck(program, reference, seed)
         max_error, problems, wrong_task = check.run()
+        rates = check.firing_rates if isinstance(check, SpikeCheck) else {}
         if dump is not None and wrong_task is not None:
             Tensor.from_numpy(tensor := check.computed(wrong_task)).dump(dump)
             problems.append(f"{dump} has {wrong_task} as it was computed: float32{list(tensor.shape)}")
@@ -88,7 +104,8 @@ def judge(
     for count in _COUNTS:
         if (replayed := getattr(timing, count)) != (static := getattr(metrics, count)):
             problems.append(f"{count} is {replayed:,} in the replay, and {static:,} in the static figures")
-    return Verdict(max_error, timing.macs, timing.dram_bytes, timing.noc_byte_hops, timing.latency_cycles, problems)
+    figures = timing.macs, timing.dram_bytes, timing.noc_byte_hops, timing.latency_cycles
+    return Verdict(max_error, *figures, problems, metrics.latency_cycles, rates)
 
 
 def programs_json(problem: Problem, mapping: Mapping, addresses: AddressPlan) -> str:
@@ -120,10 +137,10 @@ def _unrolls(problem: Problem, mapping: Mapping, addresses: AddressPlan) -> dict
         return {name: cost.unroll for name, cost in ledger.costs.items()}
 
 
-def _reference(graph: Graph, model: PathLike | None, seed: int) -> Reference:
+def _reference(graph: Graph, model: PathLike | None, seed: int) -> Reference | SpikingReference:
     reference = load_reference(graph.origin, model, seed)
     saved, fresh = graph_to_data(graph), graph_to_data(reference.graph)
-    if any(saved[part] != fresh[part] for part in ("tensors", "tasks", "outputs")):
+    if any(saved.get(part) != fresh.get(part) for part in ("tensors", "tasks", "outputs", "carriers")):
         raise StmapError(
             f"{reference.graph.origin.model} now imports as other tasks than those that were mapped; "
             "map it again, or check counts and time alone with --skip-numbers"

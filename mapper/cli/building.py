@@ -18,6 +18,9 @@ def run(
     dim: shared.Dims = None,
     overrides: shared.Overrides = None,
     warm: shared.Warm = False,
+    timesteps: shared.Timesteps = None,
+    dt: shared.Dt = None,
+    rate: shared.Rates = None,
     out: shared.Out = None,
     as_json: shared.Json = False,
 ) -> None:
@@ -26,7 +29,7 @@ def run(
     from mapper.result import save_with_report
     from simulator.msl import run_script
 
-    context = shared.open_context(model, chip, batch, dim, overrides, warm)
+    context = shared.open_context(model, chip, batch, dim, overrides, warm, shared.Spiking(timesteps, dt, rate))
     with compile_notice():
         run_script(context, script, echo=tell if as_json else lambda text: print(printable(text)))
         if out is not None:
@@ -42,13 +45,16 @@ def shell(
     dim: shared.Dims = None,
     overrides: shared.Overrides = None,
     warm: shared.Warm = False,
+    timesteps: shared.Timesteps = None,
+    dt: shared.Dt = None,
+    rate: shared.Rates = None,
     start: shared.Start = None,
 ) -> None:
     """Maps by hand, a verb at a time."""
     from mapper.shell import run_shell
     from mapper.starting import started_from
 
-    context = shared.open_context(model, chip, batch, dim, overrides, warm)
+    context = shared.open_context(model, chip, batch, dim, overrides, warm, shared.Spiking(timesteps, dt, rate))
     with compile_notice():
         run_shell(context if start is None else started_from(context, shared.starting_point(context, start)))
 

@@ -1,6 +1,7 @@
 """`stmap inspect` and `stmap chips`."""
 
 from collections import Counter
+from math import prod
 from typing import Annotated
 
 from typer import Argument, Option
@@ -12,11 +13,12 @@ from mapper.cli.output import amount, answer, columns
 def inspect(
     model: shared.Model,
     dim: shared.Dims = None,
+    dt: shared.Dt = None,
     nodes: Annotated[bool, Option("--nodes", help="Lists what became of each node, instead of the tasks.")] = False,
     as_json: shared.Json = False,
 ) -> None:
     """Prints a model's tasks and totals, for one input."""
-    graph = shared.open_graph(model, dim)
+    graph = shared.open_graph(model, dim, shared.Spiking(dt=dt))
     if nodes:
         table = columns(
             [("node", "operator", "is", "of task"), *((n.name, n.op, n.fate, n.task or "") for n in graph.nodes)]
@@ -25,7 +27,7 @@ def inspect(
         rows = [
             (
                 task.name,
-                "+".join([task.op, *dict.fromkeys(step.op for step in task.epilogue)]),
+                "+".join([task.op, *dict.fromkeys(step.op for step in task.epilogue if step.op != "Identity")]),
                 " ".join(f"{loop}={extent}" for loop, extent in task.loops.items()),
                 f"{task.macs:,}",
                 ", ".join(graph.producers[task.name]),
@@ -45,6 +47,10 @@ def inspect(
         f"{graph.name}: {len(graph.tasks):,} tasks, {graph.macs:,} MACs, {graph.weight_elements:,} weights",
         f"{len(graph.nodes):,} nodes: " + ", ".join(f"{count:,} {fate}" for fate, count in fates.most_common()),
     ]
+    if graph.spiking:
+        neurons = sum(prod(task.output_shape) for task in graph.tasks if task.neurons)
+        totals |= {"neurons": neurons, "dt": graph.origin.dt}
+        lines.append(f"{neurons:,} neurons; the MACs are those of one timestep, of length {graph.origin.dt:g}")
     answer("\n".join(lines if as_json else [*table, "", *lines]), totals, as_json=as_json)
 
 
@@ -54,8 +60,6 @@ def chips(
     as_json: shared.Json = False,
 ) -> None:
     """Lists the preset chips, or prints one as YAML to start from."""
-    from math import prod
-
     from simulator.chip import chip_yaml, load_chip, preset_names
 
     if chip is not None:
@@ -68,7 +72,7 @@ def chips(
             name,
             f"{preset.width} x {preset.height}",
             amount(preset.core.sram, "B", binary=True),
-            f"{prod(axis.size for axis in preset.core.array):,}",
+            f"{preset.core.peak_macs:,.0f}",
             amount(preset.dram.bandwidth * preset.clock, "B/s") if preset.has_dram else "none",
         )
         for name, preset in presets.items()

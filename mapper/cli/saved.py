@@ -57,13 +57,18 @@ def verify(
             dump=dump,
         )
     numbers = "not checked" if verdict.max_error is None else f"largest error {verdict.max_error:.2g} against the model"
-    gap = static.latency_cycles / max(verdict.latency_cycles, 1) - 1
+    cycles = verdict.static_latency_cycles
+    gap = cycles / max(verdict.latency_cycles, 1) - 1
     lines = [
         f"{folder}: {'verified' if verdict.ok else 'FAILED'}",
         f"  numbers  {numbers}",
         f"  counts   {verdict.macs:,} MACs, {verdict.dram_bytes:,} DRAM bytes, {verdict.noc_byte_hops:,} byte-hops",
-        f"  time     {verdict.latency_cycles:,} cycles; the static figure is {static.latency_cycles:,} ({gap:+.1%})",
+        f"  time     {verdict.latency_cycles:,} cycles; the static figure is {cycles:,} ({gap:+.1%})",
     ]
+    if context.graph.rates:
+        lines.append("           the counts and both times are at a firing rate of 1")
+    if verdict.firing_rates:
+        lines.append("  rates    " + " ".join(f"{layer}={rate:.3g}" for layer, rate in verdict.firing_rates.items()))
     answer("\n".join(lines), verdict.to_dict(), as_json=as_json)
     fail_if(verdict.problems)
 

@@ -32,7 +32,8 @@ def summary(context: Context) -> str:
             f"{metrics.cores_used} of {len(chip.live_cores)} cores in use",
         ),
     ]
-    title = f"{context.graph.name} on {chip.name}, batch {context.batch}: {state}, {segments}"
+    run = f", {context.graph.timesteps:,} timesteps" if context.graph.spiking else ""
+    title = f"{context.graph.name} on {chip.name}, batch {context.batch}{run}: {state}, {segments}"
     limits = [f"  {sentence}" for sentence in bottlenecks(cost_model(context), mapping)]
     return "\n".join(
         [title, *(f"  {line}" for line in columns(rows)), *(["What limits it:", *limits] if limits else [])]

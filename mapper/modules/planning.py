@@ -6,8 +6,10 @@ from functools import partial
 from math import prod
 
 from mapper.modules.packing import pack, repack
+from mapper.modules.seating import reseat, seat
 from mapper.planning.advisor import Aim
 from mapper.planning.building import free_runs, unmerge
+from mapper.planning.seating import needs_seats
 from mapper.planning.segments import Plan, Segment, plan_segments
 from mapper.planning.surveys import estimate_styles, measure_styles, step_sizes
 from mapper.search import OutOfBudget, Search
@@ -35,6 +37,9 @@ def pipeline_all(search: Search) -> None:
 
 def replan(search: Search) -> None:
     """Plans again at the prices that the mapping at hand shows, with splits chosen along each chain together."""
+    if needs_seats(search.advisor.problem):
+        reseat(search)
+        return
     if not search.context.chip.has_dram:
         repack(search)
         return
@@ -84,6 +89,10 @@ def build_all(search: Search, aim: Aim, width: int, style: str, context: Context
 
 
 def _first_plan(search: Search, style: str) -> None:
+    if needs_seats(search.advisor.problem):
+        seat(search, search.aim, first_only=True)
+        if not search.present.metrics.overflow_bytes and style != "pipelined":
+            return
     if not search.context.chip.has_dram:
         for tasks in free_runs(search.context) if style == "pipelined" else ():
             search.improve(partial(search.builder(0).build, segment=Segment(tasks, 1, stages=len(tasks))))

@@ -10,6 +10,7 @@ import numpy as np
 from mapper.planning.advisor import Advisor
 from mapper.planning.building import set_keep
 from mapper.planning.footprints import cover_elements
+from mapper.planning.seating import check_can_seat
 from mapper.planning.tilings import Demand, Tiles
 from simulator import Context, StmapError
 from simulator.cost.kernels.fold import BORN, DIES, FIRST_PHASE, LAST_PHASE, NODE, PARENT, SLOTS
@@ -39,13 +40,15 @@ def check_can_fit(problem: Problem) -> None:
     """Refuses at once a problem that no tiling or spilling can save."""
     chip, graph = problem.chip, problem.graph
     sram, alignment = chip.core.sram, chip.core.alignment
+    check_can_seat(problem)
     for task in graph.tasks:
         cut = [loop for loop, kind in task.kinds.items() if kind.can_tile or kind is LoopKind.ORDERED]
         point = {loop: (task.loops[loop] // 2, task.loops[loop] // 2) for loop in cut}
         outputs = prod(task.loops[loop] for loop in task.output_loops if loop not in point)
         sizes = [problem.stored_type(task.name).nbytes(outputs)]
-        for position, (_, source) in enumerate(task.reads):
-            if source.region(point) and position != problem.overwritten_read(task):
+        for position, (operand, source) in enumerate(task.reads):
+            takes_room = position != problem.overwritten_read(task) and not problem.in_cells(task, operand)
+            if source.region(point) and takes_room:
                 elements = outputs if task.is_lookup(source) else cover_elements(source, point)
                 sizes.append(problem.stored_type(source.tensor).nbytes(elements))
         if (need := sum(-(-size // alignment) * alignment for size in sizes)) > sram:
@@ -54,6 +57,8 @@ def check_can_fit(problem: Problem) -> None:
                 f"tile needs {need:,} and a core has {sram:,}; try --set core.sram={2 * need}"
             )
     weights = {name: problem.sample_bytes(name) for name, info in graph.tensors.items() if info.role is Role.WEIGHT}
+    for source in (source for cells in problem.cells.values() for source in cells.operand.sources):
+        weights.pop(source.tensor, None)
     room = chip.dram.capacity + len(chip.live_cores) * sram * (not chip.has_dram)
     if (lack := sum(weights.values()) - room) > 0:
         cores = -(-sum(weights.values()) // sram)

@@ -54,7 +54,7 @@ class SplitTable:
 
     def __init__(self, problem: Problem, terrain: Terrain, shape: Footprints, run: Run) -> None:
         self._problem, self._terrain, self._shape = problem, terrain, shape
-        self._runs = problem.batch // run.samples * run.bands
+        self._runs = problem.batch // run.samples * run.bands * problem.graph.timesteps
         box = shape.extents.copy()
         box[0] = run.samples
         if run.bands > 1:
@@ -92,7 +92,7 @@ class SplitTable:
         piece, sent, sharers = self._piece, self._sent, self._sharers
         tree = terrain.port_hops + sharers - 1
         halo = np.maximum(sent - self._whole, 0)
-        remote = piece * np.minimum(1 - 1 / sharers + halo / sent, 1)
+        remote = piece * np.minimum(1 - 1 / sharers + halo / np.maximum(sent, 1e-9), 1)
         fetched = np.where(near, remote, piece * far)
         weights, inputs = fetched @ (shape.is_weight & ~shape.is_late), fetched @ (~shape.is_weight & ~shape.is_late)
         others = fetched @ shape.is_late + self._output * (2 * shape.sum_ratio * (self._senders > 0) + (not kept))
@@ -135,8 +135,8 @@ class SplitTable:
         all_points, outputs = points.prod(axis=1), self._output * 8 / nest.output.bits
         ops = all_points * task.ops_per_point + outputs * (task.ops_per_output + self._senders)
         on_array = unrollings[:, -1]
-        array = passes * (task.macs_per_point * on_array)
-        vector = (ops[:, None] + all_points[:, None] * (task.macs_per_point * (1 - on_array))) / chip.core.vector_lanes
+        array = passes * (task.macs_per_point * on_array * nest.arithmetic.pace)
+        vector = (ops[:, None] + all_points[:, None] * (task.macs_per_point * (on_array == 0))) / chip.core.vector_lanes
         cycles = np.maximum(array, vector) if chip.core.overlap else array + vector
         operands = [o for o in nest.arithmetic.operands if not o[LATE]]
         ignored = np.array([(~o[LOOPS] >> np.arange(len(whole))) & 1 for o in operands]).reshape(-1, len(whole))

@@ -40,7 +40,7 @@ def step_sizes(batch: int) -> list[int]:
 def has_rows(graph: Graph, task: str, bands: int) -> bool:
     kinds = graph.by_name[task].kinds
     free = kinds.get(ROWS) is LoopKind.PARALLEL and LoopKind.ORDERED not in kinds.values()
-    return free and graph.by_name[task].loops[ROWS] >= bands
+    return free and not graph.is_stateful(task) and graph.by_name[task].loops[ROWS] >= bands
 
 
 def last_readers(graph: Graph, tasks: Sequence[str]) -> Ints:

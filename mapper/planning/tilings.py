@@ -32,7 +32,7 @@ def rank_tilings(chip: Chip, shape: Footprints, demand: Demand, room: float) -> 
     need = buffers.sum() + shape.outputs(extents[None])[0] * (2 * shape.sum_ratio if demand.summed else 1)
     counts = _tile_counts(demand.extents, 8 * need / max(room, 1))
     tile = np.ceil(extents / counts)
-    sizes, output = shape.sizes(tile) * (buffers / untiled), shape.outputs(tile)
+    sizes, output = shape.sizes(tile) * (buffers / np.maximum(untiled, 1e-9)), shape.outputs(tile)
     folded = (counts[:, ~shape.in_output] > 1).any(axis=1)
     slots = 2 if chip.core.overlap else 1
     moves = ((counts > 1) @ shape.depends.T) | (shape.nest.ordered_points > 1) & ~shape.is_weight
@@ -50,6 +50,8 @@ def rank_tilings(chip: Chip, shape: Footprints, demand: Demand, room: float) -> 
     folds = counts[:, ~shape.in_output].prod(axis=1)
     # In bytes moved: idle cells are charged as if they slowed all traffic down, and accumulators cost a little.
     base = (idle - 1) * 2 * need + 0.05 * (folds - 1) * shape.outputs(extents[None])[0] * shape.sum_ratio
+    # Computing waits for the first tile's operands.
+    base += sizes.sum(axis=1) * chip.core.overlap
     base += 1e-4 * need * np.log(counts.prod(axis=1))
     orders = _orders(shape)
     costs = np.concatenate([base + (sizes * _fetches(shape, counts, order)).sum(axis=1) for order in orders])

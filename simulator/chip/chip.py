@@ -86,7 +86,11 @@ class Chip(Section):
 
     def to_data(self) -> dict[str, Any]:
         """Plain data, in the form of a chip file, from which `chip_from_data` makes an equal chip."""
-        return {"format": FORMAT, **self.model_dump(mode="json", exclude_none=True)}
+        return {
+            "format": FORMAT,
+            **self.model_dump(mode="json", exclude_defaults=True),
+            "faults": self.faults.model_dump(mode="json"),
+        }
 
     def __getstate__(self) -> dict[Any, Any]:
         return {**super().__getstate__(), "__dict__": self._fields()}

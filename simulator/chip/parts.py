@@ -75,6 +75,14 @@ class Core(Section):
     overlap: fields.Flag
     crossbar: Crossbar | None = None
     neurons: fields.Count | None = None  # the most whose state it can hold
+    event_driven: fields.Flag = False  # it spends no time on a spike that does not come
+
+    @property
+    def peak_macs(self) -> float:
+        """In one cycle, on the widest of its units."""
+        cells = self.crossbar
+        in_cells = cells.arrays * cells.rows * cells.columns / cells.cycles if cells else 0
+        return max(prod(axis.size for axis in self.array), self.vector_lanes, in_cells)
 
     @model_validator(mode="after")
     def _check_array(self) -> Self:
@@ -116,6 +124,8 @@ class Energy(Section):
     sram_read: fields.PicojoulesPerByte
     sram_write: fields.PicojoulesPerByte
     static: fields.Watts  # per core
+    neuron: fields.Picojoules = 0.0  # of one update, beside its vector operations
+    spike: fields.Picojoules = 0.0  # of firing one, beside its traffic
 
 
 class Faults(Section):

@@ -25,17 +25,17 @@ class Bounds(NamedTuple):
 
 def bounds(problem: Problem, nests: Iterable[Nest], results: Iterable[str], cores: int) -> Bounds:
     """For the tasks with these nests, of which `results` leave the chip."""
-    chip, unit = problem.chip, problem.chip.energy
+    chip, unit, graph = problem.chip, problem.chip.energy, problem.graph
     core_cycles = energy = inputs = weights = 0.0
     for nest, count in Counter(nests).items():
         cycles, spent = _least_work(problem, nest)
-        core_cycles += count * cycles
-        energy += count * spent
-        inputs += count * _least_fetched(problem, nest, weights=False)
+        core_cycles += count * cycles * graph.timesteps
+        energy += count * spent * graph.timesteps
+        inputs += count * graph.timesteps * _least_fetched(problem, nest, weights=False)
         weights += count * _least_fetched(problem, nest, weights=True)
     if not problem.fetches_pinned:
         weights = max(weights - cores * chip.core.sram, 0) if chip.has_dram else 0
-    outputs = problem.batch * sum(problem.sample_bytes(name) for name in results)
+    outputs = problem.batch * graph.timesteps * sum(problem.sample_bytes(name) * graph.rate(name) for name in results)
     compute_cycles, dram_cycles = core_cycles / cores, (inputs + weights + outputs) / chip.dram.bandwidth
     latency = ceil(max(compute_cycles, dram_cycles) * (1 - 1e-12))
     energy += (inputs + weights) * (chip.dram.energy + unit.sram_write) + outputs * (chip.dram.energy + unit.sram_read)
@@ -49,17 +49,21 @@ def _least_work(problem: Problem, nest: Nest) -> tuple[float, float]:
     task, chip, batch = nest.task, problem.chip, problem.batch
     points = np.array([batch, *(sum(task.density.get(loop, [size])) for loop, size in task.loops.items())], float)
     unrollings = nest.unrollings(())
-    passes, on_array = np.ceil(points / unrollings[:, :-1]), unrollings[:, -1]
-    array = passes.prod(axis=1) * task.macs_per_point * on_array
-    vector = batch * (task.vector_ops + task.macs * (1.0 - on_array)) / chip.core.vector_lanes
+    passes, pass_cycles, pace = np.ceil(points / unrollings[:, :-1]), unrollings[:, -1], nest.arithmetic.pace
+    array = passes.prod(axis=1) * task.macs_per_point * pass_cycles * pace
+    vector = batch * (task.vector_ops + task.macs * pace * (pass_cycles == 0)) / chip.core.vector_lanes
     cycles = np.maximum(array, vector) if chip.core.overlap else array + vector
     reads = np.zeros(len(unrollings))
     for operand in nest.arithmetic.operands:
         depends = (operand[LOOPS] >> np.arange(len(points))) & 1
-        reads += np.where(depends, points, 1 if operand[LATE] else passes).prod(axis=-1) * operand[BITS] / 8
+        elements = np.where(depends, points, 1 if operand[LATE] else passes).prod(axis=-1)
+        reads += elements * operand[BITS] / 8 * (1 if operand[LATE] else pace)
     written = batch * prod(task.output_shape) * nest.arithmetic.output_bits / 8
     unit = chip.energy
-    energy = batch * (task.macs * unit.mac + task.vector_ops * unit.vector)
+    energy = batch * (task.macs * nest.arithmetic.activity * unit.mac + task.vector_ops * unit.vector)
+    energy += (
+        batch * prod(task.output_shape) * (unit.neuron * task.neurons + unit.spike * task.fires * nest.output_rate)
+    )
     return float(cycles.min()), energy + float(reads.min()) * unit.sram_read + written * unit.sram_write
 
 
@@ -67,14 +71,14 @@ def _least_fetched(problem: Problem, nest: Nest, *, weights: bool) -> float:
     """The bytes of weights, or of the network's inputs, that a task cannot do without."""
     task, graph, total = nest.task, problem.graph, 0.0
     for read, (_, source) in zip(nest.reads, task.reads, strict=True):
-        if read.is_weight != weights or source.tensor in graph.by_name:
+        if read.is_weight != weights or source.tensor in graph.by_name or source.tensor in graph.carriers:
             continue
         if task.is_lookup(source):
             elements = problem.batch * prod(task.output_shape)
             elements = min(elements, _distinct_elements(source)) if weights else elements
         else:
             elements = _distinct_elements(source) * (1 if weights else problem.batch)
-        total += elements * read.resident.bits / 8
+        total += elements * read.resident.bits / 8 * read.rate
     return total
 
 

@@ -26,6 +26,7 @@ _CAUSES = {
     Kind.WEIGHTS: "waiting for held or pinned weights",
 }
 _ENERGIES = {"mac": "MACs", "vector": "vector operations", "sram": "SRAM", "noc": "links", "dram": "DRAM"}
+_ENERGIES["neuron"] = "neuron updates and firing"
 
 Term = tuple[float, str]
 

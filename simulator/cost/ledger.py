@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simulator.chip import Network
+from simulator.cost.claims import CARRIED, CLAIM_ROWS, STATE, excess_bytes, has_claims
 from simulator.cost.grid import Grid
 from simulator.cost.kernels.fold import fold_memory, fold_time, fold_totals, index_outline
 from simulator.cost.kernels.rows import CORE_ROWS, FIGURES
@@ -19,6 +20,9 @@ from simulator.schedule.frames import Scope, Seat
 from simulator.schedule.nodes import Group, Leaf, Mapping, Node
 from simulator.schedule.problem import Problem
 
+OVERFLOW = FIGURES + 4
+"""Its place among the totals."""
+
 
 class Folded(NamedTuple):
     """The results of the fold kernels for one mapping; kernels/fold.py names the columns."""
@@ -29,8 +33,10 @@ class Folded(NamedTuple):
     times: Floats  # by node
     peaks: Floats  # by core
     fullest: Floats  # by task
+    beside: Floats  # by task
     lifetimes: Ints  # by task
     totals: Floats
+    claims: Floats  # by kind and core
 
 
 class Ledger:
@@ -45,6 +51,8 @@ class Ledger:
         self.grids: dict[str, Grid] = {}
         self.costs: dict[str, LeafCost] = {}
         self.rows = np.zeros((len(graph.tasks), FIGURES + 2 * len(network.tail) + CORE_ROWS * len(network.last_link)))
+        self._claims, self._has_claims = np.zeros((CLAIM_ROWS, len(network.last_link))), has_claims(problem)
+        self._state = np.zeros(len(network.last_link))
         self._sources = {task.name: [source.tensor for _, source in task.reads] for task in graph.tasks}
         readers = [graph.readers[task.name] for task in graph.tasks]
         self._edges = np.array([(self.numbers[r], 0) for names in readers for r in names], np.int64).reshape(-1, 2)
@@ -62,7 +70,8 @@ class Ledger:
         if previous and previous[0].binding == mapping.binding:
             reshaped = _compare_children(previous[0].root.children, mapping.root.children, scope, seats)
         else:
-            self.leaves, reshaped, seats = {}, True, list(scope.seats(mapping.root))
+            self.leaves, self.costs, reshaped, seats = {}, {}, True, list(scope.seats(mapping.root))
+            self._claims = np.zeros_like(self._claims)
         for name in self._seat(seats, mapping.binding):
             self._cost(name)
         if previous and not reshaped:
@@ -71,15 +80,24 @@ class Ledger:
             nodes = index_outline(outline := self._outliner.outline(mapping.root))
         fabric, rows = self.leaf_costs.fabric, self.rows
         latency, times = fold_time(fabric, rows, outline, nodes)
-        peaks, fullest, lifetimes = fold_memory(fabric, rows, outline, nodes, self._edges, self._edge_starts)
-        totals = fold_totals(fabric, rows, peaks, self.problem.chip.core.sram)
-        self._current = mapping, Folded(outline, nodes, latency, times, peaks, fullest, lifetimes, totals)
+        claims, state = self._claims, self._state
+        if self._has_claims:
+            claims = self._claims.copy()
+            state = claims[STATE] + claims[CARRIED]
+        memory = fold_memory(fabric, rows, outline, nodes, self._edges, self._edge_starts, state)
+        totals = fold_totals(fabric, rows, memory[0], self.problem.chip.core.sram)
+        if self._has_claims:
+            totals[OVERFLOW] += excess_bytes(self.problem, claims).sum()
+        self._current = mapping, Folded(outline, nodes, latency, times, *memory, totals, claims)
         return self._current[1]
 
     def price(self, leaf: Leaf) -> LeafCost:
         """What a leaf costs on its task's present grid, with the other leaves as they are."""
         leaves, grids, name = self.leaves, self.grids, leaf.name
         producers = tuple(grids[s] if s in leaves and name in leaves[s].keep else None for s in self._sources[name])
+        if carriers := self.problem.graph.carriers:
+            sources = zip(self._sources[name], producers, strict=True)
+            producers = tuple(grids[carriers[s]] if s in carriers else kept for s, kept in sources)
         return self.leaf_costs.cost(grids[name], leaf, self.spills(leaf), producers)
 
     def spills(self, leaf: Leaf) -> bool:
@@ -104,7 +122,7 @@ class Ledger:
             physical = cores if binding is None else tuple(map(binding.__getitem__, cores))
             grid = self.leaf_costs.grid(self._nests[name], frame, leaf.split, physical)
             if old is None or grid is not self.grids[name]:
-                stale.update(leaf.keep)
+                stale.update(leaf.keep, self.problem.graph.later_readers.get(name, ()))
             elif old is leaf:
                 continue
             if old is None or old.keep != leaf.keep:
@@ -117,6 +135,9 @@ class Ledger:
 
     def _cost(self, name: str) -> None:
         cost = self.price(self.leaves[name])
+        if cost.claims is not None:
+            old = self.costs[name].claims if name in self.costs else None
+            self._claims += cost.claims if old is None else cost.claims - old
         self.costs[name], self.rows[self.numbers[name]] = cost, cost.row
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from simulator.cost.claims import ARRAYS, CARRIED, NEURONS, STATE, capacities
 from simulator.cost.kernels.arrays import OUTPUT_TILE, PARTIAL_SUMS
 from simulator.cost.kernels.fold import BORN, DIES, FIRST_PHASE, LAST_PHASE, NODE, SLOTS
 from simulator.cost.kernels.rows import KEPT
@@ -16,17 +17,22 @@ from simulator.schedule.nodes import Mapping, Weights
 from simulator.schedule.problem import Problem
 
 _BUFFERS_NAMED = 3
+_UNITS = {NEURONS: "neurons", ARRAYS: "crossbar arrays"}
 
 
 @dataclass(frozen=True)
 class Violation:
-    """A memory that is too small: a core's SRAM, or DRAM if `core` is None."""
+    """A memory that is too small: a core's SRAM, or DRAM if `core` is None.
+
+    For a core that lacks neurons or crossbar arrays, the sizes count those.
+    """
 
     core: int | tuple[int, int] | None  # a position; a number while the mapping is logical
     phase: str  # the task that is running when it is fullest
     needed_bytes: int
     capacity_bytes: int
     buffers: tuple[tuple[str, int], ...]  # what is live then, largest first
+    unit: str = "bytes"
 
     @property
     def excess_bytes(self) -> int:
@@ -39,8 +45,9 @@ class Violation:
             named.append(f"{len(others)} more {sum(size for _, size in others):,}")
         if gaps := self.needed_bytes - sum(size for _, size in self.buffers):
             named.append(f"gaps between them {gaps:,}")
+        lack = f"bytes while {self.phase} runs" if self.unit == "bytes" else f"of its {self.unit}"
         return (
-            f"{where} lacks {self.excess_bytes:,} bytes while {self.phase} runs: it has {self.capacity_bytes:,} "
+            f"{where} lacks {self.excess_bytes:,} {lack}: it has {self.capacity_bytes:,} "
             f"and needs {self.needed_bytes:,} ({'; '.join(named)})"
         )
 
@@ -70,6 +77,10 @@ def list_buffers(ledger: Ledger, mapping: Mapping) -> tuple[Buffer, ...]:
                 span = spans.get(leaf.weights, now) if is_weight else now
                 add(Use.READ, source.tensor, position, span, cost.read_buffers[position])
             add(Use.SUMS, name, None, now, cost.work[PARTIAL_SUMS])
+            if cost.claims is not None:
+                steps = ledger.grids[name].steps
+                add(Use.STATE, name, None, spans[Weights.PIN], cost.claims[STATE] / steps, steps)
+                add(Use.CARRIED, name, None, spans[Weights.PIN], cost.claims[CARRIED] / steps, steps)
     return tuple(found)
 
 
@@ -102,7 +113,19 @@ def find_violations(ledger: Ledger, mapping: Mapping, addresses: AddressPlan) ->
         where = core if mapping.binding is None else chip.position(core)
         found.append(Violation(where, mapping.root.tasks[phase], int(needs[core]), chip.core.sram, listed))
     found.extend(_dram_violation(ledger, mapping))
-    return sorted(found, key=lambda violation: -violation.excess_bytes)
+    return _claim_violations(ledger, mapping) + sorted(found, key=lambda violation: -violation.excess_bytes)
+
+
+def _claim_violations(ledger: Ledger, mapping: Mapping) -> list[Violation]:
+    """The cores that lack neurons or crossbar arrays. The phase of each is the task that takes most of them."""
+    claims, found = ledger.fold(mapping).claims, []
+    for row, (capacity, _) in capacities(ledger.problem).items():
+        for core in np.flatnonzero(claims[row] > capacity).tolist():
+            takers = [(name, int(c.claims[row, core])) for name, c in ledger.costs.items() if c.claims is not None]
+            listed = tuple(sorted((taker for taker in takers if taker[1]), key=lambda taker: (-taker[1], taker[0])))
+            where = core if mapping.binding is None else ledger.problem.chip.position(core)
+            found.append(Violation(where, listed[0][0], int(claims[row, core]), capacity, listed, _UNITS[row]))
+    return sorted(found, key=lambda violation: -violation.excess_bytes / violation.capacity_bytes)
 
 
 def _fullest_phase(lower: Ints, upper: Ints, sizes: Ints) -> tuple[int, list[int]]:
@@ -127,6 +150,8 @@ def _dram_violation(ledger: Ledger, mapping: Mapping) -> list[Violation]:
     entries = []
     for name, info in graph.tensors.items():
         size = problem.sample_bytes(name) * (1 if info.role is Role.WEIGHT else problem.batch)
+        if info.role is Role.CARRIED:
+            continue
         if name not in span:
             entries.append((name, 0, end, size))
         elif ledger.spills(leaf := ledger.leaves[name]):

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from math import ceil, prod
+from math import ceil
 from typing import Any, NamedTuple
 
 from simulator.chip import Chip, logical_network
@@ -74,8 +74,8 @@ class CostModel:
             return find_violations(ledger, mapping, self.addresses(mapping))
 
     @cached_property
-    def _macs(self) -> int:
-        return self.problem.graph.macs
+    def _macs(self) -> float:
+        return sum(map(self.problem.graph.run_macs, self.problem.graph.tasks))
 
     def _ledger(self, mapping: Mapping) -> Ledger:
         chip, logical = self.problem.chip, mapping.binding is None
@@ -114,6 +114,7 @@ def energy_terms(chip: Chip, figures: Sequence[float], core_cycles: float) -> di
         "noc": figures[rows.LINK_ENERGY],
         "dram": (figures[rows.DRAM_BYTES] + figures[rows.PRELOAD_BYTES]) * chip.dram.energy,
         "static": unit.static * core_cycles / chip.clock * 1e12,
+        **({"neuron": figures[rows.NEURON_ENERGY]} if unit.neuron or unit.spike else {}),
     }
 
 
@@ -129,7 +130,6 @@ def summarise(
     chip, latency = problem.chip, whole_cycles(cycles)
     busy, most_busy, peaks, peak, overflow, used = totals[rows.FIGURES :]
     energy, seconds = sum(energy_terms(chip, totals, latency * cores).values()), max(latency, 1) / chip.clock
-    array = prod(axis.size for axis in chip.core.array)
     cores = max(cores, int(used))
     return Metrics(
         macs=round(totals[rows.MACS]),
@@ -141,7 +141,7 @@ def summarise(
         noc_byte_hops=round(totals[rows.BYTE_HOPS]),
         peak_memory_bytes=round(peak),
         overflow_bytes=round(overflow),
-        compute_utilization=useful_macs / (max(latency, 1) * cores * max(array, chip.core.vector_lanes)),
+        compute_utilization=useful_macs / (max(latency, 1) * cores * chip.core.peak_macs),
         memory_utilization=min(peaks / (cores * chip.core.sram), 1.0),
         load_balance=busy / (cores * most_busy) if most_busy else 1.0,
         locality=totals[rows.LOCAL_BYTES] / max(totals[rows.OPERAND_BYTES], 1),

@@ -12,7 +12,7 @@ from simulator.cost.kernels.arrays import Access, Arithmetic
 from simulator.graph import BATCH, Clamp, Index, LoopKind, Operand, Role, Source, Task, constant, variable
 from simulator.graph.index import Div, Mod, Var
 from simulator.jit import Ints
-from simulator.schedule.nodes import LANES
+from simulator.schedule.nodes import CELLS, LANES
 from simulator.schedule.problem import Problem
 
 Unroll = tuple[str | None, ...]
@@ -25,13 +25,17 @@ class Read(NamedTuple):
     fetched: Access  # of one that is in DRAM, where a lookup takes only what it picks
     is_weight: bool
     in_place: bool  # when it comes from DRAM, it lands where the output will be
+    rate: float  # the share of its elements that travel: below 1 for spikes
 
 
 class Nest:
     def __init__(self, problem: Problem, task: Task) -> None:
         self.task = task
         self.loops = {loop: position for position, loop in enumerate((BATCH, *task.loops))}
-        self._array = problem.chip.core.array
+        graph, core = problem.graph, problem.chip.core
+        self._array, self._cell_cycles = core.array, core.crossbar.cycles if core.crossbar else 0
+        self.cells = problem.cells.get(task.name)
+        self.is_carried, self.output_rate = task.name in graph.later_readers, graph.rate(task.name)
         self._output_mask = self._mask((BATCH, *task.output_loops))
         bits = problem.stored_type(task.name).bits
         self.output = self._access(task.output_index, (), bits, batched=True, late=True)
@@ -46,18 +50,22 @@ class Nest:
             task.macs_per_point,
             task.ops_per_point,
             task.ops_per_output,
+            graph.activity(task),
+            graph.activity(task) if core.event_driven else 1.0,
         )
-        self.unrolls = _distinct_unrolls(problem.chip, task, problem.batch)
+        self.unrolls = (CELLS,) if self.cells else _distinct_unrolls(problem.chip, task, problem.batch)
         self._best_of = np.array([self._factors(unroll) for unroll in self.unrolls], np.int64)
 
     def unrollings(self, unroll: Unroll) -> Ints:
-        """The unrollings to choose among, a row each: every loop's factor, then whether it uses the array."""
+        """The unrollings to choose among, a row each: every loop's factor, then a pass's cycles (0 on lanes)."""
         return np.array([self._factors(unroll)], np.int64) if unroll else self._best_of
 
     def _factors(self, unroll: Unroll) -> list[int]:
         factors = [1] * len(self.loops)
         if unroll == LANES:
             return [*factors, 0]
+        if self.cells:
+            return [*(self.task.loops[n] if n in self.cells.loops else 1 for n in self.loops), self._cell_cycles]
         for loop, axis in zip(unroll, self._array, strict=True):
             if loop is not None:
                 factors[self.loops[loop]] *= axis.size
@@ -81,15 +89,19 @@ class Nest:
             loops.update((BATCH, *self.task.output_loops))
         if any(problem.graph.tensors[source.tensor].role is not Role.WEIGHT for source in operand.sources):
             loops.add(BATCH)
-        return self._mask(loops), problem.stored_type(operand.sources[0].tensor).bits, operand.late
+        return self._mask(loops), self._bits(problem, operand, operand.sources[0]), operand.late
+
+    def _bits(self, problem: Problem, operand: Operand, source: Source) -> int:
+        """Weights in crossbar cells have none to fetch, to store or to read."""
+        return 0 if problem.in_cells(self.task, operand) else problem.stored_type(source.tensor).bits
 
     def _read(self, problem: Problem, operand: Operand, source: Source, in_place: bool) -> Read:
         is_weight = problem.graph.tensors[source.tensor].role is Role.WEIGHT
-        bits = problem.stored_type(source.tensor).bits
+        bits = self._bits(problem, operand, source)
         resident = fetched = self._access(source.index, source.guards, bits, batched=not is_weight, late=operand.late)
         if self.task.is_lookup(source):
             fetched = self._access(self.task.output_index, (), bits, batched=True, late=operand.late)
-        return Read(resident, fetched, is_weight, in_place)
+        return Read(resident, fetched, is_weight, in_place, problem.graph.rate(source.tensor))
 
     def _access(self, index: Sequence[Index], guards: Sequence[Clamp], bits: int, batched: bool, late: bool) -> Access:
         program: list[tuple[int, int, int, int]] = []
@@ -124,14 +136,16 @@ class Nest:
 
 def signature(problem: Problem, task: Task) -> Hashable:
     """All that a task's cost depends on."""
-    tensors = problem.graph.tensors
+    graph, tensors = problem.graph, problem.graph.tensors
     operands = tuple(
         (o.late, tuple((s.index, s.guards, tensors[s.tensor].role, problem.stored_type(s.tensor)) for s in o.sources))
         for o in task.operands
     )
     loops = tuple((loop, extent, task.kinds[loop], task.density.get(loop)) for loop, extent in task.loops.items())
     rates = task.macs_per_point, task.ops_per_point, task.ops_per_output, task.pointwise
-    return loops, operands, rates, problem.stored_type(task.name)
+    firing = tuple(map(graph.rate, (task.name, *(source.tensor for _, source in task.reads))))
+    state = len(task.updates), task.neurons, task.fires, task.name in graph.later_readers
+    return loops, operands, rates, firing, state, problem.stored_type(task.name)
 
 
 def _distinct_unrolls(chip: Chip, task: Task, batch: int) -> tuple[Unroll, ...]:

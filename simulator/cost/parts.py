@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from simulator.cost.bounds import Bounds, bounds
+from simulator.cost.claims import excess_bytes
 from simulator.cost.kernels import arrays, rows
 from simulator.cost.kernels.fold import FIRST_PHASE, LAST_PHASE, NODE, PARENT
 from simulator.cost.kernels.fold import fold_totals as totals_of
-from simulator.cost.ledger import Folded, Ledger
+from simulator.cost.ledger import OVERFLOW, Folded, Ledger
 from simulator.cost.legality import Violation, list_buffers
 from simulator.cost.metrics import Metrics
 from simulator.cost.model import CostModel, summarise
@@ -53,6 +54,7 @@ def evaluate_nodes(model: CostModel, mapping: Mapping, names: Sequence[str]) -> 
         used = ledger.core_figures(own).any(axis=(0, 1))
         peaks = live_bytes_by_phase(ledger, mapping)[phases].max(axis=0) * used
         totals = totals_of(ledger.leaf_costs.fabric, own, peaks, problem.chip.core.sram).tolist()
+        totals[OVERFLOW] += float(excess_bytes(problem, folded.claims) @ used)
         cycles = float(folded.times[nodes, 0].sum())
     cores, inside = len(problem.chip.live_cores), set(tasks)
     details = _Known(
@@ -60,7 +62,7 @@ def evaluate_nodes(model: CostModel, mapping: Mapping, names: Sequence[str]) -> 
         1 - len(critical_cores(mapping).intersection(np.flatnonzero(used).tolist())) / max(int(used.sum()), 1),
         _task_bounds(model, tasks),
     )
-    useful = problem.batch * sum(problem.graph.by_name[task].macs for task in tasks)
+    useful = problem.batch * sum(problem.graph.run_macs(problem.graph.by_name[task]) for task in tasks)
     return summarise(problem, totals, cycles, useful, cores, details)
 
 
@@ -70,12 +72,12 @@ def evaluate_core(model: CostModel, mapping: Mapping, core: int) -> Metrics:
     with model.at(mapping) as (ledger, folded):
         work = sum((cost.work[:, core] for cost in ledger.costs.values()), np.zeros(arrays.WORK_ROWS))
         busy, peak = float(ledger.core_figures(ledger.rows)[:, rows.BUSY, core].sum()), float(folded.peaks[core])
-        network = ledger.network
+        network, lacking = ledger.network, float(excess_bytes(problem, folded.claims)[core])
         arriving = ledger.link_bytes(ledger.rows).sum(axis=(0, 1)) * (network.head == core)
     totals[rows.MACS], totals[rows.OPS] = work[arrays.MACS], work[arrays.OPS]
     totals[rows.SRAM_READ], totals[rows.SRAM_WRITTEN] = work[arrays.READS], work[arrays.WRITES]
     totals[rows.BYTE_HOPS], totals[rows.LINK_ENERGY] = arriving @ network.hops, arriving @ network.energy
-    totals += [busy, busy, peak, peak, max(peak - problem.chip.core.sram, 0), float(bool(busy or peak))]
+    totals += [busy, busy, peak, peak, max(peak - problem.chip.core.sram, 0) + lacking, float(bool(busy or peak))]
     where = core if mapping.binding is None else problem.chip.position(core)
     found = [violation for violation in model.violations(mapping) if violation.core == where]
     details = _Known(found, float(core not in critical_cores(mapping)), Bounds(0, 0, 0, 0))

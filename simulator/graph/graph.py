@@ -11,11 +11,14 @@ from math import prod
 from simulator.graph.task import Operand, Task
 from simulator.tensor import DType
 
+MAX_TIMESTEPS = 100_000
+
 
 class Role(StrEnum):
     INPUT = "input"
     WEIGHT = "weight"  # the same for every sample
     ACTIVATION = "activation"  # written by the task of the same name
+    CARRIED = "carried"  # a task's output of the timestep before, which stays on the cores that made it
 
 
 @dataclass(frozen=True)
@@ -66,11 +69,16 @@ class Origin:
     model: str  # an absolute path, or a built-in name
     sha256: str = ""
     dims: Mapping[str, int] = field(default_factory=dict)
+    dt: float | None = None  # the length of a timestep; only a spiking model has one
 
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """A task reads tensors of earlier tasks only, and its own if it has an ordered loop."""
+    """A task reads tensors of earlier tasks only, and its own if it has an ordered loop.
+
+    The tasks of a spiking network describe one timestep, and a run repeats them. A task that reads a carried tensor
+    comes before its carrier in every order, as the carrier depends on it, so one buffer serves all timesteps.
+    """
 
     name: str
     tasks: tuple[Task, ...]
@@ -80,9 +88,40 @@ class Graph:
     weight_elements: int  # the model's parameters, tied ones counted once
     nodes: tuple[NodeFate, ...] = ()
     warnings: tuple[str, ...] = ()
+    timesteps: int = 1
+    carriers: Mapping[str, str] = field(default_factory=dict)  # for each carried tensor, the task that writes it
+    rates: Mapping[str, float] = field(default_factory=dict)  # of tensors of spikes: the share that is not zero
+
+    @property
+    def spiking(self) -> bool:
+        return self.origin.dt is not None
+
+    def rate(self, tensor: str) -> float:
+        return self.rates.get(self.carriers.get(tensor, tensor), 1.0)
+
+    def activity(self, task: Task) -> float:
+        """The share of a task's products that a spike sets off."""
+        return max((self.rate(s.tensor) for s in task.operands[0].sources), default=1.0) if task.macs else 1.0
+
+    def run_macs(self, task: Task) -> float:
+        """Those that one input needs over all timesteps, at the firing rates."""
+        return task.macs * self.timesteps * self.activity(task)
+
+    def is_stateful(self, task: str) -> bool:
+        """Whether anything of a task lasts from one timestep to the next."""
+        return bool(self.by_name[task].updates) or task in self.later_readers
+
+    @cached_property
+    def later_readers(self) -> Mapping[str, tuple[str, ...]]:
+        """For each carrier, the tasks that read its output one timestep later."""
+        return {
+            carrier: tuple(task.name for task in self.tasks if any(s.tensor == tensor for _, s in task.reads))
+            for tensor, carrier in self.carriers.items()
+        }
 
     @property
     def macs(self) -> int:
+        """For one input and one timestep, whatever the firing rates."""
         return sum(task.macs for task in self.tasks)
 
     @cached_property

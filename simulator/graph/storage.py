@@ -3,12 +3,12 @@
 import ast
 from collections.abc import Mapping
 from math import isfinite
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 
 from simulator.errors import StmapError
-from simulator.graph.graph import Graph, Origin, Output, Role, TensorInfo
+from simulator.graph.graph import MAX_TIMESTEPS, Graph, Origin, Output, Role, TensorInfo
 from simulator.graph.index import Atom, Clamp, Div, Index, Mod, Var
 from simulator.graph.task import BATCH, LoopKind, Operand, Source, Step, Task
 from simulator.tensor import DType
@@ -51,6 +51,9 @@ class _Task(Record):
     ops_per_output: NonNegativeInt = 0
     density: dict[str, tuple[NonNegativeInt, ...]] = {}
     pointwise: bool = False
+    updates: tuple[str, ...] = ()
+    neurons: bool = False
+    fires: bool = False
 
 
 class _Output(Record):
@@ -68,12 +71,19 @@ class GraphRecord(Record):
     tensors: dict[str, tuple[tuple[NonNegativeInt, ...], DType, Role]]
     tasks: list[_Task]
     outputs: list[_Output]
+    dt: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    timesteps: Annotated[int, Field(ge=1, le=MAX_TIMESTEPS)] = 1
+    carriers: dict[str, str] = {}
+    rates: dict[str, Annotated[float, Field(ge=0, le=1)]] = {}
 
 
-_RATES = ("macs_per_point", "ops_per_point", "ops_per_output", "pointwise")
+_RATES = ("macs_per_point", "ops_per_point", "ops_per_output", "pointwise", "updates", "neurons", "fires")
 
 
 def graph_to_data(graph: Graph) -> dict[str, Any]:
+    spiking = _present(
+        dt=graph.origin.dt, timesteps=graph.timesteps, carriers=dict(graph.carriers), rates=dict(graph.rates)
+    )
     return {
         "name": graph.name,
         "model": graph.origin.model,
@@ -86,6 +96,7 @@ def graph_to_data(graph: Graph) -> dict[str, Any]:
             {"name": out.name, "shape": out.shape, "value": _operand_data(out.value, _axes(out.shape))}
             for out in graph.outputs
         ],
+        **(spiking if graph.spiking else {}),
     }
 
 
@@ -95,10 +106,14 @@ def graph_from_record(record: GraphRecord) -> Graph:
         tasks=tuple(_task(task) for task in record.tasks),
         tensors={name: TensorInfo(*info) for name, info in record.tensors.items()},
         outputs=tuple(Output(out.name, out.shape, _operand(out.value, _axes(out.shape))) for out in record.outputs),
-        origin=Origin(record.model, record.sha256, record.dims),
+        origin=Origin(record.model, record.sha256, record.dims, record.dt),
         weight_elements=record.weight_elements,
+        timesteps=record.timesteps,
+        carriers=record.carriers,
+        rates=record.rates,
     )
     _check(graph)
+    _check_carriers(graph)
     return graph
 
 
@@ -121,6 +136,14 @@ def _check(graph: Graph) -> None:
                 axis.bounds[0] < 0 or axis.bounds[1] >= size for axis, size in zip(source.index, shape, strict=True)
             ):
                 raise StmapError(f"task {task.name!r} reads outside {source.tensor!r}")
+
+
+def _check_carriers(graph: Graph) -> None:
+    carried = {name for name, info in graph.tensors.items() if info.role is Role.CARRIED}
+    for name in sorted(carried | graph.carriers.keys()):
+        carrier = graph.by_name.get(graph.carriers.get(name, ""))
+        if name not in carried or carrier is None or carrier.output_shape != graph.tensors[name].shape:
+            raise StmapError(f"the carried tensor {name!r} has no task of its shape to write it")
 
 
 def _axes(shape: tuple[int, ...]) -> dict[str, int]:

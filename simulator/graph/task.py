@@ -76,7 +76,9 @@ class Operand:
 
 @dataclass(frozen=True)
 class Step:
-    """A pointwise operation. Its arguments are `$` (the main result), `@i` (operand i) or `#i` (step i's result)."""
+    """A pointwise operation. Its arguments are `$` (the main result), `@i` (operand i), `#i` (step i's result) or
+    `&i` (word i of the output's state).
+    """
 
     op: str
     args: tuple[str, ...]
@@ -104,6 +106,11 @@ class Task:
     # have unequal numbers of taps.
     density: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     pointwise: bool = False  # each output element needs the operands at its own point only
+    # Each output has a word of state for each of these, which starts at 0 and lasts from one timestep to the next.
+    # They name the words' new values as a step names its arguments.
+    updates: tuple[str, ...] = ()
+    neurons: bool = False  # each output is one, and counts towards a core's limit
+    fires: bool = False  # its outputs are spikes that it makes itself
 
     @cached_property
     def output_loops(self) -> tuple[str, ...]:

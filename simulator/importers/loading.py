@@ -10,19 +10,40 @@ from simulator.errors import StmapError, suggest
 from simulator.files import PathLike
 from simulator.graph import Graph, Origin
 from simulator.importers.built_in import BUILT_IN, build_model, default_dims
+from simulator.importers.nir import Rates, is_nir, load_network
 from simulator.importers.onnx_file import read_model
 from simulator.importers.walk import import_model
 
 
-def load_graph(model: PathLike, dims: Mapping[str, int] | None = None) -> Graph:
-    """Imports an `.onnx` file or a built-in model, for one input. `dims` gives symbolic dimensions their values."""
+def load_graph(
+    model: PathLike,
+    dims: Mapping[str, int] | None = None,
+    *,
+    timesteps: int | None = None,
+    dt: float | None = None,
+    rate: Rates | None = None,
+) -> Graph:
+    """Imports an `.onnx` or `.nir` file or a built-in model, for one input. `dims` binds symbolic dimensions.
+
+    A spiking network runs for `timesteps` of length `dt`, and fires at one `rate` or at one for each layer.
+    """
+    if is_nir(path := home_path(model)):
+        if dims:
+            raise StmapError(f"{path}: a NIR file has no symbolic dimensions; leave out --dim")
+        return load_network(path, timesteps, dt, rate)
+    for option, value in {"timesteps": timesteps, "dt": dt, "rate": rate}.items():
+        if value is not None:
+            raise StmapError(f"{model}: --{option} is for spiking networks, from .nir files; leave it out")
     proto, origin = open_model(model, dims or {})
     return import_model(proto, Path(origin.model).stem, origin, external={}).graph
 
 
+def home_path(model: PathLike) -> Path:
+    return Path(os.path.expanduser(model))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
+
+
 def open_model(model: PathLike, dims: Mapping[str, int]) -> tuple[onnx.ModelProto, Origin]:
-    text = os.fspath(model)
-    path = Path(os.path.expanduser(text))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
+    text, path = os.fspath(model), home_path(model)
     if text.lower() in BUILT_IN and isinstance(model, str):
         name = text.lower()
         return build_model(name), Origin(name, dims={**default_dims(name), **dims})

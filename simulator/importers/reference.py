@@ -17,7 +17,8 @@ from simulator.graph.view import Array
 from simulator.importers.assembly import Imported
 from simulator.importers.constants import Constant
 from simulator.importers.fallback import run_model
-from simulator.importers.loading import open_model
+from simulator.importers.loading import home_path, open_model
+from simulator.importers.nir import SpikingReference, load_spiking_reference
 from simulator.importers.samples import external_weights, sample_inputs
 from simulator.importers.subgraphs import stated_tensors
 from simulator.importers.walk import import_model
@@ -113,15 +114,24 @@ class Reference:
         return onnxruntime.InferenceSession(self._runnable[0].SerializeToString(), options, ["CPUExecutionProvider"])
 
 
-def load_reference(origin: Origin, path: PathLike | None = None, seed: int = 0) -> Reference:
+def load_reference(origin: Origin, path: PathLike | None = None, seed: int = 0) -> Reference | SpikingReference:
     """Imports the model of `origin` again, from `path` if it has moved. `seed` decides the weights that it lacks."""
-    model, found = open_model(origin.model if path is None else path, origin.dims)
+    file = origin.model if path is None else path
+    if origin.dt is not None:
+        spiking = load_spiking_reference(home_path(file), origin.dt)
+        _check_same(spiking.graph.origin, origin)
+        return spiking
+    model, found = open_model(file, origin.dims)
+    _check_same(found, origin)
+    external: dict[str, Array] = {}
+    imported = import_model(model, Path(found.model).stem, found, external)
+    external |= external_weights(model, Path(found.model), seed)
+    return Reference(model, imported, external)
+
+
+def _check_same(found: Origin, origin: Origin) -> None:
     if found.sha256 != origin.sha256 or (not origin.sha256 and found.model != origin.model):
         raise StmapError(
             f"{found.model}: not the model that was mapped, as its SHA-256 hash differs; "
             "name the original with --model, or map this one"
         )
-    external: dict[str, Array] = {}
-    imported = import_model(model, Path(found.model).stem, found, external)
-    external |= external_weights(model, Path(found.model), seed)
-    return Reference(model, imported, external)

@@ -69,7 +69,7 @@ def dram_layout(problem: Problem, mapping: Mapping) -> dict[str, Stored]:
     """Weights and inputs stay throughout; a spilled tensor until the end of the last segment that loads it."""
     graph, root = problem.graph, mapping.root
     end = max(len(root.children) - 1, 0)
-    spans = {name: (0, end) for name, info in graph.tensors.items() if info.role is not Role.ACTIVATION}
+    spans = {name: (0, end) for name, info in graph.tensors.items() if info.role in (Role.WEIGHT, Role.INPUT)}
     for leaf in root.leaves():
         if spills(problem, leaf.name, leaf.keep):
             loaded = (root.child_with[reader] for reader in graph.readers[leaf.name] if reader not in leaf.keep)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby, product
 
 from simulator.graph import BATCH
-from simulator.replay.program import Block, Fragment, Key, Region, Routine, Supply, region_bytes
+from simulator.replay.program import Block, Fragment, Key, Region, Routine, Supply, Work, region_bytes
 from simulator.schedule.frames import Frame, Share
 from simulator.tensor import DType
 
@@ -44,21 +44,24 @@ class _Shelf:
 
 
 class Home:
-    """A kept output, as its readers see it."""
+    """A kept or carried output, as its readers see it."""
 
-    def __init__(self, routine: Routine, frame: Frame, dtype: DType) -> None:
+    def __init__(self, routine: Routine, frame: Frame, dtype: DType, carried: bool = False) -> None:
+        def block_of(work: Work) -> Block | None:
+            return work.carried if carried else work.block
+
         self._ring, self._frame, self._dtype = routine.ring, frame, dtype
         per_copy = len(routine.stations) // frame.copies
-        bands = [[(w.number // per_copy, w.block) for w in works if w.block] for works in routine.bands]
+        bands = [[(w.number // per_copy, block) for w in works if (block := block_of(w))] for works in routine.bands]
         whole = [[entry for band in bands for entry in band]]
         self._shelves = [_Shelf(blocks) for blocks in (bands if frame.inner else whole)]
         self._holders: dict[int, _Holder] = {}
         spares, steps = frame.spare_offsets(), frame.step_starts()
         shares = {
-            (work.box[BATCH], (work.number // per_copy, work.block.first_sample))
+            (work.box[BATCH], (work.number // per_copy, block.first_sample))
             for works in routine.bands
             for work in works
-            if work.block and not spares[work.number // per_copy]
+            if (block := block_of(work)) and not spares[work.number // per_copy]
         }
         for samples, holder in shares:
             self._holders |= {step + sample: holder for step in steps for sample in samples}

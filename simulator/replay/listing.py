@@ -35,6 +35,7 @@ def programs_text(program: Program) -> str:
     problem, lister = program.problem, _Lister()
     by_core: ByCore = defaultdict(list)
     for routine in program.routines():
+        _extend(by_core, _cells(routine))
         if routine.warm:
             _extend(by_core, lister.preloads(routine))
     for number, segment in enumerate(program.segments):
@@ -49,6 +50,7 @@ def programs_text(program: Program) -> str:
         "version": VERSION,
         "chip": problem.chip.name,
         "batch": problem.batch,
+        "timesteps": problem.graph.timesteps,
         "accumulator": problem.chip.precision.accumulator,
         "tensors": {name: _tensor(program, name) for name in problem.graph.tensors},
         "tasks": {routine.task.name: _task(routine) for routine in program.routines()},
@@ -110,7 +112,8 @@ class _Lister:
             body.append({"op": "receive_sums", **origin, "to": _area(station.inbox)})
         if work.owns:
             kept = {"block": self.blocks[work.block]} if work.block else {"to": _area(station.output)}
-            body.append({"op": "finish", **kept})
+            lasting = {"state": work.state, "carried": work.carried}
+            body.append({"op": "finish", **kept, **{use: self.blocks[own] for use, own in lasting.items() if own}})
         if work.stores:
             body.append({"op": "store", "tensor": work.task.name})
         box = {loop: [own.start, own.stop] for loop, own in work.box.items()}
@@ -156,6 +159,16 @@ class _Lister:
     def _moving(self, feed: Feed, work: Work) -> Data:
         loops = [list(work.tiles)[level] for level in feed.levels]
         return {"tensor": feed.tensor, "tree": self._trees[feed], "late": feed.late, "loops": loops}
+
+
+def _cells(routine: Routine) -> ByCore:
+    found: ByCore = defaultdict(list)
+    for number, station in enumerate(routine.stations):
+        for read, feed in station.cells.items():
+            whose = {"task": routine.task.name, "piece": number, "read": read}
+            what = {"tensor": feed.tensor, "region": _region(feed.regions[()])}
+            found[station.core].append({"op": "cells", **whose, **what})
+    return found
 
 
 def _extend(programs: ByCore, more: ByCore) -> None:

@@ -11,6 +11,7 @@ from simulator.replay.program import (
     Feed,
     Loop,
     Program,
+    Region,
     Ring,
     Routine,
     Stage,
@@ -26,6 +27,7 @@ from simulator.schedule.frames import Frame, Scope, Seat, lags
 from simulator.schedule.nodes import Group, Leaf, Mapping, Node, Order, Weights
 from simulator.schedule.pieces import Box, pieces, tile_ranges
 from simulator.schedule.problem import Problem
+from simulator.tensor import DType
 
 _Digits = tuple[tuple[int, int], ...]
 
@@ -34,6 +36,7 @@ def lower(problem: Problem, mapping: Mapping, addresses: AddressPlan, unrolls: T
     assert mapping.binding is not None
     lowering = _Lowering(problem, mapping.binding, Areas(problem, addresses), unrolls)
     segments = tuple(lowering.node(node, Scope(problem.graph, problem.batch), ()) for node in mapping.root.children)
+    lowering.lower_late_reads()
     misfits = lowering.misfits + lowering.areas.misfits()
     return Program(problem, addresses, dram_layout(problem, mapping), segments, misfits)
 
@@ -48,6 +51,13 @@ class _Lowering:
         self.areas, self.misfits = areas, list[str]()
         self._seats: dict[str, Seat] = {}
         self._homes: dict[str, Home] = {}
+        self._carried: dict[str, Home] = {}  # by carrier
+        self._late_reads: list[tuple[Routine, Frame, int]] = []
+
+    def lower_late_reads(self) -> None:
+        """Those of carried tensors, whose carriers come after their readers."""
+        for routine, frame, read in self._late_reads:
+            self._lower_fetched(routine, frame, read)
 
     def node(self, node: Node, scope: Scope, digits: _Digits) -> Routine | Loop:
         if isinstance(node, Leaf):
@@ -93,11 +103,19 @@ class _Lowering:
             self._place_sums(works)
             if works[0].owns:
                 self._place_kept(works, frame) if leaf.keep else self._place_output(works)
+                self._place_lasting(works[0], frame)
+        if task.name in problem.graph.later_readers:
+            self._carried[task.name] = Home(routine, frame, problem.stored_type(task.name), carried=True)
         if leaf.keep:
             self._homes[leaf.name] = Home(routine, frame, problem.stored_type(leaf.name))
         reads = [source for _, source in task.reads]
         for read in sorted(range(len(reads)), key=lambda read: task.is_lookup(reads[read])):
-            if leaf.weights is not Weights.STREAM and problem.graph.tensors[reads[read].tensor].role is Role.WEIGHT:
+            if problem.in_cells(task, task.reads[read][0]):
+                for number, feed in resident_feeds(problem, routine, read).items():
+                    stations[number].cells[read] = feed
+            elif reads[read].tensor in problem.graph.carriers:
+                self._late_reads.append((routine, frame, read))
+            elif leaf.weights is not Weights.STREAM and problem.graph.tensors[reads[read].tensor].role is Role.WEIGHT:
                 self._lower_resident(routine, read)
             else:
                 self._lower_fetched(routine, frame, read)
@@ -140,6 +158,21 @@ class _Lowering:
             work.block = Block(station.output, offset, box, first, region_bytes(box, dtype))
             offset += 0 if frame.inner else size
 
+    def _place_lasting(self, work: Work, frame: Frame) -> None:
+        """State and a carried output have a slot for each step over the batch. Such a task has no bands."""
+        task, problem, region = work.task, self._problem, output_region(work.task, work.box)
+
+        def block(use: Use, box: Region, dtype: DType) -> Block:
+            size, samples = region_bytes(box, dtype), work.box[BATCH]
+            area = self.areas.take(task.name, use, None, work.station.core, size * len(samples), frame.steps)
+            assert area is not None
+            return Block(area, 0, box, samples.start % frame.samples, size)
+
+        if task.updates:
+            work.state = block(Use.STATE, (range(len(task.updates)), *region), problem.chip.precision.accumulator)
+        if task.name in problem.graph.later_readers:
+            work.carried = block(Use.CARRIED, region, problem.stored_type(task.name))
+
     def _lower_resident(self, routine: Routine, read: int) -> None:
         feeds = resident_feeds(self._problem, routine, read)
         routine.preloads += dict.fromkeys(feeds.values())
@@ -154,6 +187,8 @@ class _Lowering:
         task = routine.task
         producer = self._seats.get(task.reads[read][1].tensor)
         home = self._homes[producer.leaf.name] if producer and task.name in producer.leaf.keep else None
+        if carrier := self._problem.graph.carriers.get(task.reads[read][1].tensor):
+            home = self._carried[carrier]
         lowered = TileFeeds(self._problem, routine, frame, read, home)
         needs: dict[int, tuple[int, int]] = {}
         for band, works in enumerate(routine.bands):

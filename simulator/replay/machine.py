@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,9 @@ from simulator.replay.memories import Memories, is_poisoned, write
 from simulator.replay.operands import Operands
 from simulator.replay.program import (
     Area,
+    Block,
     Program,
+    Region,
     ReplayError,
     Routine,
     Tile,
@@ -34,6 +37,7 @@ class Site(NamedTuple):
     core: tuple[int, int]
     sample: int
     box: Box
+    state: Tensor | None = None  # of those outputs, as [word, outputs…]
 
     def __str__(self) -> str:
         region = region_text(output_region(self.task, self.box))
@@ -56,13 +60,45 @@ def run_program(
     program: Program, weights: Mapping[str, Array], inputs: Sequence[Mapping[str, Array]], finish: Finish
 ) -> list[dict[str, Array]]:
     """For each sample, the results that the run leaves in DRAM; NaN where it wrote none."""
-    graph, memories = program.problem.graph, Memories(program)
-    for name, info in graph.tensors.items():
-        for sample, given in enumerate({Role.WEIGHT: [weights], Role.INPUT: inputs}.get(info.role, [])):
-            write(memories.in_dram(name, sample), np.reshape(given[name], info.shape))
+    return run_once(program, start_program(program, weights), inputs, finish)
+
+
+def start_program(program: Program, weights: Mapping[str, Array]) -> Memories:
+    """The memories before the clock starts: with the weights in place, and all state at zero."""
+    memories = Memories(program)
+    _write_given(program, memories, Role.WEIGHT, [weights])
     for routine in program.routines():
         if routine.warm:
             _preload(program, memories, routine)
+        for block, dtype, samples in _lasting_blocks(program, routine):
+            for slot, place in product(range(block.area.slots), range(samples)):
+                address = block.area.slot(slot) + place * block.sample_bytes
+                cells = memories.on_core(block.area, address, dtype, block.box)
+                write(cells, np.zeros(cells.shape))
+    return memories
+
+
+def _lasting_blocks(program: Program, routine: Routine) -> Iterator[tuple[Block, DType, int]]:
+    problem = program.problem
+    for work in routine.bands[0]:
+        if work.state:
+            yield work.state, problem.chip.precision.accumulator, len(work.box[BATCH])
+        if work.carried:
+            yield work.carried, problem.stored_type(work.task.name), len(work.box[BATCH])
+
+
+def _write_given(program: Program, memories: Memories, role: Role, samples: Sequence[Mapping[str, Array]]) -> None:
+    for name, info in program.problem.graph.tensors.items():
+        for sample, given in enumerate(samples if info.role is role else ()):
+            write(memories.in_dram(name, sample), np.reshape(given[name], info.shape))
+
+
+def run_once(
+    program: Program, memories: Memories, inputs: Sequence[Mapping[str, Array]], finish: Finish
+) -> list[dict[str, Array]]:
+    """All the segments, which are one timestep of a spiking network."""
+    graph = program.problem.graph
+    _write_given(program, memories, Role.INPUT, inputs)
     for number, segment in enumerate(program.segments):
         if number:
             memories.end_segment(number - 1)
@@ -119,10 +155,18 @@ class _Piece:
             region = output_region(self._task, tile.box)
             for place, (sample, output) in enumerate(zip(tile.box[BATCH], self._outputs(tile), strict=True)):
                 site = Site(self._task, self._position, self._first_sample + sample, tile.box)
+                if block := self._work.state:
+                    site = site._replace(state=self._lasting(block, self._sum_type, sample, (block.box[0], *region)))
                 write(output, finish(site, totals[place], self._operands.reader(place, late=True)))
+                if block := self._work.carried:
+                    self._lasting(block, self._dtype, sample, region).copy_from(output)
                 if self._work.stores:
                     self._memories.in_dram(self._task.name, site.sample, region).copy_from(output)
             self._made += 1
+
+    def _lasting(self, block: Block, dtype: DType, sample: int, region: Region) -> Tensor:
+        address = self._ring.address(block, self._first_sample + sample, self._band)
+        return self._memories.on_core(block.area, address, dtype, block.box, region)
 
     def _sum_tile(self) -> tuple[Tile, list[Array]]:
         """Runs tiles up to one that finishes. A reduction that is neither tiled nor split never reaches memory."""

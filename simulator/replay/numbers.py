@@ -40,13 +40,17 @@ class _Case(NamedTuple):
     scales: Mapping[str, float]
 
 
+def check_host_memory(program: Program) -> None:
+    if (needed := shadow_bytes(program)) > _MOST_SHADOW_BYTES:
+        raise StmapError(
+            f"checking the numbers would take {needed / 2**30:,.0f} GiB of memory, over the limit of "
+            f"{_MOST_SHADOW_BYTES // 2**30}; map a smaller batch, or check counts and time with --skip-numbers"
+        )
+
+
 class NumberCheck:
     def __init__(self, program: Program, reference: Reference, seed: int) -> None:
-        if (needed := shadow_bytes(program)) > _MOST_SHADOW_BYTES:
-            raise StmapError(
-                f"checking the numbers would take {needed / 2**30:,.0f} GiB of memory, over the limit of "
-                f"{_MOST_SHADOW_BYTES // 2**30}; map a smaller batch, or check counts and time with --skip-numbers"
-            )
+        check_host_memory(program)
         rng, batch = np.random.default_rng(seed), program.problem.batch
         distinct = [_case(reference, reference.sample_inputs(rng)) for _ in range(min(batch, _DISTINCT_INPUTS))]
         self._program, self._reference = program, reference
@@ -58,7 +62,10 @@ class NumberCheck:
         def checked(site: Site, total: Array, read: Read) -> Array:
             case, name = self._cases[site.sample], site.task.name
             values = self._finish(site, total, read)
-            if not wrong and (error := _error(values, case.tensors[name][_place(site)], case.scales[name])) > TOLERANCE:
+            if (
+                not wrong
+                and (error := _error(values, case.tensors[name][place_of(site)], case.scales[name])) > TOLERANCE
+            ):
                 wrong.append((site, error))
             return values
 
@@ -79,7 +86,7 @@ class NumberCheck:
         def recorded(site: Site, total: Array, read: Read) -> Array:
             values = self._finish(site, total, read)
             if site.task.name == task:
-                tensor[site.sample, ...][_place(site)] = values
+                tensor[site.sample, ...][place_of(site)] = values
             return values
 
         with suppress(StoppedError):
@@ -89,7 +96,7 @@ class NumberCheck:
     def _finish(self, site: Site, total: Array, read: Read) -> Array:
         if not rounds(site.task):
             return finish(site.task, site.box, total, read)
-        guide = self._cases[site.sample].tensors[site.task.name][_place(site)]
+        guide = self._cases[site.sample].tensors[site.task.name][place_of(site)]
         return finish_like(site.task, site.box, total, read, guide)
 
     def _compare(self, results: list[dict[str, Array]]) -> tuple[float, list[str]]:
@@ -128,7 +135,7 @@ def _case(reference: Reference, inputs: Mapping[str, Array]) -> _Case:
     return _Case(inputs, expected, tensors, scales)
 
 
-def _place(site: Site) -> tuple[slice, ...]:
+def place_of(site: Site) -> tuple[slice, ...]:
     return tuple(slice(site.box[loop].start, site.box[loop].stop) for loop in site.task.output_loops)
 
 

@@ -36,6 +36,11 @@ class Operands:
             area, region = work.station.reads[read], feed.regions[()]
             assert area is not None and region is not None
             self._held[read] = region, [[(region, memories.on_core(area, area.address, feed.dtype, region))]]
+        for read, feed in work.station.cells.items():
+            region = feed.regions[()]
+            assert region is not None
+            # Cells are written once and have no address, so a view of their part of the weights stands for them.
+            self._held[read] = region, [[(region, memories.in_dram(feed.tensor, 0, region))]]
 
     def fetch(self, tile: Tile, outputs: Sequence[Tensor]) -> None:
         """`outputs` are where the tile's samples will be written, which is where a read without an area lands."""

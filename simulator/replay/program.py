@@ -118,6 +118,7 @@ class Station:
     sums: Area | None = None
     inbox: Area | None = None  # for one tile of another piece's sums
     resident: dict[int, Feed] = field(default_factory=dict)  # held and pinned weights, by read
+    cells: dict[int, Feed] = field(default_factory=dict)  # weights in crossbar cells, by read
 
 
 class Tile(NamedTuple):
@@ -142,6 +143,8 @@ class Work:
     senders: list[Work] = field(default_factory=list)
     feeds: dict[int, Feed] = field(default_factory=dict)  # by read; lookups come last, after their indices
     block: Block | None = None  # if its output is kept
+    state: Block | None = None  # its box has the words first
+    carried: Block | None = None  # its output, for the next timestep
 
     @property
     def owns(self) -> bool:

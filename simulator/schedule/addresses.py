@@ -11,6 +11,8 @@ class Use(StrEnum):
     OUTPUT = "output"  # the tiles of an output that no reader keeps
     KEPT = "kept"  # a kept output, with a slot for each run that it outlives
     SUMS = "sums"  # accumulators, and then room for one tile of another piece's partial sums
+    STATE = "state"  # what its outputs remember between timesteps, with a slot for each step over the batch
+    CARRIED = "carried"  # its output, for those that read it in the next timestep; with the same slots
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,10 @@ class Buffer:
                 return f"{self.tensor} for {self.task}"
             case Use.SUMS:
                 return f"partial sums of {self.task}"
+            case Use.STATE:
+                return f"state of {self.task}"
+            case Use.CARRIED:
+                return f"last timestep's output of {self.task}"
             case _:
                 return f"output of {self.task}"
 

@@ -33,6 +33,8 @@ def check_bandable(graph: Graph, tasks: tuple[str, ...]) -> None:
         task = graph.by_name[name]
         if task.kinds.get(ROWS) is not LoopKind.PARALLEL or LoopKind.ORDERED in task.kinds.values():
             raise StmapError(f"{name!r} has no independent rows (loop y); leave it out of the group")
+        if graph.is_stateful(name):
+            raise StmapError(f"{name!r} has state, which each row must update once; leave it out of the group")
     for name in tasks[:-1]:
         outside = [reader for reader in graph.readers[name] if reader not in inside]
         if outside or name in graph.results:

@@ -13,7 +13,7 @@ from simulator.errors import StmapError
 from simulator.graph import BATCH, Task
 from simulator.schedule import rules
 from simulator.schedule.frames import Scope, Seat
-from simulator.schedule.nodes import LANES, Group, Leaf, Mapping, Node
+from simulator.schedule.nodes import CELLS, LANES, Group, Leaf, Mapping, Node
 from simulator.schedule.pieces import Box, pieces, tile_ranges, tiles
 from simulator.schedule.printing import plain
 from simulator.schedule.problem import Problem
@@ -217,7 +217,7 @@ def _levels(chip: Chip, position: tuple[int, int] | None) -> dict[str, tuple[int
 
 def _cell(chip: Chip, unroll: Unroll, tile: Box, point: Table[str, int]) -> tuple[int, ...] | None:
     """A tile's points are dealt out to the cells in turn. Of two axes with the same loop, the first varies faster."""
-    if unroll == LANES:
+    if unroll in (LANES, CELLS):
         return None
     offsets, cell = {loop: point[loop] - tile[loop].start for loop in point}, []
     for loop, axis in zip(unroll, chip.core.array, strict=True):
@@ -230,7 +230,7 @@ def _cell(chip: Chip, unroll: Unroll, tile: Box, point: Table[str, int]) -> tupl
 
 def _on_cell(chip: Chip, unroll: Unroll, tile: Box, cell: Sequence[int]) -> Box | None:
     """The points of a tile that fall to one cell, if any do."""
-    if unroll == LANES:
+    if unroll in (LANES, CELLS):
         return None
     box = dict(tile)
     for loop, axis, along in zip(unroll, chip.core.array, cell, strict=True):

@@ -15,6 +15,9 @@ Parts = int | tuple[int, ...]
 LANES = ("lanes",)
 """The unrolling of a task whose products run on the vector lanes."""
 
+CELLS = ("cells",)
+"""That of a task whose weights sit in crossbar cells, which has no other."""
+
 
 class Weights(StrEnum):
     STREAM = "stream"

@@ -75,6 +75,8 @@ def check_unroll(problem: Problem, task: Task, unroll: tuple[str | None, ...]) -
     array = problem.chip.core.array
     if unroll and not task.macs:
         raise StmapError(f"{task.name!r} has no products, so it does not use the array; leave it as it is")
+    if unroll and task.name in problem.cells:
+        raise StmapError(f"the weights of {task.name!r} sit in crossbar cells, which fix its unrolling; leave it")
     if unroll in ((), LANES):
         return
     if len(unroll) != len(array):

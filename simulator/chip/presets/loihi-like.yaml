@@ -9,9 +9,10 @@ core:
   alignment: 8 B        # assumed
   array:                # one synaptic event at a time [F]
     - {size: 1, over: [c]}
-  vector_lanes: 1       # assumed: one neuron update a cycle
+  vector_lanes: 1       # assumed
   overlap: true         # assumed
   neurons: 1024         # second-hand
+  event_driven: true    # [F]
 levels:
   - name: core          # four cores share a router
     grid: [2, 2]        # second-hand
@@ -34,7 +35,9 @@ dram:
   ports: [west]         # assumed
 energy:
   mac: 35.5 pJ          # [F]: a synaptic event, memory included, so SRAM costs 0
-  vector: 72.8 pJ       # [F]: a neuron update
+  neuron: 72.8 pJ       # [F]: one update
+  spike: 69.3 pJ        # [F]
+  vector: 0.0873 pJ     # assumed, as tile16
   sram_read: 0
   sram_write: 0
   static: 0 W           # assumed

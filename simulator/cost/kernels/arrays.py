@@ -65,6 +65,8 @@ class Arithmetic(NamedTuple):
     macs_per_point: int
     ops_per_point: int
     ops_per_output: int
+    activity: float  # the share of its products that spikes set off
+    pace: float  # the share that takes time and reads its operands: less than 1 on an event-driven core only
 
 
 LOOPS, BITS, LATE = range(3)

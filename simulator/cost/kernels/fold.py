@@ -71,6 +71,24 @@ def _pipeline_beats(fabric: Fabric, ledger: Floats, outline: Ints, pipeline: int
 
 
 @helper
+def _cross_lags(outline: Ints, times: Floats, pipeline: int, lags: int, reached: Floats) -> float:
+    """The sum, over a pipeline's lags, of the slowest child's time. Notes for each child the sum before its lag."""
+    for lag in range(lags + 1):
+        reached[lag] = 0.0
+    child = pipeline + 1
+    while child < pipeline + outline[pipeline, SIZE]:
+        reached[outline[child, LAG] + 1] = max(reached[outline[child, LAG] + 1], times[child, 0])
+        child += outline[child, SIZE]
+    for lag in range(lags):
+        reached[lag + 1] += reached[lag]
+    child = pipeline + 1
+    while child < pipeline + outline[pipeline, SIZE]:
+        times[child, 1] = reached[outline[child, LAG]]
+        child += outline[child, SIZE]
+    return float(reached[lags])
+
+
+@helper
 def _with_preloads(
     fabric: Fabric, ledger: Floats, outline: Ints, nodes: Ints, times: Floats, segment: int, load: Floats
 ) -> float:
@@ -113,22 +131,29 @@ def fold_time(fabric: Fabric, ledger: Floats, outline: Ints, nodes: Ints) -> tup
     """The latency, and for each node its time over all runs, its first start within its segment, and its beat."""
     count = outline.shape[0]
     times, load = np.zeros((count, 3)), np.empty(fabric.links.shape[0] + fabric.last_link.shape[0])
+    reached = np.empty(count + 1)
     for node in range(count - 1, -1, -1):
         if outline[node, KIND] == LEAF:
             times[node, 0] = ledger[outline[node, TASK], CYCLES]
             continue
-        child, total, slowest, lag = node + 1, 0.0, 0.0, 0
+        child, total, slowest, lags = node + 1, 0.0, 0.0, 1
         while child < node + outline[node, SIZE]:
-            total, slowest, lag = total + times[child, 0], max(slowest, times[child, 0]), max(lag, outline[child, LAG])
+            total, slowest = total + times[child, 0], max(slowest, times[child, 0])
+            lags = max(lags, outline[child, LAG] + 1)
             child += outline[child, SIZE]
         if outline[node, KIND] == PIPELINE:
+            # One step crosses every lag, and each further step adds a beat.
             beats = max(slowest, _pipeline_beats(fabric, ledger, outline, node, load)) / outline[node, REPEATS]
-            total, times[node, 2] = beats * (outline[node, REPEATS] + lag), beats / nodes[node, RUNS]
+            crossing = _cross_lags(outline, times, node, lags, reached) / outline[node, REPEATS]
+            total, times[node, 2] = (
+                beats * (outline[node, REPEATS] - 1) + max(crossing, beats),
+                beats / nodes[node, RUNS],
+            )
         times[node, 0] = total
     for node in range(count):
         child, start = node + 1, times[node, 1]
         while child < node + outline[node, SIZE]:
-            times[child, 1] = start + outline[child, LAG] * times[node, 2]
+            times[child, 1] = start + times[child, 1] / nodes[child, RUNS]
             start += times[child, 0] / nodes[child, RUNS] * (outline[node, KIND] == SEQUENCE)
             child += outline[child, SIZE]
     segment, latency = 0, 0.0
@@ -181,11 +206,11 @@ def _live_span(outline: Ints, nodes: Ints, tasks: Ints, task: int, edges: Ints, 
 
 @kernel
 def fold_memory(
-    fabric: Fabric, ledger: Floats, outline: Ints, nodes: Ints, edges: Ints, edge_starts: Ints
-) -> tuple[Floats, Floats, Ints]:
-    """Each core's peak of live bytes, the fullest core's bytes while each task runs, and the tasks' lifetimes.
+    fabric: Fabric, ledger: Floats, outline: Ints, nodes: Ints, edges: Ints, edge_starts: Ints, state: Floats
+) -> tuple[Floats, Floats, Floats, Ints]:
+    """Each core's peak; by task, the fullest core's bytes and the most that its scratch sits beside; and lifetimes.
 
-    `edges` has (reader, is kept) for each edge, producer by producer.
+    `edges` has (reader, is kept) for each edge, producer by producer. `state` is live on each core throughout.
     """
     count, cores = ledger.shape[0], fabric.last_link.shape[0]
     kept, resident, scratch = core_column(fabric, KEPT), core_column(fabric, RESIDENT), core_column(fabric, SCRATCH)
@@ -204,16 +229,17 @@ def fold_memory(
             freed[core] -= row[kept + core] * slots
             loaded[core] += row[resident + core]
             dropped[core] -= row[resident + core]
-    live, peaks, fullest = np.zeros(cores), np.zeros(cores), np.zeros(count)
+    live, peaks, fullest, beside = state.copy(), np.zeros(cores), np.zeros(count), np.zeros(count)
     for node in range(outline.shape[0]):
         if outline[node, KIND] == LEAF:
-            task, phase, most = outline[node, TASK], nodes[node, FIRST_PHASE], 0.0
+            task, phase, most, others = outline[node, TASK], nodes[node, FIRST_PHASE], 0.0, 0.0
             for core in range(cores):
                 live[core] += change[phase, core]
                 used = live[core] + ledger[task, scratch + core]
                 peaks[core], most = max(peaks[core], used), max(most, used)
-            fullest[task] = most
-    return peaks, fullest, tasks
+                others = max(others, live[core] * (ledger[task, scratch + core] > 0))
+            fullest[task], beside[task] = most, others
+    return peaks, fullest, beside, tasks
 
 
 @kernel

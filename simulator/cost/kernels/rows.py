@@ -26,8 +26,9 @@ from simulator.jit import Floats, helper, kernel
     LOCAL_BYTES,
     OPERAND_BYTES,
     PINNED,
-) = range(17)
-FIGURES = 17
+    NEURON_ENERGY,  # of updates and of firing
+) = range(18)
+FIGURES = 18
 # ...then each link's bytes in its runs, then each link's bytes of preloaded weights, then these for each core.
 BUSY, SCRATCH, KEPT, RESIDENT = range(4)
 CORE_ROWS = 4
@@ -51,11 +52,15 @@ def leaf_row(
     loads: Floats,
     stores: Floats,
     preloads: Floats,
-    rounds: int,
+    firsts: Floats,
+    rounds: tuple[int, int, int],
     keeps: bool,
     pinned: bool,
 ) -> Floats:
-    """`loads`, `stores` and `preloads` are sums of flows; the leaf waits for its longest route `rounds` times."""
+    """`loads`, `stores` and `preloads` are sums of flows, and `firsts` is the part of `loads` for first tiles.
+
+    `rounds` has the tiles of a run, and how many times in all the leaf waits for its longest route in, and out.
+    """
     links, nodes = fabric.links.shape[0], fabric.last_link.shape[0]
     row = np.zeros(core_column(fabric, CORE_ROWS))
     for link in range(links):
@@ -87,11 +92,13 @@ def leaf_row(
     row[PINNED] = pinned
     row[LINK_CYCLES] = max(busiest_link_cycles(fabric, row, FIGURES), loads[arrays.PEAK_CYCLES])
     if fabric.overlap:
-        row[ROUTE_CYCLES] = max(loads[arrays.ROUTE_CYCLES], stores[arrays.ROUTE_CYCLES]) * rounds
+        row[ROUTE_CYCLES] = max(loads[arrays.ROUTE_CYCLES] * rounds[1], stores[arrays.ROUTE_CYCLES] * rounds[2])
         moving = max(row[LINK_CYCLES], row[DRAM_BYTES] * fabric.dram_cycles_per_byte)
-        row[CYCLES] = max(busiest, moving) + row[ROUTE_CYCLES]
+        # The later tiles wait for all that the first one needs, such as an operand that serves them all.
+        staggered = _transfer_cycles(fabric, firsts, 0.0) + busiest * (1 - 1 / rounds[0]) if rounds[0] > 1 else 0.0
+        row[CYCLES] = max(busiest, moving, staggered) + row[ROUTE_CYCLES]
     else:
-        row[ROUTE_CYCLES] = (loads[arrays.ROUTE_CYCLES] + stores[arrays.ROUTE_CYCLES]) * rounds
+        row[ROUTE_CYCLES] = loads[arrays.ROUTE_CYCLES] * rounds[1] + stores[arrays.ROUTE_CYCLES] * rounds[2]
         moving = _transfer_cycles(fabric, loads, loads[arrays.PEAK_CYCLES]) + _transfer_cycles(fabric, stores, 0.0)
         row[CYCLES] = busiest + moving + row[ROUTE_CYCLES]
     return row

@@ -91,7 +91,7 @@ def _operand_reads(task: Arithmetic, points: Ints, passes: Ints, owns: bool) -> 
                 reads *= points[loop]
             elif not late:
                 reads *= passes[loop]
-        total += reads * (owns or not late)
+        total += reads * (owns if late else task.pace)
     return total
 
 
@@ -110,7 +110,7 @@ def _run_piece(
 ) -> None:
     """Fills `done` with the work of one run of a piece, which adds the partial sums of `senders` others.
 
-    A piece that sends its own has -1 senders. An unrolling ends with 1 if it uses the array, and 0 if the lanes.
+    A piece that sends its own has -1 senders. An unrolling ends with the array cycles of a pass, or 0 for the lanes.
     """
     counts, points, passes = scratch[0], scratch[1], scratch[2]
     all_points = all_passes = outputs = folds = 1
@@ -123,12 +123,12 @@ def _run_piece(
             outputs *= box[loop, 1] - box[loop, 0]
         else:
             folds *= counts[loop]
-    on_array, owns, sum_bytes = unrolling[box.shape[0]], senders >= 0, outputs * fabric.accumulator_bits / 8
+    pass_cycles, owns, sum_bytes = unrolling[box.shape[0]], senders >= 0, outputs * fabric.accumulator_bits / 8
     macs = all_points * task.macs_per_point
     ops = all_points * task.ops_per_point + outputs * (task.ops_per_output + senders) * owns
-    done[MACS], done[OPS] = macs, ops
-    done[ARRAY] = all_passes * task.macs_per_point * on_array
-    done[VECTOR] = (ops + macs * (1 - on_array) + fabric.lanes - 1) // fabric.lanes
+    done[MACS], done[OPS] = macs * task.activity, ops
+    done[ARRAY] = all_passes * task.macs_per_point * pass_cycles * task.pace
+    done[VECTOR] = np.ceil((ops + macs * task.pace * (pass_cycles == 0)) / fabric.lanes)
     done[READS] = _operand_reads(task, points, passes, owns) + sum_bytes * (folds - 1 + max(senders, 0))
     done[WRITES] = sum_bytes * (folds - 1) + (outputs * task.output_bits / 8 if owns else sum_bytes)
 

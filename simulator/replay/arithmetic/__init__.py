@@ -2,7 +2,7 @@
 
 from simulator.graph.view import Read
 from simulator.replay.arithmetic.boxes import Box, gather
-from simulator.replay.arithmetic.tasks import accumulate, combine, finish
+from simulator.replay.arithmetic.tasks import accumulate, advance, combine, finish
 from simulator.replay.arithmetic.whole import interpret, outputs
 
-__all__ = ["Box", "Read", "accumulate", "combine", "finish", "gather", "interpret", "outputs"]
+__all__ = ["Box", "Read", "accumulate", "advance", "combine", "finish", "gather", "interpret", "outputs"]

@@ -52,6 +52,12 @@ def finish(task: Task, box: Box, total: Array, read: Read) -> Array:
     return _filled(task, box, _epilogue(task, box, total, read))
 
 
+def advance(task: Task, box: Box, total: Array, read: Read, state: Array) -> tuple[Array, Array]:
+    """`finish`, for a task that may have state: the outputs, and the next timestep's state as [word, outputs…]."""
+    result, value = _run_steps(task, box, total, read, state)
+    return _filled(task, box, result), np.array([_filled(task, box, value(word)) for word in task.updates])
+
+
 def _filled(task: Task, box: Box, values: Array) -> Array:
     result = np.empty(output_shape(task, box))
     result[...] = values
@@ -59,12 +65,23 @@ def _filled(task: Task, box: Box, values: Array) -> Array:
 
 
 def _epilogue(task: Task, box: Box, total: Array, read: Read) -> Array:
+    return _run_steps(task, box, total, read, np.zeros(0))[0]
+
+
+def _run_steps(task: Task, box: Box, total: Array, read: Read, state: Array) -> tuple[Array, Callable[[str], Array]]:
+    """The epilogue's result, and a way to look up any of its arguments."""
     operand: Callable[[int], Array] = cache(lambda place: at_outputs(task, task.operands[place], box, read))
     results: list[Array] = []
+
+    def value(argument: str) -> Array:
+        if argument == "$":
+            return total
+        kind, place = argument[0], int(argument[1:])
+        return operand(place) if kind == "@" else results[place] if kind == "#" else np.asarray(state[place])
+
     for step in task.epilogue:
-        args = [total if a == "$" else operand(int(a[1:])) if a[0] == "@" else results[int(a[1:])] for a in step.args]
-        results.append(run_step(step, args))
-    return results[-1] if results else total
+        results.append(run_step(step, [value(argument) for argument in step.args]))
+    return results[-1] if results else total, value
 
 
 def _taps_counted(task: Task, box: Box) -> Array:

@@ -46,7 +46,10 @@ def time_program(program: Program) -> Timing:
     stuck = next((span.routine.task.name for span in spans if isnan(span.end)), None)
     ended = [span for span in spans if not isnan(span.end)]
     latency = ceil(round(max((span.end for span in ended), default=0.0), 3))
-    return Timing(int(counts[MACS_DONE]), int(counts[DRAM_BYTES]), int(counts[BYTE_HOPS]), latency, ended, stuck)
+    # A timestep starts when the last has ended, and with every spike sent all are alike, so one is played.
+    figures = (*(counts[count] for count in (MACS_DONE, DRAM_BYTES, BYTE_HOPS)), latency)
+    macs, dram_bytes, byte_hops, latency = (int(figure) * program.problem.graph.timesteps for figure in figures)
+    return Timing(macs, dram_bytes, byte_hops, latency, ended, stuck)
 
 
 class _Agenda:

@@ -3,11 +3,11 @@
 from math import prod
 from typing import NamedTuple
 
-from simulator.chip import Chip
 from simulator.graph import BATCH
 from simulator.replay.program import Routine
 from simulator.schedule.nodes import LANES
 from simulator.schedule.pieces import Box
+from simulator.schedule.problem import Problem
 
 
 class Effort(NamedTuple):
@@ -18,10 +18,14 @@ class Effort(NamedTuple):
 
 
 class Efforts:
-    def __init__(self, chip: Chip, routine: Routine) -> None:
+    def __init__(self, problem: Problem, routine: Routine) -> None:
         self._task, self.on_array = routine.task, routine.unroll != LANES
         self._unrolled: dict[str, int] = {}
-        for loop, axis in zip(routine.unroll, chip.core.array, strict=True) if self.on_array else ():
+        self._pass_cycles, core, cells = 1, problem.chip.core, problem.cells.get(routine.task.name)
+        if cells and core.crossbar:  # all the arrays that hold a tile's weights work at once
+            self._unrolled = {loop: self._task.loops[loop] for loop in cells.loops}
+            self._pass_cycles = core.crossbar.cycles
+        for loop, axis in zip(routine.unroll, core.array, strict=True) if self.on_array and not cells else ():
             if loop is not None:
                 self._unrolled[loop] = axis.size * self._unrolled.get(loop, 1)
         self._known: dict[tuple[int | range, ...], Effort] = {}
@@ -38,6 +42,8 @@ class Efforts:
             macs, ops = points * task.macs_per_point, points * task.ops_per_point
             passes = prod(-(-extent // self._unrolled.get(loop, 1)) for loop, extent in extents.items())
             outputs = prod(len(box[loop]) for loop in (BATCH, *task.output_loops))
-            array, vector = (passes * task.macs_per_point, ops) if self.on_array else (0, ops + macs)
+            array, vector = (
+                (passes * task.macs_per_point * self._pass_cycles, ops) if self.on_array else (0, ops + macs)
+            )
             effort = self._known[key] = Effort(macs, array, vector, outputs)
         return effort

@@ -28,7 +28,7 @@ class ScriptWriter:
     ) -> None:
         self.problem, self.scripts, self.trees, self.routine = problem, scripts, trees, routine
         self.preloads, self._first_sample = preloads, first_sample
-        self.efforts, self.overlap = Efforts(problem.chip, routine), problem.chip.core.overlap
+        self.efforts, self.overlap = Efforts(problem, routine), problem.chip.core.overlap
         self.barrier = NONE  # the end of the round before
         self._fetches: dict[tuple[Feed, int], int] = {}
         self._bundles: dict[tuple[Feed, Key, int], int] = {}

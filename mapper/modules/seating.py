@@ -1,0 +1,65 @@
+"""The module that maps onto cores with crossbars, or with a limit on their neurons."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from mapper.planning.advisor import Aim
+from mapper.planning.building import dissolve, free_runs, set_split, unmerge
+from mapper.planning.seating import Seat, Seater
+from mapper.planning.surveys import step_sizes
+from mapper.search import Search
+from simulator import Context
+from simulator.cost.claims import capacities
+from simulator.jit import Floats
+
+_FILLS = (0.98, 0.9, 0.75, 0.5, 0.0)
+
+
+def seat(search: Search, aim: Aim, samples: int = 1, *, first_only: bool = False) -> None:
+    """Claims less and less of the chip, until a mapping fits or, without `first_only`, the budget ends."""
+    runs = free_runs(search.context)
+    if not (tasks := [task for run in runs for task in run]):
+        return
+    seater = Seater(search.advisor, aim, tasks, samples, _taken(search, aim, tasks))
+    for fill in _FILLS:
+        seats, lacking = seater.seat(fill)
+        if lacking and fill:
+            continue
+        search.improve(partial(_build, runs, seats, samples), aim)
+        if (first_only or search.budget.progress >= 1) and search.leader and not search.present.metrics.overflow_bytes:
+            return
+
+
+def reseat(search: Search) -> None:
+    """Seats again at the prices that the mapping at hand shows: with larger steps, and on fewer cores."""
+    aim, sizes = search.reprice(), step_sizes(search.context.batch)
+    fewer = [(aim._replace(cores=aim.cores // share), 1) for share in (2, 4, 16) if aim.cores >= share]
+    for own, samples in [*((aim, size) for size in dict.fromkeys((*sizes[:2], sizes[-1]))), *fewer]:
+        if search.budget.progress < 1:
+            seat(search, own, samples)
+
+
+def _build(runs: Sequence[tuple[str, ...]], seats: Mapping[str, Seat], samples: int, context: Context) -> None:
+    unmerge(context)
+    for tasks in runs:
+        dissolve(context, tasks)
+        for task in tasks:
+            if context.mapping.leaf(task).copies > 1:
+                context.replicate(task, 1)
+            set_split(context, task, *seats[task])
+            context.store(task, weights="pin")
+        context.fuse(*tasks)
+        context.steps(context.mapping.path(tasks[0])[1].name, n=context.batch // samples)
+
+
+def _taken(search: Search, aim: Aim, free: Sequence[str]) -> Floats:
+    """The share of each logical core that locked tasks claim."""
+    mapping, problem = search.context.mapping, search.advisor.problem
+    assert mapping.binding is not None
+    with search.model.at(mapping) as (ledger, folded):
+        own = (claims for task in free if (claims := ledger.costs[task].claims) is not None)
+        others = folded.claims - sum(own, np.zeros_like(folded.claims))
+    shares: Floats = np.max([others[row] / most for row, (most, _) in capacities(problem).items()], axis=0)
+    return shares[list(mapping.binding[: aim.cores])]

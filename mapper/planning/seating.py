@@ -1,0 +1,131 @@
+"""Shares out what pieces take from a core for good: crossbar arrays and neurons."""
+
+from collections.abc import Sequence
+from math import ceil, prod
+from typing import NamedTuple
+
+import numpy as np
+
+from mapper.planning.advisor import Advisor, Aim
+from mapper.planning.splits import Estimates, Run, Split, total_price
+from simulator.errors import InfeasibleError
+from simulator.jit import Floats, Ints
+from simulator.schedule.problem import Problem
+
+_DEAREST_RENT = 1e6
+_LUMP_RENT = 0.05  # on the square of a piece's demand: small pieces pack better
+_ROOMY_SHARE = 0.3  # of SRAM, for one piece's weights and output; its neighbours need the rest
+_CROWDING_PRICE = 1e8  # above any rent
+_ROUNDING = 1e-9
+
+
+class Seat(NamedTuple):
+    split: Split
+    cores: list[int]  # logical
+
+
+class _Menu(NamedTuple):
+    """A task's splits. Demands are shares of a core, and like bytes are those of the largest piece."""
+
+    splits: list[Split]
+    pieces: Ints
+    price: Floats
+    demand: Floats
+    resident: Floats
+
+
+def needs_seats(problem: Problem) -> bool:
+    return bool(problem.cells or (problem.chip.core.neurons and any(task.neurons for task in problem.graph.tasks)))
+
+
+def check_can_seat(problem: Problem) -> None:
+    """Refuses at once a network with more weights than the crossbars have cells, or more neurons than the cores."""
+    graph, chip, core = problem.graph, problem.chip, problem.chip.core
+    needs = []
+    if core.crossbar:
+        sizes = (prod(graph.by_name[name].loops[loop] for loop in own.loops) for name, own in problem.cells.items())
+        arrays = sum(ceil(size / (core.crossbar.rows * core.crossbar.columns)) for size in sizes)
+        needs.append(("crossbar arrays", arrays, core.crossbar.arrays))
+    if core.neurons:
+        neurons = problem.batch * sum(prod(task.output_shape) for task in graph.tasks if task.neurons)
+        needs.append(("neurons", neurons, core.neurons))
+    for what, needed, each in needs:
+        if needed > (held := each * len(chip.live_cores)):
+            raise InfeasibleError(
+                f"{graph.name} cannot fit {chip.name} at batch {problem.batch}: it lacks {needed - held:,} {what}, as "
+                f"it needs at least {needed:,} and the chip has {held:,}; give it {ceil(needed / each):,} cores or more"
+            )
+
+
+class Seater:
+    """One rent on demand decides all splits: a cheap one buys copies of weights, over which rows are shared out."""
+
+    def __init__(self, advisor: Advisor, aim: Aim, tasks: Sequence[str], samples: int, taken: Floats) -> None:
+        """`taken` has the share of each logical core that other tasks claim."""
+        self._graph, self._aim, self._tasks, self._taken = advisor.problem.graph, aim, tasks, taken
+        nests = {advisor.model.nests[task]: task for task in tasks}
+        menus = {nest: _menu(advisor, aim, task, samples) for nest, task in nests.items()}
+        self._menus = [menus[advisor.model.nests[task]] for task in tasks]
+
+    def seat(self, fill: float) -> tuple[dict[str, Seat], float]:
+        """Aims to claim a share `fill` of what is free. Returns the seats, and the demand that found no room."""
+        low, high = -12.0, np.log10(_DEAREST_RENT)
+        for _ in range(14):
+            middle = (low + high) / 2
+            if self._wanted(self._rows(10**middle)).sum() <= fill * np.maximum(1 - self._taken, 0).sum():
+                high = middle
+            else:
+                low = middle
+        return self._place(10**high)
+
+    def _rows(self, rent: float) -> list[int]:
+        return [int(_prices(menu, rent).argmin()) for menu in self._menus]
+
+    def _wanted(self, rows: list[int]) -> Floats:
+        return np.array([menu.demand[row] * menu.pieces[row] for menu, row in zip(self._menus, rows, strict=True)])
+
+    def _place(self, rent: float) -> tuple[dict[str, Seat], float]:
+        """The largest pieces first, each near its task's place along the cores; then the rest, beside producers."""
+        rows, cores = self._rows(rent), np.arange(self._aim.cores)
+        wanted = self._wanted(rows)
+        homes = (wanted.cumsum() - wanted / 2) / max(wanted.sum(), _ROUNDING) * min(wanted.sum() * 1.25, len(cores))
+        free, room, seats = 1 - self._taken, np.full(len(cores), float(self._aim.capacity)), dict[str, Seat]()
+        demands = [menu.demand[row] for menu, row in zip(self._menus, rows, strict=True)]
+        for number in np.argsort(np.negative(demands), kind="stable").tolist():
+            task, menu = self._tasks[number], self._menus[number]
+            fits = menu.demand <= np.sort(free)[::-1][menu.pieces - 1].clip(0) + _ROUNDING
+            row = int(np.where(fits, _prices(menu, rent), np.inf).argmin()) if fits.any() else rows[number]
+            demand, count = menu.demand[row], int(menu.pieces[row])
+            beside = [seats[name].cores for name in self._graph.producers[task] if name in seats and not demand]
+            home = float(np.median(beside[0])) if beside else homes[number]
+            cost = np.abs(cores - home) + len(cores) * (room - menu.resident[row] < self._aim.capacity * _ROOMY_SHARE)
+            cost[beside[0] if beside else []] -= len(cores) / 2
+            cost += _CROWDING_PRICE * np.maximum(demand - free - _ROUNDING, 0) * (demand > 0)
+            chosen = np.sort(np.argsort(cost, kind="stable")[:count])
+            free[chosen] -= demand
+            room[chosen] -= menu.resident[row]
+            seats[task] = Seat(menu.splits[row], chosen.tolist())
+        return seats, float(np.maximum(-free - _ROUNDING, 0).sum())
+
+
+def _prices(menu: _Menu, rent: float) -> Floats:
+    return menu.price + rent * menu.demand * menu.pieces * (1 + _LUMP_RENT * menu.demand)
+
+
+def _menu(advisor: Advisor, aim: Aim, name: str, samples: int) -> _Menu:
+    problem, shape = advisor.problem, advisor.shape(name)
+    task, counts = problem.graph.by_name[name], {aim.cores, *(1 << power for power in range(aim.cores.bit_length()))}
+    tables = [advisor.table(name, Run(samples, 1, count)) for count in sorted(counts)]
+    result = name in problem.graph.results
+    each = [table.estimate(aim.prices, aim.capacity, resident=True, kept=True, result=result) for table in tables]
+    figures, parts = Estimates(*np.concatenate(each, axis=1)), np.concatenate([table.parts for table in tables])
+    extents = np.ceil(np.array([samples, *shape.extents[1:]]) / parts)
+    extents[:, 0] *= problem.batch // samples
+    demand = problem.piece_demand(task, dict(zip(shape.loops, extents.T, strict=True)))
+    words = len(task.updates) * shape.sum_ratio + (name in problem.graph.later_readers)
+    resident = figures.resident_bytes + words * shape.outputs(extents)
+    crowding = np.maximum((resident + figures.kept_bytes) / aim.capacity - _ROOMY_SHARE, 0)
+    price = total_price(figures, aim.prices, problem.chip.dram.bandwidth, 0)
+    price += _CROWDING_PRICE * (crowding + 100 * np.maximum(demand - 1, 0))
+    splits = [table.split(row) for table in tables for row in range(len(table.parts))]
+    return _Menu(splits, parts.prod(axis=1), price, demand, resident)

@@ -1,0 +1,71 @@
+"""Imports a NIR file with the settings of a run: its timesteps, their length and the firing rates."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from math import inf, prod
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+from simulator.errors import StmapError, suggest
+from simulator.graph import Fate, Graph, NodeFate, Origin
+from simulator.graph.graph import MAX_TIMESTEPS
+from simulator.importers.nir.network import Network, discretise, usual_dt
+from simulator.importers.nir.reading import FIRING, read_file
+from simulator.importers.nir.simulation import SpikingReference
+from simulator.importers.nir.tasks import describe
+
+Rates = float | Mapping[str, float]
+"""One firing rate, or one for each of some layers, with "*" for the others."""
+
+DEFAULT_TIMESTEPS = 16
+
+
+def is_nir(path: Path) -> bool:
+    return path.suffix.lower() == ".nir"
+
+
+def load_network(path: Path, timesteps: int | None, dt: float | None, rate: Rates | None) -> Graph:
+    steps = DEFAULT_TIMESTEPS if timesteps is None else timesteps
+    if not isinstance(steps, Integral) or isinstance(steps, bool) or not 1 <= steps <= MAX_TIMESTEPS:
+        raise StmapError(f"{path}: --timesteps is {steps!r}; give a whole number from 1 to {MAX_TIMESTEPS:,}")
+    reference = load_spiking_reference(path, dt)
+    by_node = _firing_rates(path, reference.network, 1.0 if rate is None else rate)
+    rates = {tensor: by_node[node] for tensor, node in reference.shown.items() if by_node[node] < 1}
+    return replace(reference.graph, timesteps=int(steps), rates=rates)
+
+
+def load_spiking_reference(path: Path, dt: float | None) -> SpikingReference:
+    contents = read_file(path)
+    stated = contents.dt if dt is None else dt
+    length = usual_dt(contents) if stated is None else _number(stated)
+    if not 0 < length < inf:
+        raise StmapError(f"{path}: the timestep is {stated!r}; give --dt a number above zero, such as 0.001")
+    network = discretise(path, contents, length)
+    graph, weights, shown = describe(network, Origin(str(path.absolute()), contents.sha256, dt=length))
+    # A delay that serves a loop alone lives on in its shorter twin.
+    gone = (name for name in contents.parts if name not in network and f"{name}.early" not in network)
+    unused = (NodeFate(name, contents.parts[name].kind, Fate.UNUSED) for name in gone)
+    return SpikingReference(replace(graph, nodes=(*graph.nodes, *unused)), weights, shown, network)
+
+
+def _number(value: Any) -> float:
+    return float(value) if isinstance(value, Real) and not isinstance(value, bool) else float("nan")
+
+
+def _firing_rates(path: Path, network: Network, rate: Rates) -> dict[str, float]:
+    """For each node, the share of its values that is not zero: at most the sum over all that one of them depends on."""
+    given = dict(rate) if isinstance(rate, Mapping) else {"*": rate}
+    layers = [name for name, node in network.items() if node.kind in ("Input", *FIRING)]
+    for name, value in given.items():
+        if name != "*" and name not in layers:
+            raise StmapError(f"{path}: --rate: {name!r} is no input and no layer that fires; {suggest(name, layers)}")
+        if not 0 <= _number(value) <= 1:
+            raise StmapError(f"{path}: --rate is {value!r}; give the spikes of a neuron in a timestep, from 0 to 1")
+    rates = dict.fromkeys(network, 1.0) | {name: float(given.get(name, given.get("*", 1))) for name in layers}
+    for _ in range(2):  # a late edge brings the rate of a node further on
+        for name, node in network.items():
+            if node.kind in ("Scale", "Delay", "Flatten", "Output", "SumPool2d", "AvgPool2d"):
+                arriving = sum(rates[edge.source] for edge in node.inputs)
+                rates[name] = min(arriving * prod(slide.taps for slide in node.slides), 1.0)
+    return rates

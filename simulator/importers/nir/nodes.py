@@ -1,0 +1,172 @@
+"""Checks each node against the shape that reaches it, and brings its parameters to one form."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simulator.graph.view import Array
+from simulator.importers.nir.reading import Part
+
+Shape = tuple[int, ...]
+
+MOST_DELAY = 1024
+"""In timesteps: each one is a word of state."""
+
+_MOST_ELEMENTS = 2**31
+_FIRING = ("v_threshold", "v_reset")
+_LEAKY, _CURRENT_BASED = ("tau", "r", "v_leak"), ("tau_syn", "tau_mem", "r", "v_leak", "w_in")
+_PER_ELEMENT = {
+    "I": ("r",),
+    "IF": ("r", *_FIRING),
+    "LI": _LEAKY,
+    "LIF": (*_LEAKY, *_FIRING),
+    "CubaLI": _CURRENT_BASED,
+    "CubaLIF": (*_CURRENT_BASED, *_FIRING),
+    "Threshold": ("threshold",),
+    "Scale": ("scale",),
+    "Delay": ("delay",),
+}
+
+
+class Slide(NamedTuple):
+    """How a window moves along one axis."""
+
+    taps: int
+    stride: int
+    dilation: int
+    before: int
+    after: int
+
+    @property
+    def span(self) -> int:
+        return (self.taps - 1) * self.dilation + 1
+
+
+class Edge(NamedTuple):
+    source: str
+    late: bool  # it brings the value of the timestep before
+
+
+@dataclass(frozen=True)
+class Node:
+    """It acts on the sum of its inputs, taken in `input_shape`. Parameters of elements broadcast to its shape."""
+
+    kind: str
+    input_shape: Shape
+    shape: Shape
+    values: Mapping[str, Array] = field(default_factory=dict)  # a delay is in timesteps
+    slides: tuple[Slide, ...] = ()
+    groups: int = 1
+    inputs: tuple[Edge, ...] = ()
+
+
+def input_node(part: Part) -> Node:
+    shape = _checked(tuple(int(extent) for extent in np.ravel(part.fields["input_type"]["input"])))
+    return Node("Input", shape, shape)
+
+
+def shaped_node(part: Part, shape: Shape, dt: float) -> Node:
+    """Raises ValueError if the node does not suit an input of `shape`."""
+    kind, fields = part
+    if kind in ("Affine", "Linear"):
+        return _dense(part, shape)
+    if kind.startswith("Conv"):
+        return _convolution(part, shape)
+    if "Pool" in kind:
+        slides = _slides(fields, _each(fields["kernel_size"], 2))
+        shape = _images(shape, 2)
+        return Node(kind, shape, _checked((shape[0], *_positions(shape[1:], slides))), {}, slides)
+    if kind == "Flatten":
+        # Some exporters count a batch axis that the shape lacks; the node after this takes the elements either way.
+        first, last = (min(int(fields[end]), len(shape) - 1) for end in ("start_dim", "end_dim"))
+        first, last = (axis % max(len(shape), 1) for axis in (first, last))
+        return Node(kind, shape, (*shape[:first], prod(shape[first : last + 1]), *shape[max(first, last + 1) :]))
+    values = {name: _per_element(name, fields[name], shape) for name in _PER_ELEMENT.get(kind, ())}
+    if any(value.min() <= 0 for name, value in values.items() if name.startswith("tau")):
+        raise ValueError("a time constant is not above zero")
+    if kind == "Delay":
+        steps = values["delay"] = np.rint(values["delay"] / dt)
+        if steps.min() < 0 or steps.max() > MOST_DELAY:
+            span = f"{steps.min():,.0f} to {steps.max():,.0f}"
+            raise ValueError(f"its delays are {span} timesteps at --dt {dt:g}, outside the limit of 0 to {MOST_DELAY}")
+    return Node(kind, shape, shape, values)
+
+
+def _dense(part: Part, shape: Shape) -> Node:
+    weight = _finite("weight", part.fields["weight"])
+    if prod(weight.shape[:-2]) != 1:
+        raise ValueError(f"its weight of {list(weight.shape)} is not one matrix")
+    outputs, inputs = weight.shape[-2:]
+    if prod(shape) != inputs and shape[-1:] != (inputs,):
+        raise ValueError(f"its weight of {list(weight.shape)} does not suit an input of {list(shape)}")
+    rows = shape[:-1] if shape[-1:] == (inputs,) else ()
+    bias = _per_element("bias", part.fields.get("bias", 0), (outputs,))
+    values = {"weight": weight.reshape(outputs, inputs), "bias": bias}
+    return Node(part.kind, (*rows, inputs), _checked((*rows, outputs)), values)
+
+
+def _convolution(part: Part, shape: Shape) -> Node:
+    rank, weight, groups = int(part.kind[4]), _finite("weight", part.fields["weight"]), int(part.fields["groups"])
+    shape = _images(shape, rank)
+    if weight.ndim != rank + 2 or groups < 1 or len(weight) % groups or weight.shape[1] * groups != shape[0]:
+        raise ValueError(f"its weight of {list(weight.shape)} in {groups} groups does not suit {list(shape)}")
+    slides = _slides(part.fields, weight.shape[2:])
+    bias = _per_element("bias", part.fields["bias"], weight.shape[:1]).reshape(-1, *[1] * rank)
+    result = _checked((len(weight), *_positions(shape[1:], slides)))
+    return Node(part.kind, shape, result, {"weight": weight, "bias": bias}, slides, groups)
+
+
+def _images(shape: Shape, rank: int) -> Shape:
+    """Channels and `rank` spatial axes, without a leading batch of one."""
+    if len(shape) < rank or prod(shape[: -rank - 1]) != 1:
+        raise ValueError(f"it needs channels and {rank} spatial axes, and gets {list(shape)}")
+    return (1, *shape)[-rank - 1 :]
+
+
+def _slides(fields: Mapping[str, Any], taps: Shape) -> tuple[Slide, ...]:
+    strides, dilations = (_each(fields.get(name, 1), len(taps)) for name in ("stride", "dilation"))
+    if isinstance(padding := fields["padding"], str):
+        totals = [(count - 1) * step * (padding == "same") for count, step in zip(taps, dilations, strict=True)]
+    else:
+        totals = [2 * side for side in _each(padding, len(taps))]
+    if min(*taps, *strides, *dilations) < 1 or min(totals) < 0:
+        raise ValueError("its window, stride or dilation is below 1, or its padding below 0")
+    axes = zip(taps, strides, dilations, totals, strict=True)
+    return tuple(Slide(count, stride, step, total // 2, total - total // 2) for count, stride, step, total in axes)
+
+
+def _positions(sizes: Shape, slides: tuple[Slide, ...]) -> Shape:
+    return tuple((size + s.before + s.after - s.span) // s.stride + 1 for size, s in zip(sizes, slides, strict=True))
+
+
+def _each(value: Any, rank: int) -> Shape:
+    return tuple(int(number) for number in np.broadcast_to(np.ravel(value), rank))
+
+
+def _checked(shape: Shape) -> Shape:
+    if min(shape, default=1) < 1 or prod(shape) > _MOST_ELEMENTS:
+        raise ValueError(f"its output of {list(shape)} is empty, or over the limit of {_MOST_ELEMENTS:,} elements")
+    return shape
+
+
+def _finite(name: str, value: Any) -> Array:
+    values = np.asarray(value, np.float64)
+    if not values.size or not np.isfinite(values).all():
+        raise ValueError(f"its {name} is empty or not finite")
+    return values
+
+
+def _per_element(name: str, value: Any, shape: Shape) -> Array:
+    """With as many axes as `shape`, and one element along each axis that only repeats."""
+    values = _finite(name, value)
+    try:
+        values = values.reshape(shape) if values.size == prod(shape) else np.broadcast_to(values, shape)
+    except ValueError:
+        raise ValueError(f"its {name} of {list(values.shape)} does not suit {list(shape)}") from None
+    for axis in range(values.ndim):
+        if (values == (first := values.take([0], axis))).all():
+            values = first
+    return values
