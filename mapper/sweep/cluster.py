@@ -27,8 +27,8 @@ def run_on_cluster(jobs: Sequence[Job], address: str, notice: Callable[[str], No
         graphs = {graph: client.submit(bytes, graph) for graph in {job.graph for job in jobs}}
         light = [replace(job, graph=b"") for job in jobs]
         names = {f"stmap-{job.name}-{client.id}": job.name for job in jobs}
-        finished = distributed.as_completed(client.map(_run, light, [graphs[j.graph] for j in jobs], key=list(names)))
-        for future in finished:
+        futures = client.map(_run, light, [graphs[job.graph] for job in jobs], key=list(names))
+        for future in distributed.as_completed(futures, loop=client.loop):
             try:
                 outcome = future.result()
             except CancelledError:

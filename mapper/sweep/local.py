@@ -8,8 +8,8 @@ import os
 import signal
 import threading
 from collections import Counter, deque
-from collections.abc import Generator, Sequence
-from contextlib import suppress
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing.connection import Connection, wait
 
 from mapper.sweep.jobs import Job, Outcome, Status, run_job
@@ -57,7 +57,8 @@ class _Worker:
         self.pipe, far_end = spawning.Pipe()
         self.job: Job | None = None
         self._process = spawning.Process(target=_serve, args=(far_end,), daemon=True)
-        self._process.start()
+        with _deaf_to_interrupts():
+            self._process.start()
         far_end.close()
 
     def start(self, job: Job) -> None:
@@ -78,6 +79,15 @@ class _Worker:
         self._process.join()
         self.pipe.close()
         return self._process.exitcode
+
+
+@contextmanager
+def _deaf_to_interrupts() -> Iterator[None]:
+    """A process that starts in this block inherits that, and prints no traceback for a Ctrl-C during its imports."""
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN))
+        yield
 
 
 def _serve(pipe: Connection) -> None:

@@ -1,7 +1,8 @@
 """Reads a sweep file: which fields it has, and where each value stands."""
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
@@ -43,6 +44,20 @@ class Spec:
     axes: dict[str, list[Entry]]  # only those that the file gives
     chip_fields: dict[str, list[Entry]]
     limits: list[Entry]
+
+    def located(self, written: object, built_in: Iterable[str]) -> str:
+        """The path of a file, or else a built-in name."""
+        if not isinstance(written, str) or not written.strip() or "\0" in written:
+            raise StmapError(f"{shown(written)} is not a name or a path; put it in quotes if it is one")
+        # Unlike Path, these keep the dot that tells a file from a built-in, and accept any name.
+        spellings = map(os.path.expanduser, (written, written.replace("\\", "/")))
+        paths = [os.path.join(self.folder, spelling) for spelling in spellings]  # noqa: PTH118
+        names = {fold(name): name for name in built_in}
+        if found := next(filter(os.path.isfile, paths), names.get(fold(written))):
+            return found
+        if "." in written:
+            raise StmapError(f"{paths[0]}: no such file; a relative path starts at the sweep file's folder")
+        raise StmapError(f"{shown(written)} is neither a file nor a built-in name; {suggest(written, names.values())}")
 
 
 def read_spec(path: PathLike) -> Spec:

@@ -1,0 +1,104 @@
+import json
+import re
+import subprocess
+import sys
+from itertools import product
+
+import numpy as np
+import pytest
+
+from mapper import load_table
+from mapper.report import mapping_report
+from mapper.report.figures import mapping_figures
+from simulator import Context, load_chip, load_graph
+from simulator.msl import run_script
+from tests.language.walks import DATA, new_context, walked
+from tests.results.samples import TWO_CONV, chain, searched, stmap
+
+
+def embedded(file):
+    return json.loads(re.search(rb'id="data">(.*?)</script>', file.read_bytes())[1])
+
+
+def starts(run):
+    offsets = ([step * period for step in range(count)] for count, period in run["repeats"])
+    return sorted(run["start"] + sum(chosen) for chosen in product(*offsets))
+
+
+def test_the_timeline_of_the_worked_example():
+    run_script(context := new_context(), DATA / "two_conv.msl")
+    runs = mapping_figures(context, (), ())["timeline"]["runs"]
+    assert [(starts(run), run["cycles"], run["shades"]) for run in runs] == [([0], 576, "99"), ([576], 576, "99")]
+
+
+def test_a_pipelines_second_stage_runs_one_beat_behind():
+    context = new_context("two_conv", "pair", 3)
+    context.pipeline("a", "b", name="both")
+    context.steps("both", n=3)
+    first, second = mapping_figures(context, (), ())["timeline"]["runs"]
+    beat = context.evaluate().latency_cycles / 4
+    assert (starts(first), first["shades"][1]) == ([0, beat, 2 * beat], "0")
+    assert (starts(second), second["shades"][0]) == ([beat, 2 * beat, 3 * beat], "0")
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_figures_of_a_random_mapping_agree_with_its_tables(seed):
+    context = walked(seed, 40)
+    figures, metrics, tasks = mapping_figures(context, (), ()), context.evaluate(), load_table(context, "tasks")
+    assert sum(figures["energy"].values()) == pytest.approx(metrics.energy_pj)
+    for run, task in zip(figures["timeline"]["runs"], tasks.itertuples(), strict=True):
+        times = starts(run)
+        assert len(times) == task.runs
+        assert run["cycles"] * task.runs == pytest.approx(task.cycles, abs=1.1)
+        assert (np.diff(times) >= run["cycles"] - 0.01).all()
+        assert -0.01 <= times[0] <= times[-1] + run["cycles"] <= metrics.latency_cycles + 0.01
+    buffers, memory = load_table(context, "buffers"), figures["memory"]
+    assert {core for core, _ in memory["mapOf"]} == set(buffers.core)
+    for core, number in memory["mapOf"]:
+        own, shown = buffers[buffers.core == core], memory["maps"][number]
+        assert (shown["address"], shown["bytes"]) == (own.address.tolist(), own.bytes.tolist())
+
+
+def test_a_thousand_cores_are_cut_to_what_can_be_seen(tmp_path, monkeypatch):
+    graph = load_graph(chain(tmp_path, map(str, range(20)), lambda place: 33 + place))
+    context = Context(graph, load_chip("tile64", ["levels.0.grid=[32,32]"]))
+    context.split("*", y=32, k=32)
+    monkeypatch.setattr("mapper.report.figures._MOST_BLOCKS", 100)
+    figures = mapping_figures(context, (), ())
+    assert {len(run["shades"]) for run in figures["timeline"]["runs"]} == {128}
+    listed, planned = [core for core, _ in figures["memory"]["mapOf"]], figures["cores"]["planned_memory_bytes"]
+    assert len(figures["memory"]["maps"]) == 2
+    assert planned[listed[0]] == max(planned)
+    assert len(mapping_report(context)) < 6e6
+
+
+def test_the_report_command_writes_what_the_search_wrote(tmp_path):
+    searched(pareto="latency,energy", out=tmp_path)
+    first = embedded(tmp_path / "report.html")
+    (tmp_path / "report.html").unlink()
+    stmap("report", tmp_path)
+    assert embedded(tmp_path / "report.html") == first
+    assert first["history"]["cost"]
+    assert first["front"]["folder"][0] == "pareto/00"
+
+
+def test_several_folders_give_a_comparison(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for batch in (1, 2):
+        new_context("two_conv", "pair", batch).save(f"all/{batch}")
+    stmap("report", "all/2", "all/1")
+    assert embedded(tmp_path / "comparison.html")["results"]["batch"] == [2, 1]
+    answer = json.loads(stmap("report", "all", "--out", "pages", "--json").stdout)
+    assert embedded(tmp_path / answer["report"])["results"]["batch"] == [1, 2]
+    (tmp_path / "mine.html").write_text("mine")
+    assert "not a stmap report" in stmap("report", "all", "--out", "mine.html", status=2).stderr
+    assert "no such folder" in stmap("report", "absent", status=2).stderr
+    assert (tmp_path / "mine.html").read_text() == "mine"
+
+
+def test_a_report_imports_neither_pandas_nor_plotly(tmp_path):
+    code = "import sys; from mapper.cli import app; app(standalone_mode=False); print(*sys.modules)"
+    command = [sys.executable, "-c", code, "run", DATA / "two_conv.msl", *TWO_CONV, "--out", tmp_path]
+    modules = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    assert "mapper.report" in modules
+    assert not {"pandas", "plotly"} & set(modules)

@@ -1,0 +1,62 @@
+"""Sweeps on a real Dask scheduler, with worker processes of its own, all on 127.0.0.1."""
+
+import os
+import signal
+import sys
+
+import pandas as pd
+import pytest
+
+from mapper import load_results
+from mapper.sweep.running import run_sweep
+from simulator import StmapError
+from tests.results.samples import stmap
+
+distributed = pytest.importorskip("distributed", reason="needs the `cluster` extra")
+
+SPEC = "{models: tiny_rescnn.onnx, chips: tile16, evals: 150, batch: [1, 2], seed: [0, 1, 2, 3]}"
+PRIVATE = {
+    "host": "127.0.0.1",
+    "dashboard_address": None,
+    "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+    "threads_per_worker": 1,
+}
+
+
+def test_a_worker_dies_in_mid_sweep(write_spec, tmp_path, in_process):
+    spec, notices = write_spec(SPEC), []
+    run_sweep(spec, tmp_path / "local")
+    with (
+        distributed.LocalCluster(n_workers=2, local_directory=str(tmp_path), **PRIVATE) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        processes = client.run(os.getpid)
+
+        def kill_a_busy_worker(notice):
+            if not notices:
+                # The workers have no use for the model's file.
+                spec.with_name("tiny_rescnn.onnx").unlink()
+                os.kill(processes[next(name for name, jobs in client.processing().items() if jobs)], signal.SIGKILL)
+            notices.append(notice)
+
+        run_sweep(spec, tmp_path / "dask", scheduler=cluster.scheduler_address, notice=kill_a_busy_worker)
+        assert processes.keys() - client.nthreads().keys()
+    assert [notice.split()[0] for notice in notices] == [f"[{done}/8]" for done in range(1, 9)]
+    tables = [load_results(tmp_path / name).drop(columns=["folder", "search_seconds"]) for name in ("local", "dask")]
+    pd.testing.assert_frame_equal(*tables, check_exact=True)
+
+
+def test_a_scheduler_that_goes_away(write_spec, tmp_path, monkeypatch):
+    monkeypatch.setattr("mapper.sweep.cluster._CONNECT_SECONDS", 1)
+    spec = write_spec(SPEC)
+    with distributed.LocalCluster(n_workers=0, local_directory=str(tmp_path), **PRIVATE) as cluster:
+        address = cluster.scheduler_address
+        with pytest.raises(StmapError, match="lost the scheduler"):
+            run_sweep(spec, tmp_path / "out", scheduler=address, notice=lambda _: cluster.close())
+    assert "cannot connect" in stmap("sweep", spec, "--out", tmp_path / "out", "--scheduler", address, status=2).stderr
+
+
+def test_without_dask(write_spec, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(StmapError, match=r"stmap\[cluster\]"):
+        run_sweep(write_spec(SPEC), tmp_path / "out", scheduler="tcp://127.0.0.1:8786")
