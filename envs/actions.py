@@ -12,7 +12,7 @@ SLOTS = "ngkcyx"
 N, G, K, C, Y, X = range(WIDTH := len(SLOTS))
 
 # The kinds of edit that the kernels carry out and estimate.
-SPLIT, JOIN, SHIFT, SWAP, FIRST, LAST, COPY, HOLD, STREAM, KEEP, SPILL = range(11)
+SPLIT, JOIN, NUDGE, SHIFT, SWAP, FIRST, LAST, COPY, HOLD, STREAM, KEEP, SPILL = range(12)
 
 ADVISED = 12
 TEMPLATES = ("spread", "follow producer", "follow reader", *(f"advice {rank + 1}" for rank in range(ADVISED)))
@@ -27,9 +27,13 @@ VERBS = (
     *("tile n", "tile k", "tile c", "tile y", "untile"),
 )
 
+PLACEMENTS = ("first cores", "middle cores", "last cores", "scattered cores")
+
 _ESTIMATED = {
     **{f"split {SLOTS[a]}": (SPLIT, a, 0) for a in range(WIDTH)},
     **{f"join {SLOTS[a]}": (JOIN, a, 0) for a in range(WIDTH)},
+    **{f"one more {SLOTS[a]}": (NUDGE, a, 1) for a in range(WIDTH)},
+    **{f"one fewer {SLOTS[a]}": (NUDGE, a, -1) for a in range(WIDTH)},
     **{f"shift {SLOTS[a]} to {SLOTS[b]}": (SHIFT, a, b) for a, b in permutations(range(WIDTH), 2)},
     **{f"swap {SLOTS[a]} and {SLOTS[b]}": (SWAP, a, b) for a, b in combinations(range(WIDTH), 2)},
     **{f"{SLOTS[a]} first": (FIRST, a, 0) for a in range(WIDTH)},
@@ -41,9 +45,10 @@ _ESTIMATED = {
     "spill": (SPILL, 0, 0),
 }
 PATTERNS = np.array(list(_ESTIMATED.values()), np.int64)
-FIRST_PATTERN = len(CURSOR) + len(VERBS)
+FIRST_PLACEMENT = len(CURSOR) + len(VERBS)
+FIRST_PATTERN = FIRST_PLACEMENT + len(PLACEMENTS)
 
-ACTIONS = (*CURSOR, *VERBS, *_ESTIMATED)
+ACTIONS = (*CURSOR, *VERBS, *PLACEMENTS, *_ESTIMATED)
 """The name of each action, by its number."""
 
 

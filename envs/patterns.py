@@ -1,6 +1,6 @@
 """Carries out an action on the states of the selected tasks."""
 
-from envs.actions import COPY, FIRST, HOLD, JOIN, KEEP, LAST, SHIFT, SPILL, SPLIT, STREAM, SWAP, WIDTH, C, G, K
+from envs.actions import COPY, FIRST, HOLD, JOIN, KEEP, LAST, NUDGE, SHIFT, SPILL, SPLIT, STREAM, SWAP, WIDTH, C, G, K
 from envs.tables import (
     CORES,
     FIXED,
@@ -89,7 +89,7 @@ def mix(value: int, more: int) -> int:
 
 @helper
 def _resplit(after: Ints, task: int, kind: int, a: int, b: int) -> bool:
-    mine, theirs = after[task, PARTS + a], after[task, PARTS + b]
+    mine, theirs = after[task, PARTS + a], after[task, PARTS + max(b, 0)]
     if kind == SPLIT:
         after[task, PARTS + a] *= 2
         if mine == 1:
@@ -102,6 +102,8 @@ def _resplit(after: Ints, task: int, kind: int, a: int, b: int) -> bool:
         after[task, ORDER + first], after[task, ORDER + second] = b, a
     elif mine == 1:
         return False
+    elif kind == NUDGE:
+        after[task, PARTS + a] += b
     elif kind in (FIRST, LAST):
         _move(after, task, a, 0 if kind == FIRST else WIDTH - 1)
     elif kind in (JOIN, SHIFT):

@@ -1,9 +1,9 @@
-"""The actions that change groups, copies and tiles. Each is worked out as an edit, or as the reason why not."""
+"""Actions as verbs of a Context. One on groups, copies, tiles or cores is offered as an edit, or the reason why not."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
-from envs.actions import SLOTS, slot_loops
+from envs.actions import PLACEMENTS, SLOTS, slot_loops
 from simulator import Context
 from simulator.graph import BATCH, ROWS, LoopKind
 from simulator.schedule.frames import Frame
@@ -46,6 +46,45 @@ def offers(context: Context, path: list[Node], frame: Frame, free: Callable[[Nod
         *(_repeats(context, segment, samples) if isinstance(segment, Group) else [_NOT_GROUPED] * 4),
         *_tilings(context, leaf, frame),
     ]
+
+
+def placements(leaves: list[Leaf], cores: int) -> list[Offer]:
+    """For tasks that may use any of the chip's cores and leave some idle, in the order of `PLACEMENTS`."""
+    found = list[Offer]()
+    for way in range(len(PLACEMENTS)):
+        moves = [(leaf.name, to) for leaf in leaves if (to := _placed(len(leaf.cores), cores)[way]) != leaf.cores]
+        found.append(partial(_place, moves) if moves else "no selected task has other cores to move to")
+    return found
+
+
+@cache
+def _placed(need: int, cores: int) -> list[tuple[int, ...]]:
+    runs = [tuple(range(first, first + need)) for first in (0, (cores - need) // 2, cores - need)]
+    return [*runs, tuple(piece * cores // need for piece in range(need))]
+
+
+def resplit(task: str, parts: dict[str, int], context: Context) -> None:
+    if context.mapping.leaf(task).tiles:
+        context.tile(task)
+    context.split(task, **parts)
+
+
+def store(task: str, affected: list[str], context: Context, **residence: str) -> None:
+    """Tiles that were cut for the old residence go with it."""
+    context.store(task, **residence)
+    for name in affected:
+        if context.mapping.leaf(name).tiles:
+            context.tile(name)
+
+
+def in_turn(edits: list[Edit], context: Context) -> None:
+    for edit in edits:
+        edit(context)
+
+
+def _place(moves: list[tuple[str, tuple[int, ...]]], context: Context) -> None:
+    for task, cores in moves:
+        context.place(task, cores)
 
 
 def _join(first: Node, second: Node, order: Order, context: Context) -> None:

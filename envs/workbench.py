@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
-from itertools import pairwise
 from math import log, log1p, log2
 from typing import NamedTuple
 
@@ -16,7 +15,8 @@ from envs.actions import ACTIONS, ADVISED, CURSOR, FIRST_PATTERN, PATTERNS, TEMP
 from envs.estimates import ACTION_FEATURES, survey
 from envs.features import BOUND, OBSERVATION_SIZE, SCENE_FEATURES, STATE_FEATURES, TASK_FEATURES, Observation, describe
 from envs.patterns import patterned
-from envs.verbs import Edit, Offer, offers
+from envs.selections import Selection, most_pieces, roams, selections_at
+from envs.verbs import Edit, Offer, in_turn, offers, placements, resplit, store
 from simulator import Context, Metrics
 from simulator.context import cost_model
 from simulator.cost.grid import Grid
@@ -27,9 +27,6 @@ from simulator.schedule.nodes import Group, Leaf, Node, Order, Parts, Weights, p
 
 Split = Sequence[tuple[str, Parts]]
 Advise = Callable[[Context, str], Sequence[Split]]
-Selection = tuple[int, ...]
-
-_RUN_LENGTHS = (1, 2, 3, 5, 8)
 
 
 class View(NamedTuple):
@@ -66,7 +63,9 @@ class Workbench:
         self._leaves: list[Leaf | None] = [None] * len(self.names)
         self._grids: list[Grid] = []
         self._layouts: dict[object, list[int]] = {}
+        self._sizes: dict[object, list[int]] = {}
         self.confine(scope)
+        self._cores = len(context.chip.live_cores)
         self._leaning = objective.leanings()
         self._steady = self._steady_features()
 
@@ -77,21 +76,24 @@ class Workbench:
         """From the next `look`, only these tasks may change."""
         self._outside = frozenset() if scope is None else frozenset(self.names).difference(scope)
         self._locks: frozenset[str] | None = None
+        self._outline: Ints | None = None
 
     def look(self, context: Context, metrics: Metrics) -> None:
         self.context, self.metrics, mapping = context, metrics, context.mapping
         if mapping.locks != self._locks:
-            self._locks, self._leaves = mapping.locks, [None] * len(self.names)
+            self._locks, self._leaves, self._outline = mapping.locks, [None] * len(self.names), None
             self._fixed = self._outside.union(task for name in mapping.locks for task in mapping.node(name).tasks)
         with self.model.at(mapping) as (ledger, self._folded):
             self.costs = ledger.rows[:, : rows.FIGURES].copy()
-            leaves = [ledger.leaves[name] for name in self.names]
-            grids = [ledger.grids[name] for name in self.names]
+            leaves = list(map(ledger.leaves.__getitem__, self.names))
+            grids = list(map(ledger.grids.__getitem__, self.names))
         for task, leaf in enumerate(leaves):
             if leaf is not self._leaves[task] or grids[task] is not self._grids[task]:
                 self._note(task, leaf, grids[task])
         self._leaves, self._grids = list(leaves), grids
-        self.order = [self._numbers[name] for name in mapping.root.tasks if name not in self._fixed]
+        if self._folded.outline is not self._outline:
+            self._outline = self._folded.outline
+            self.order = [self._numbers[name] for name in mapping.root.tasks if name not in self._fixed]
         latency, energy, hops = self._leaning
         total = (latency + energy + hops) / 2
         self._rates = (
@@ -100,48 +102,27 @@ class Workbench:
         )
 
     def selections(self, place: int) -> list[Selection]:
-        """From the task at a place in `order`: itself, ever longer runs with their repeats, and then its segment."""
-        order, grids, root = self.order, self._grids, self.context.mapping.root
-        first = order[place]
-        found, starts, checked = (
-            [(first,)],
-            [start for start, task in enumerate(order) if grids[task] is grids[first]],
-            1,
-        )
-        for length in (length for length in _RUN_LENGTHS if place + length <= len(order)):
-            for step in range(checked, length):
-                grid = grids[order[place + step]]
-                starts = [start for start in starts if start + step < len(order) and grids[order[start + step]] is grid]
-            checked, run = length, order[place : place + length]
-            repeats = (task for start in starts for task in order[start : start + length])
-            found.append(tuple(dict.fromkeys((*run, *repeats))))
-        if not place or grids[order[place - 1]].split != grids[first].split:
-            alike = (p for p in range(place, len(order)) if grids[order[p]].split != grids[first].split)
-            found.append(tuple(order[place : next(alike, None)]))
-        segment = root.children[root.child_with[self.names[first]]]
-        if not place or self.names[order[place - 1]] not in segment.tasks:
-            found.append(tuple(self._numbers[name] for name in segment.tasks if name not in self._fixed))
-        return list(dict.fromkeys(found))
+        """Those that begin with the task at a place in `order`."""
+        root = self.context.mapping.root
+        segment = root.children[root.child_with[self.names[self.order[place]]]]
+        return selections_at(self.order, place, self._grids, {self._numbers[name] for name in segment.tasks})
 
     def view(self, selection: Selection, regret: float = 0.0) -> View:
         """`regret` is what an undo would gain."""
-        first, mapping = selection[0], self.context.mapping
-        for task in selection:
-            self.states[task, t.CORES] = self._cores_for(mapping.path(self.names[task]))
-        path, selected = mapping.path(self.names[first]), np.array(selection)
+        first, mapping, selected = selection[0], self.context.mapping, np.array(selection)
         producer, reader = self._neighbours(selection)
+        paths = {task: mapping.path(self.names[task]) for task in (*selection, producer, reader) if task >= 0}
+        for task, path in paths.items():
+            self.states[task, t.CORES] = most_pieces(path, self._cores)
+        path, leaves = paths[first], [leaf for task in selection if (leaf := self._leaves[task])]
         observation, keys = np.zeros(OBSERVATION_SIZE, np.float32), np.zeros(len(ACTIONS), np.int64)
         offered: list[Offer] = ["it acts on one task, and several are selected"] * len(VERBS)
         if len(selection) == 1:
             offered = offers(self.context, path, self._grids[first].frame, self._free)
-        view = View(
-            observation,
-            np.zeros(len(ACTIONS), bool),
-            keys,
-            selection,
-            offered,
-            self._templates(first, producer, reader),
-        )
+        idle = [leaf for leaf in leaves if len(leaf.cores) < self._cores and roams(paths[self._numbers[leaf.name]])]
+        offered += placements(idle, self._cores)
+        templates = self._templates(first, producer, reader)
+        view = View(observation, np.zeros(len(ACTIONS), bool), keys, selection, offered, templates)
         features, scales = view.features, self._scene(observation, path, selected, regret)
         around = observation[SCENE_FEATURES:STATE_FEATURES].reshape(3, TASK_FEATURES)
         tables, states = self.tables, self.states
@@ -149,7 +130,7 @@ class Workbench:
         rest = features[FIRST_PATTERN:], keys[FIRST_PATTERN:]
         survey(tables, states, self.kept, selected, PATTERNS, view.templates, scales, *rest)
         features[:FIRST_PATTERN, 0] = [True] * len(CURSOR) + [not isinstance(offer, str) for offer in offered]
-        keys[:FIRST_PATTERN] = hash((first, path[1])) // 256 + np.arange(FIRST_PATTERN)
+        keys[:FIRST_PATTERN] = hash((*leaves, path[1].name, self._grids[first].frame)) // 256 + np.arange(FIRST_PATTERN)
         view.mask[:] = features[:, 0]
         return view
 
@@ -163,12 +144,12 @@ class Workbench:
         edits = [self._change(task, old, new) for task, old, new in changes if old != new]
         if not edits:
             return "it would change no selected task, or need more points or cores than there are"
-        return partial(_in_turn, edits)
+        return partial(in_turn, edits)
 
     def task_features(self) -> Observation:
         """[task, feature]."""
         for task, name in enumerate(self.names):
-            self.states[task, t.CORES] = self._cores_for(self.context.mapping.path(name))
+            self.states[task, t.CORES] = most_pieces(self.context.mapping.path(name), self._cores)
         features, tasks = np.zeros((len(self.names), TASK_FEATURES), np.float32), np.arange(len(self.names))
         describe(self.tables, self.states, self.costs, self._folded.fullest, np.array(self._rates), tasks, features)
         return features
@@ -177,31 +158,24 @@ class Workbench:
         name = self.names[task]
         if new[t.HELD] != old[t.HELD]:
             home = "stream" if old[t.HELD] else "pin" if self.model.problem.warm else "hold"
-            return lambda context: context.store(name, weights=home)
+            return partial(store, name, [name], weights=home)
         if new[t.KEEPS] != old[t.KEEPS]:
-            return lambda context: context.store(name, output="keep" if new[t.KEEPS] else "spill")
+            readers = [reader for reader in self.context.graph.readers[name] if reader not in self._fixed]
+            return partial(store, name, [name, *readers], output="keep" if new[t.KEEPS] else "spill")
         slots = (slot for slot in new[t.ORDER : t.ORDER + WIDTH] if new[t.PARTS + slot] > 1)
-        return partial(_resplit, name, {self._loops[task][slot]: new[t.PARTS + slot] for slot in slots})
+        return partial(resplit, name, {self._loops[task][slot]: new[t.PARTS + slot] for slot in slots})
 
     def _note(self, number: int, leaf: Leaf, grid: Grid) -> None:
-        task, frame, loops = grid.nest.task, grid.frame, self._loops[number]
-        graph = self.context.graph
-        box = [frame.extent(task, loop) if loop else 1 for loop in loops]
-        limits = [extent if t.can_split(task, loop) else 1 for loop, extent in zip(loops, box, strict=True)]
+        graph, frame = self.context.graph, grid.frame
+        if (sizes := self._sizes.get((number, frame))) is None:
+            task, loops = grid.nest.task, self._loops[number]
+            box = [frame.extent(task, loop) if loop else 1 for loop in loops]
+            limits = [extent if t.can_split(task, loop) else 1 for loop, extent in zip(loops, box, strict=True)]
+            sizes = self._sizes[number, frame] = [*box, *limits, frame.runs, frame.copies, 0]
         readers = graph.readers[leaf.name]
         spills = len(leaf.keep) < len(readers) or leaf.name in graph.results
-        residence = leaf.weights is not Weights.STREAM, len(leaf.keep), spills, bool(leaf.tiles)
-        layout = self._layout(number, leaf.split)
-        self.states[number] = [
-            *layout,
-            *box,
-            *limits,
-            frame.runs,
-            frame.copies,
-            0,
-            *residence,
-            leaf.name in self._fixed,
-        ]
+        flags = leaf.weights is not Weights.STREAM, len(leaf.keep), spills, bool(leaf.tiles), leaf.name in self._fixed
+        self.states[number] = [*self._layout(number, leaf.split), *sizes, *flags]
         if (old := self._leaves[number]) is None or old.keep != leaf.keep:
             for reader in readers:
                 for read, (_, source) in enumerate(graph.by_name[reader].reads):
@@ -233,18 +207,6 @@ class Workbench:
         readers = (self._numbers[reader] for task in selection for reader in graph.readers[self.names[task]])
         return producer, next((reader for reader in readers if reader not in selection), -1)
 
-    def _cores_for(self, path: list[Node]) -> int:
-        """The most pieces that a task can have: its own share, and its part of the cores that its segment leaves."""
-        share = cores = int(self.tables.chip[t.ALL_CORES])
-        copies = 1
-        for parent, node in pairwise(path[1:]):
-            assert isinstance(parent, Group)
-            if parent.order is Order.PIPELINE or parent.copy_cores:
-                copies *= parent.copies
-                own = node.footprint if parent.order is Order.PIPELINE else parent.share
-                share = len(own) + (cores - len(path[1].footprint)) // copies
-        return share // path[-1].copies
-
     def _free(self, node: Node) -> bool:
         return not self._fixed or self._fixed.isdisjoint(node.tasks)
 
@@ -275,7 +237,8 @@ class Workbench:
             excess,
             10 * regret,
         ]
-        observation[:SCENE_FEATURES] = [min(max(value, -BOUND), BOUND) for value in (*scene, *self._steady)]
+        observation[:SCENE_FEATURES] = np.minimum(scene + self._steady, BOUND)
+        np.maximum(observation, -BOUND, out=observation)
         return np.array([*self._rates, segment_room, room])
 
     def _steady_features(self) -> list[float]:
@@ -300,14 +263,3 @@ def _reopened(context: Context, objective: Objective, scope: Collection[str], ad
 def _depth_of_first(node: Node) -> int:
     """How many rows of the outline lie between a node and its first task."""
     return 0 if isinstance(node, Leaf) else 1 + _depth_of_first(node.children[0])
-
-
-def _resplit(task: str, parts: dict[str, int], context: Context) -> None:
-    if context.mapping.leaf(task).tiles:
-        context.tile(task)
-    context.split(task, **parts)
-
-
-def _in_turn(edits: list[Edit], context: Context) -> None:
-    for edit in edits:
-        edit(context)

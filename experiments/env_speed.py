@@ -11,7 +11,7 @@ import gymnasium
 import numpy as np
 import pandas as pd
 
-import envs  # noqa: F401
+import envs
 from mapper import optimize
 from simulator import load_chip, load_graph
 from simulator.files import write_files

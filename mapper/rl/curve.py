@@ -26,8 +26,8 @@ def curve_svg(curve: Curve) -> str:
         window = np.ones(max(len(rewards) // 10, 1))
         means = (np.convolve(rewards, window) / np.convolve(np.ones(len(rewards)), window))[: len(rewards)]
         low, high, every = rewards.min(), rewards.max() + 1e-6, slice(None, None, len(rewards) // _MOST_DOTS + 1)
-        xs = np.interp(steps, [0, steps.max()], [_LEFT, _RIGHT])[every]
-        dots, line = (np.interp(values, [low, high], [_BOTTOM, _TOP])[every] for values in (rewards, means))
+        xs = _LEFT + (_RIGHT - _LEFT) * steps[every] / steps.max()
+        dots, line = (_BOTTOM - (_BOTTOM - _TOP) * (values[every] - low) / (high - low) for values in (rewards, means))
         marks = [f'<circle cx="{x:.1f}" cy="{y:.1f}" r="2" fill="#9db7dd"/>' for x, y in zip(xs, dots, strict=True)]
         points = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs, line, strict=True))
         marks.append(f'<polyline points="{points}" fill="none" stroke="#285aaa" stroke-width="2"/>')

@@ -8,15 +8,20 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from envs.actions import ACTIONS, FIRST_PATTERN, HOLD, NEXT, PATTERNS
+from envs.actions import ACTIONS, FIRST_PLACEMENT, HOLD, NEXT, PATTERNS, PLACEMENTS
 from envs.features import Observation
-from envs.workbench import Selection, View, Workbench
+from envs.selections import Selection
+from envs.workbench import View, Workbench
 from mapper.modules.tasks import _candidates
 from mapper.search import Search
 from mapper.searchers.local import greedy
 from mapper.searchers.space import Space, behind
 
-_VERBS = np.array([""] * FIRST_PATTERN + ["split" if kind < HOLD else "store" for kind in PATTERNS[:, 0]])
+_VERBS = np.array(
+    [""] * FIRST_PLACEMENT
+    + ["split"] * len(PLACEMENTS)
+    + ["split" if kind < HOLD else "store" for kind in PATTERNS[:, 0]]
+)
 _LEAST_ODDS = -2.5  # a logarithm: edits that the policy likes less than this leave the budget to later modules
 _RELENTING = 0.15  # how far that bar falls each time it is reached, so that a large budget is still used
 _SCANNING_SHARE = 0.5  # of a module's time: on a very large network, the cheapest tasks are left out

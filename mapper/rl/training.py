@@ -46,9 +46,8 @@ def train(
         raise StmapError(f"{out} holds an earlier training; go on with --resume, or choose another --out")
     source = checkpoint if resume else policy
     saved = {} if source is None else read_arrays(source)
-    if resume and (
-        saved.get("curve", np.zeros(0)).shape[1:] != (len(COLUMNS),) or np.shape(saved.get("spent")) != (2,)
-    ):
+    shapes = {name: array.shape for name, array in saved.items()}
+    if resume and (shapes.get("curve", ())[1:] != (len(COLUMNS),) or shapes.get("spent") != (2,)):
         raise StmapError(f"{checkpoint}: a policy, but not a checkpoint; start from it with --policy")
     done, seconds = saved["spent"].tolist() if resume else (0, 0.0)
     curve: list[list[float]] = saved["curve"].tolist() if resume else []
