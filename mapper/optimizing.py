@@ -51,6 +51,7 @@ def optimize(
     out: PathLike | None = None,
     resume: bool = False,
     storage: str | None = None,
+    policy: PathLike | None = None,
     _watcher: Watcher | None = None,
 ) -> Result:
     """Searches for a mapping. The arguments are the options of `stmap map`; with `out`, the result is saved there.
@@ -66,8 +67,10 @@ def optimize(
         raise StmapError("--resume needs the folder of the earlier run; give --out")
     if storage is not None and searcher != "optuna":
         raise StmapError("--storage is where Optuna keeps its studies; add --searcher optuna")
+    if policy is not None and str(searcher).lower() != "rl":
+        raise StmapError("--policy is what the rl searcher follows; add --searcher rl")
     if isinstance(searcher, str):
-        searcher = make_searcher(searcher, storage or (folder and folder / JOURNAL), figures)
+        searcher = make_searcher(searcher, storage or (folder and folder / JOURNAL), figures, policy)
     job = Job(
         context=context,
         started=False,
