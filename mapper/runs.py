@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -69,7 +70,7 @@ def run_job(job: Job, watcher: Watcher | None = None) -> Outcome:
         search.watchers += [lambda _: watcher.advance(search), *[front.offer] * bool(job.pareto)]
         return search
 
-    with _stopping_on_interrupt(budget, watcher.notice):
+    with _stopping_on_interrupt(budget, watcher.notice), _collecting_seldom():
         search = begin(job.context, _with_default_limit(job, watcher))
         if job.progress:
             budget.carry_over(job.progress.seconds, job.progress.evaluations)
@@ -117,6 +118,17 @@ def _with_default_limit(job: Job, watcher: Watcher) -> Objective:
         f"This objective alone favours an idle chip, so {limit}, twice the rule flow's; --limit overrides it"
     )
     return replace(job.objective, limits=(*job.objective.limits, limit))
+
+
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """A search fills caches with objects that form no cycles, and the collector would go through them all the time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000, 20, 100)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 @contextmanager

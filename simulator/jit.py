@@ -1,9 +1,11 @@
 """The one way to compile a hot loop."""
 
 import time
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -19,11 +21,15 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def kernel(function: _Function) -> _Function:
-    """Compiles `function` on first use and keeps the result on disk.
-
-    Numba notices edits to a kernel's own file only: after editing a kernel that others call, run `make clean-kernels`.
-    """
+    """Compiles `function` on first use and keeps the result on disk."""
+    # Numba notices edits to a kernel's own file only, so the name that it is kept under covers its neighbours too.
+    function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent)}"
     return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function))
+
+
+@cache
+def _digest(folder: Path) -> str:
+    return f"{zlib.crc32(b''.join(path.read_bytes() for path in sorted(folder.glob('*.py')))):08x}"
 
 
 def helper(function: _Function) -> _Function:

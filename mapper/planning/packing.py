@@ -12,7 +12,7 @@ from mapper.planning.surveys import last_readers
 from simulator.jit import Floats, Ints
 
 RENTS = ((0.02, 0.0), (0.1, 0.0), (0.4, 0.0), (1.5, 0.0), (6.0, 0.0), (100.0, 0.0), (100.0, 2.0), (100.0, 30.0))
-"""Prices for filling the machine with weights, and a core with one piece. They buy fewer copies, then smaller pieces."""
+"""Prices for filling the machine with weights, and a core with one piece. They buy fewer copies, then finer cuts."""
 
 _SCRATCH_SHARE = 1 / 16  # of a core, left for tiles
 _FULLNESS_PRICE = 1.5  # a full core is as bad as one this many widths of the task away

@@ -79,7 +79,7 @@ class SplitTable:
 
     def split(self, row: int) -> Split:
         loops = [
-            (loop, int(parts)) for loop, parts in zip(self._shape.loops, self.parts[row], strict=True) if parts > 1
+            (loop, parts) for loop, parts in zip(self._shape.loops, self.parts[row].tolist(), strict=True) if parts > 1
         ]
         return tuple(sorted(loops, key=lambda item: _LOOP_ORDER.get(item[0], 1)))
 

@@ -71,6 +71,7 @@ class OptunaSearcher:
             study.tell(trial, values)
         space.last = best
         space.keep()
+        self._store(study, space.module)
 
     def _outcome(self, space: Space) -> tuple[list[float], float]:
         trial = space.last or space.kept
@@ -84,13 +85,15 @@ class OptunaSearcher:
             sampler = optuna.samplers.NSGAIISampler(population_size=8, seed=seed)
         else:
             sampler = optuna.samplers.TPESampler(n_startup_trials=6, seed=seed)
-        self._studies += 1
-        return optuna.create_study(
-            storage=self._opened(),
-            sampler=sampler,
-            study_name=f"{self._run} {self._studies:04} {space.module}",
-            directions=["minimize"] * max(len(self._figures), 1),
-        )
+        return optuna.create_study(sampler=sampler, directions=["minimize"] * max(len(self._figures), 1))
+
+    def _store(self, study: optuna.Study, module: str) -> None:
+        """A study runs in memory and is stored once it ends, which takes one write for a trial instead of several."""
+        if (storage := self._opened()) is not None:
+            self._studies += 1
+            name = f"{self._run} {self._studies:04} {module}"
+            stored = optuna.create_study(storage=storage, study_name=name, directions=study.directions)
+            stored.add_trials(study.get_trials(deepcopy=False, states=[optuna.trial.TrialState.COMPLETE]))
 
     def _opened(self) -> BaseStorage | None:
         if self._storage is None and self._location is not None:

@@ -17,7 +17,9 @@ _MOST_POINTS_COUNTED = 2**22
 
 
 class Bounds(NamedTuple):
-    compute_cycles: float  # all live cores busy, each task on its best unrolling
+    compute_cycles: (
+        float  # all live cores busy, each task on its best unrolling, or one task on all that it splits over
+    )
     dram_cycles: float  # inputs, weights and outputs crossing the ports once
     latency_cycles: int
     energy_pj: float
@@ -26,17 +28,22 @@ class Bounds(NamedTuple):
 def bounds(problem: Problem, nests: Iterable[Nest], results: Iterable[str], cores: int) -> Bounds:
     """For the tasks with these nests, of which `results` leave the chip."""
     chip, unit, graph = problem.chip, problem.chip.energy, problem.graph
-    core_cycles = energy = inputs = weights = 0.0
+    core_cycles = longest_piece = energy = inputs = weights = 0.0
     for nest, count in Counter(nests).items():
         cycles, spent = _least_work(problem, nest)
         core_cycles += count * cycles * graph.timesteps
+        most_pieces = problem.batch * prod(
+            size for loop, size in nest.task.loops.items() if nest.task.kinds[loop].can_split
+        )
+        longest_piece = max(longest_piece, cycles * graph.timesteps / most_pieces)
         energy += count * spent * graph.timesteps
         inputs += count * graph.timesteps * _least_fetched(problem, nest, weights=False)
         weights += count * _least_fetched(problem, nest, weights=True)
     if not problem.fetches_pinned:
         weights = max(weights - cores * chip.core.sram, 0) if chip.has_dram else 0
     outputs = problem.batch * graph.timesteps * sum(problem.sample_bytes(name) * graph.rate(name) for name in results)
-    compute_cycles, dram_cycles = core_cycles / cores, (inputs + weights + outputs) / chip.dram.bandwidth
+    compute_cycles = max(core_cycles / cores, longest_piece)
+    dram_cycles = (inputs + weights + outputs) / chip.dram.bandwidth
     latency = ceil(max(compute_cycles, dram_cycles) * (1 - 1e-12))
     energy += (inputs + weights) * (chip.dram.energy + unit.sram_write) + outputs * (chip.dram.energy + unit.sram_read)
     energy += unit.static * len(chip.live_cores) * latency / chip.clock * 1e12

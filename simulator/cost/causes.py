@@ -84,7 +84,9 @@ class Attribution:
         cost = self._ledger.costs[leaf.name]
         rest = float(cost.row[rows.CYCLES]) - route.cycles
         if self._chip.core.overlap:
-            return [max(array, vector, dram, link, key=_cycles)._replace(cycles=rest), route]
+            # Any time beyond the largest demand is spent waiting for the first tile's operands.
+            largest = max(array, vector, dram, link, key=_cycles)
+            return [largest, max(dram, link, key=_cycles)._replace(cycles=rest - largest.cycles), route]
         core = int((cost.work[arrays.ARRAY] + cost.work[arrays.VECTOR]).argmax())
         array = array._replace(cycles=float(cost.work[arrays.ARRAY, core]), where=self.core_name(core))
         vector = vector._replace(cycles=float(cost.work[arrays.VECTOR, core]), where=self.core_name(core))
@@ -94,7 +96,9 @@ class Attribution:
         row, folded = self._rows[group.name], self._folded
         beat = float(folded.times[row, _BEAT] * folded.nodes[row, RUNS])
         steady, slowest = beat * int(folded.outline[row, REPEATS]), max(group.children, key=self.cycles)
-        fill = Cause(Kind.FILL, beat * max(map(self.lag, group.children)), group.name)
+        lags = {self.lag(child) for child in group.children}
+        crossing = sum(max(self.cycles(c) for c in group.children if self.lag(c) == lag) for lag in lags)
+        fill = Cause(Kind.FILL, max(crossing / int(folded.outline[row, REPEATS]) - beat, 0), group.name)
         if self.cycles(slowest) >= steady * (1 - _ROUNDING):
             return [*self.causes(slowest), fill]
         return [self._most_shared(group)._replace(cycles=steady), fill]

@@ -1,6 +1,7 @@
 """Costs leaves and edges, each cached on all that it depends on and on no name."""
 
 from collections.abc import Hashable
+from itertools import takewhile
 from math import prod
 from typing import NamedTuple
 
@@ -82,10 +83,11 @@ class LeafCosts:
         if spills:
             add_flow(stores, self._flow(grid, leaf.tiles, tiles, None, None))
         loads, preloads, buffers = self._no_flow.copy(), self._no_flow.copy(), []
-        firsts, most_fetches = self._no_flow, 1
+        firsts, most_fetches, passes = self._no_flow, 1, 1
         for position, (read, producer) in enumerate(zip(nest.reads, producers, strict=True)):
             if read.is_weight and leaf.weights is not Weights.STREAM:
                 add_flow(preloads, flow := self._resident_flow(grid, position, leaf.weights))
+                passes = max(passes, _passes(read.resident, counts))
             else:
                 add_flow(loads, flow := self._flow(grid, leaf.tiles, tiles, position, producer))
                 if counts:
@@ -99,7 +101,7 @@ class LeafCosts:
         row = leaf_row(
             fabric, work, loads, stores, preloads, firsts, rounds, bool(leaf.keep), leaf.weights is Weights.PIN
         )
-        row[rows.NEURON_ENERGY] = neuron_energy
+        row[rows.NEURON_ENERGY], row[rows.REUSING_CYCLES] = neuron_energy, row[rows.CYCLES] * (1 - 1 / passes)
         return LeafCost(row, work, leaf.unroll or nest.unrolls[choice], tuple(buffers), claims)
 
     def _add_state(self, grid: Grid, work: Floats) -> float:
@@ -166,6 +168,12 @@ def _fetches(access: Access, counts: list[tuple[int, int]]) -> int:
         tiles *= count if access.tiled_by >> loop & 1 else 1
         fetches = tiles if access.loops >> loop & 1 else fetches
     return fetches
+
+
+def _passes(access: Access, counts: list[tuple[int, int]]) -> int:
+    """How many times a run goes through all of a tensor: the tiles of the loops outside the first that moves it."""
+    outer = takewhile(lambda level: not access.loops >> level[0] & 1, counts)
+    return 1 if access.owners_only else prod(count for _, count in outer)
 
 
 def _fabric(chip: Chip, network: Network) -> Fabric:

@@ -62,22 +62,37 @@ def test_streamed_weights_are_fetched_in_every_step():
     assert metrics.latency_cycles == metrics.dram_bytes / 4
 
 
-def test_a_pipeline_takes_a_beat_for_each_step_and_each_lag():
+def test_tiles_wait_for_an_operand_that_they_all_need():
+    ctx = context(FAST_LINKS, graph=dense_chain(32, 64), batch=64)
+    ctx.tile("a", n=4)
+    assert cycles(ctx) == 64 * 64  # the wait hides behind the first tile's own time
+    ctx.tile("a", n=64)
+    assert cycles(ctx) == (2048 + 32) / 4 + 63 * 64
+
+
+def test_held_weights_must_all_arrive_before_a_second_pass_over_them():
+    ctx = context(FAST_LINKS, graph=dense_chain(32, 64), batch=64)
+    ctx.store("a", weights="hold")
+    ctx.tile("a", n=64)
+    assert cycles(ctx) >= 2048 / 4 + 63 * 64
+
+
+def test_a_pipeline_takes_one_crossing_and_then_a_beat_for_each_step():
     ctx = stepped("pipeline", FAST_LINKS, FAST_DRAM)
-    assert cycles(ctx) == (4 + 2) * 128
+    assert cycles(ctx) == (64 + 128 + 32) + 3 * 128
     ctx.split("b", k=2)
-    assert cycles(ctx) == (4 + 2) * 64
+    assert cycles(ctx) == (64 + 64 + 32) + 3 * 64
 
 
 def test_branches_of_a_pipeline_have_the_same_lag():
     diamond = Net(32).dense("a", "in", 32).dense("b", "a", 32).dense("c", "a", 32).pointwise("d", "b c").graph()
-    assert cycles(stepped("pipeline", FAST_LINKS, FAST_DRAM, graph=diamond)) == (4 + 2) * 32
+    assert cycles(stepped("pipeline", FAST_LINKS, FAST_DRAM, graph=diamond)) == (32 + 32 + 32 / 8) + 3 * 32
 
 
 def test_stages_that_share_a_core_take_turns():
     ctx = stepped("pipeline", FAST_LINKS, FAST_DRAM)
     ctx.merge(1, 2)
-    assert cycles(ctx) == (4 + 2) * (128 + 32)
+    assert cycles(ctx) == (64 + 128 + 32) + 3 * (128 + 32)
 
 
 def test_pieces_that_share_a_core_take_turns():
@@ -88,14 +103,14 @@ def test_pieces_that_share_a_core_take_turns():
 
 
 def test_stages_share_dram():
-    assert cycles(stepped("pipeline", FAST_LINKS)) == (4 + 2) * (7168 + 32 + 16) / 4
+    assert cycles(stepped("pipeline", FAST_LINKS)) == 4 * (7168 + 32 + 16) / 4
 
 
 def test_stages_share_links():
     ctx = stepped("pipeline", "dram.capacity=0", "levels.0.bandwidth=0.25GB/s")
     ctx.place("all", [[1, 0], [0, 0], [2, 0]])
     # The link from [0, 0] to [1, 0] carries both the input and the output of b.
-    assert cycles(ctx) == (4 + 2) * (32 + 64) * 4
+    assert cycles(ctx) == (256 + 256 + 128) + 3 * (32 + 64) * 4
 
 
 def test_nested_steps_multiply():
@@ -104,7 +119,7 @@ def test_nested_steps_multiply():
     ctx.fuse("inner", "c", name="outer")
     ctx.steps("outer", n=2)
     ctx.steps("inner", n=4)
-    assert cycles(ctx) == 2 * ((4 + 1) * 128 + 4 * 32)
+    assert cycles(ctx) == 2 * ((64 + 128) + 3 * 128 + 4 * 32)
 
 
 @pytest.mark.parametrize(("weights", "warm"), [("hold", False), ("hold", True), ("pin", False)])

@@ -17,6 +17,7 @@ from simulator.cost.kernels.rows import (
     PRELOAD_BYTES,
     PRELOAD_ROUTE_CYCLES,
     RESIDENT,
+    REUSING_CYCLES,
     SCRATCH,
     core_column,
 )
@@ -108,9 +109,9 @@ def _with_preloads(
             route = max(route, row[PRELOAD_ROUTE_CYCLES])
             for link in range(links):
                 load[link] += row[FIGURES + links + link]
-            # A leaf's first run cannot end before its weights are there, and all that follows waits with it.
+            # A leaf cannot have used all its weights before they are there, and all that follows waits with it.
             arrival = max((preloaded + first_runs) * per_byte, busiest_link_cycles(fabric, load, 0)) + route
-            stall = max(stall, arrival - times[node, 1] - times[node, 0] / nodes[node, RUNS])
+            stall = max(stall, arrival - times[node, 1] - (times[node, 0] - row[REUSING_CYCLES]) / nodes[node, RUNS])
     if not preloaded:
         return float(times[segment, 0])
     if not fabric.overlap:

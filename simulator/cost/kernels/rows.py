@@ -27,8 +27,9 @@ from simulator.jit import Floats, helper, kernel
     OPERAND_BYTES,
     PINNED,
     NEURON_ENERGY,  # of updates and of firing
-) = range(18)
-FIGURES = 18
+    REUSING_CYCLES,  # of its time, what comes after it has needed all its resident weights once
+) = range(19)
+FIGURES = 19
 # ...then each link's bytes in its runs, then each link's bytes of preloaded weights, then these for each core.
 BUSY, SCRATCH, KEPT, RESIDENT = range(4)
 CORE_ROWS = 4

@@ -8,6 +8,8 @@ hidden state, and position 1 an LSTM's cell state.
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from simulator.graph import LoopKind, Operand
 from simulator.graph.steps import OPERATIONS
 from simulator.graph.view import View
@@ -85,14 +87,14 @@ def _direction(node: Node, x: View, own: int, is_backward: bool, activations: li
     halves = 2 if node.op == "GRU" and not node.attribute("linear_before_reset", 0) else 1
     cell = {"LSTM": "lstm", "RNN": "rnn", "GRU": "gru" if halves == 1 else "gru_in_halves"}[node.op]
 
-    projected = matmul(builder, x, _part(node.input(1), own).transpose([1, 0]), f"{suffix}.input")
+    projected = matmul(builder, x, _by_unit(node, _part(node.input(1), own)).transpose([1, 0]), f"{suffix}.input")
     inner_bias = View((hidden,), x.dtype)
     if biases := node.optional(3):
         first, second = (_part(_part(biases, own).reshape([2, gates * hidden]), half) for half in (0, 1))
         if cell == "gru":  # the candidate's recurrent bias is inside the reset
             inner_bias = second.narrow(0, 2 * hidden, hidden)
             second = builder.concat([second.narrow(0, 0, 2 * hidden), View((hidden,), x.dtype)], 0)
-        projected = builder.apply("Add", projected, builder.apply("Add", first, second))
+        projected = builder.apply("Add", projected, _by_unit(node, builder.apply("Add", first, second)))
     projected = _backwards(projected) if is_backward else projected
 
     time, b, k = Loop("time", steps * halves, LoopKind.ORDERED), Loop("b", batch), Loop("k", hidden)
@@ -105,7 +107,7 @@ def _direction(node: Node, x: View, own: int, is_backward: bool, activations: li
         history = builder.concat([start, _part(written, slot, 3).narrow(0, 0, time.extent - back)], 0)
         return history.at([time.index, b.index, feature.index])
 
-    row = (time.index % halves * 2 + h.index).clamp(0, gates - 1) * hidden + k.index
+    row = k.index * gates + (time.index % halves * 2 + h.index).clamp(0, gates - 1)
     late = [projected.at([time.index // halves, b.index, row])]
     if cell == "lstm":
         peepholes = _part(given, own) if (given := node.optional(7)) else View((3 * hidden,), x.dtype)
@@ -115,7 +117,8 @@ def _direction(node: Node, x: View, own: int, is_backward: bool, activations: li
     elif cell == "gru_in_halves":
         states = builder.concat([initial[0], _part(written, 0, 3).narrow(0, 1, steps - 1, 2)], 0)
         late += [states.at([time.index // 2, b.index, k.index]), earlier(1, k)]
-    operands = [earlier(0, c), _part(node.input(2), own).at([row, c.index]), *(replace(o, late=True) for o in late)]
+    weights = _by_unit(node, _part(node.input(2), own)).at([row, c.index])
+    operands = [earlier(0, c), weights, *(replace(o, late=True) for o in late)]
     attrs = {"cell": cell, "activations": activations, "clip": node.attribute("clip", None)}
     if node.op == "LSTM" and node.attribute("input_forget", 0):
         raise Undescribed("coupled gates")
@@ -124,6 +127,16 @@ def _direction(node: Node, x: View, own: int, is_backward: bool, activations: li
     result = builder.emit("recurrent", [time, b, k, h, c], operands, x.dtype, suffix, attrs=attrs, **costs)
     finished = result.narrow(0, halves - 1, steps, halves)
     return [_part(finished, slot, 3) for slot in range(2 if cell == "lstm" else 1)]
+
+
+def _by_unit(node: Node, stacked: View) -> View:
+    """Rows that ONNX stacks gate by gate, with each hidden unit's gates together, so that a range of units is a box."""
+    gates, rest = _GATES[node.op], stacked.shape[1:]
+    by_gate = stacked.reshape([gates, stacked.shape[0] // gates, *rest])
+    view, constants = by_gate.transpose([1, 0, *range(2, by_gate.rank)]).reshape(stacked.shape), node.builder.constants
+    if gates == 1 or not view.sources or view not in constants:
+        return view
+    return constants.derive(constants.stored[view.sources[0].tensor].label, view.shape, view.dtype, np.asarray, [view])
 
 
 def _initial_state(node: Node, place: int, own: int, shape: tuple[int, int, int]) -> View:
