@@ -48,6 +48,11 @@ def check_is_folder(folder: PathLike) -> Path:
         # Unlike Path's methods, these answer False for a name that no file could have.
         if os.path.lexists(part) and not os.path.isdir(part):  # noqa: PTH112
             raise StmapError(f"{part} is a file, and a result needs a folder; choose another --out")
+    try:
+        with suppress(FileNotFoundError):
+            (path / FILE_NAME).lstat()
+    except OSError as error:
+        raise StmapError(f"{path}: cannot use it ({error.strerror}); choose another --out") from None
     return path
 
 

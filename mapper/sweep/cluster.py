@@ -42,6 +42,8 @@ def run_on_cluster(jobs: Sequence[Job], address: str, notice: Callable[[str], No
 
 def _connected(distributed: Any, address: str) -> Any:
     try:
+        # A client that meets a malformed address takes a long time to give up.
+        distributed.comm.get_address_host_port(address)
         return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         cause = str(error).partition("\n")[0]

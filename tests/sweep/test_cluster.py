@@ -56,6 +56,12 @@ def test_a_scheduler_that_goes_away(write_spec, tmp_path, monkeypatch):
     assert "cannot connect" in stmap("sweep", spec, "--out", tmp_path / "out", "--scheduler", address, status=2).stderr
 
 
+@pytest.mark.parametrize("address", ["slurm://127.0.0.1:8786", "127.0.0.1:port", "127.0.0.1"])
+def test_a_malformed_address(write_spec, tmp_path, address):
+    with pytest.raises(StmapError, match="give the address that `dask scheduler` prints"):
+        run_sweep(write_spec(SPEC), tmp_path / "out", scheduler=address)
+
+
 def test_without_dask(write_spec, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(StmapError, match=r"stmap\[cluster\]"):

@@ -88,6 +88,7 @@ def test_refused_options(write_spec, tmp_path):
     sweep = ["sweep", write_spec(SMALL), "--out", tmp_path / "out"]
     assert "at least 1" in stmap(*sweep, "--workers", 0, status=2).stderr
     assert "give it or --scheduler" in stmap(*sweep, "--workers", 1, "--scheduler", "x", status=2).stderr
+    assert "name too long" in stmap(*sweep, "--out", tmp_path / ("a" * 300), status=2).stderr
     new_context().save(tmp_path / "out")
     assert "holds the result of one mapping" in stmap(*sweep, status=2).stderr
 

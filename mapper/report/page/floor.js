@@ -2,6 +2,7 @@
 
 const HALF_CORE = 0.3;
 const LANE = 0.1; // how far a link lies to the side of the one that runs the other way
+const MOST_LABELLED = 500; // links, of which the busiest come last
 const HEAT = ["#fbd9a8", "#f8b870", "#f29344", "#e66a2c", "#cf4320", "#a3231b"];
 const USES = {
   read: "fetched inputs and weights", output: "output tiles", kept: "kept outputs", sums: "partial sums",
@@ -32,16 +33,16 @@ function linkTraces(width) {
     line.y.push(ends[index][0][1], ends[index][1][1], null);
   });
   const middles = {
-    x: ends.map((end) => end[2][0]),
-    y: ends.map((end) => end[2][1]),
+    x: ends.slice(-MOST_LABELLED).map((end) => end[2][0]),
+    y: ends.slice(-MOST_LABELLED).map((end) => end[2][1]),
     mode: "markers",
     marker: {
-      size: 1, opacity: 0, color: data.links.utilization, cmin: 0, cmax: most,
+      size: 1, opacity: 0, color: data.links.utilization.slice(-MOST_LABELLED), cmin: 0, cmax: most,
       colorscale: HEAT.map((colour, index) => [index / (HEAT.length - 1), colour]),
       colorbar: colourBar("link", 0.25),
     },
     hoverinfo: "text",
-    text: links.map((link) =>
+    text: links.slice(-MOST_LABELLED).map((link) =>
       `<b>[${link.from_x}, ${link.from_y}] to [${link.to_x}, ${link.to_y}]</b> (${plain(link.level)})` +
       `<br>${bytes(link.bytes)}, busy ${percent(link.utilization)}`),
   };
@@ -69,7 +70,7 @@ async function floorPlan() {
   const pitch = 380 / Math.max(width, height);
   const marks = (chosen, symbol, color, size) => ({
     x: chosen.map((core) => core.x), y: chosen.map((core) => core.y), mode: "markers", hoverinfo: "skip",
-    marker: { symbol, color, size: Math.min(size, pitch / 2), line: { color: "white", width: pitch > 30 ? 1 : 0 } },
+    marker: { symbol, color, size: Math.min(size, pitch / 3), line: { color: "white", width: pitch > 30 ? 1 : 0 } },
   });
   const load = {
     type: "heatmap", x: edges(width), y: edges(height), z, text, zmin: 0, zmax: 1, hoverinfo: "text", hoverongaps: false,
@@ -97,7 +98,8 @@ function showMemory(core) {
   const { buffers, maps, mapOf } = data.memory;
   const blocks = rowsOf(maps[new Map(mapOf).get(core)]);
   const name = (tensor) => plain(typeof tensor === "number" ? tasks[tensor].task : tensor);
-  const top = Math.max(data.chip.sram, greatest(blocks.map((block) => block.address + block.bytes)));
+  const end = greatest(blocks.map((block) => block.address + block.bytes));
+  const top = end < data.chip.sram / 2 ? end : Math.max(end, data.chip.sram);
   const [unit, size] = top >= 2 ** 23 ? ["MiB", 2 ** 20] : top >= 2 ** 13 ? ["KiB", 2 ** 10] : ["B", 1];
   const traces = Object.entries(USES).map(([use, label], index) => {
     const own = blocks.filter((block) => buffers.use[block.buffer] === use);
@@ -133,6 +135,6 @@ function memoryMap() {
     add(select, "option", { value: core, textContent: coreName(core) + (core === listed[0] ? ", the fullest" : "") });
   }
   const unlisted = data.cores.planned_memory_bytes.filter(Boolean).length - listed.length;
-  find("#unlisted").textContent = `The dashed line is its capacity.${unlisted ? ` Left out: ${counted(unlisted, "emptier core")}.` : ""}`;
+  find("#unlisted").textContent = `It has ${bytes(data.chip.sram)}.${unlisted ? ` Left out: ${counted(unlisted, "emptier core")}.` : ""}`;
   return showMemory(listed[0]);
 }

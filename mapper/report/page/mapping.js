@@ -33,7 +33,7 @@ function headline() {
   card("Energy", joules(m.energy_pj), m.energy_bound_pj / m.energy_pj,
     gap(m.energy_pj, m.energy_bound_pj, joules(m.energy_bound_pj)), `${amount(m.power_w, "W")} on average`);
   card("Throughput", `${cell(m.throughput_per_s)} inputs/s`, m.compute_utilization,
-    `${percent(m.compute_utilization)} of peak MACs`, `${m.cores_used} of ${chip.live} cores, ${percent(m.load_balance)} balanced`);
+    `${percent(m.compute_utilization)} of peak MACs`, `${count(m.cores_used)} of ${count(chip.live)} cores in use`);
   card("DRAM traffic", amount(m.dram_bytes, "B"), m.locality,
     `${percent(m.locality)} of operand bytes are local`, `${amount(m.noc_byte_hops, "B-hops")} on the links`);
   card("Fullest core", bytes(m.peak_memory_bytes), m.peak_memory_bytes / chip.sram,
