@@ -1,7 +1,7 @@
 """Holds a mapping's static figures against its replay, and exports what the replay runs."""
 
 from dataclasses import asdict, dataclass, field, replace
-from math import inf, isfinite
+from math import inf, isclose, isfinite
 from typing import Any
 
 from simulator.cost.legality import find_violations
@@ -13,6 +13,7 @@ from simulator.graph import Graph
 from simulator.graph.storage import graph_to_data
 from simulator.importers import Reference, SpikingReference, load_reference
 from simulator.replay.listing import programs_text
+from simulator.replay.losses import has_spares, lose_each_core
 from simulator.replay.lowering import lower
 from simulator.replay.numbers import NumberCheck
 from simulator.replay.program import Program
@@ -40,6 +41,8 @@ class Verdict:
     problems: list[str]
     static_latency_cycles: int = 0  # of the static figures that it was held against
     firing_rates: dict[str, float] = field(default_factory=dict)  # of each layer that fires, on the random inputs
+    fault_tolerance: float | None = None  # None without spares
+    losses_on_numbers: int = 0  # the dead cores that were tried on numbers, and not by data flow alone
 
     @property
     def ok(self) -> bool:
@@ -73,7 +76,19 @@ def verify(
     if problem.graph.rates:
         # The replay moves every element, spike or not, as the static figures do at a firing rate of 1.
         metrics = CostModel(replace(problem, graph=replace(problem.graph, rates={}))).evaluate(mapping)
-    return judge(program, metrics, reference, seed, dump)
+    verdict = judge(program, metrics, reference, seed, dump)
+    if not has_spares(mapping):
+        return verdict
+    numbers = reference if verdict.ok and isinstance(reference, Reference) else None
+    losses = lose_each_core(program, mapping, numbers, seed)
+    problems = list(verdict.problems)
+    if not isclose(losses.tolerance, claim := metrics.fault_tolerance, abs_tol=1e-9):
+        causes = [f"; without core {list(problem.chip.position(c))}, {cause}" for c, cause in losses.fatal.items()]
+        problems.append(
+            f"fault_tolerance is {losses.tolerance:.4g} in the replay, and {claim:.4g} in the static figures"
+            + "".join(causes[:_MOST_MISFITS])
+        )
+    return replace(verdict, problems=problems, fault_tolerance=losses.tolerance, losses_on_numbers=losses.on_numbers)
 
 
 def judge(

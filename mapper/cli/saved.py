@@ -67,6 +67,9 @@ def verify(
     ]
     if context.graph.rates:
         lines.append("           the counts and both times are at a firing rate of 1")
+    if verdict.fault_tolerance is not None:
+        tried = f", and {verdict.losses_on_numbers} of them on numbers" if verdict.losses_on_numbers else ""
+        lines.append(f"  faults   tolerance {verdict.fault_tolerance:.3g}, with each used core dead in turn{tried}")
     if verdict.firing_rates:
         lines.append("  rates    " + " ".join(f"{layer}={rate:.3g}" for layer, rate in verdict.firing_rates.items()))
     answer("\n".join(lines), verdict.to_dict(), as_json=as_json)

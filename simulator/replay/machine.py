@@ -158,7 +158,7 @@ class _Piece:
                 if block := self._work.state:
                     site = site._replace(state=self._lasting(block, self._sum_type, sample, (block.box[0], *region)))
                 write(output, finish(site, totals[place], self._operands.reader(place, late=True)))
-                if block := self._work.carried:
+                for block in filter(None, (self._work.carried, *self._work.refills)):
                     self._lasting(block, self._dtype, sample, region).copy_from(output)
                 if self._work.stores:
                     self._memories.in_dram(self._task.name, site.sample, region).copy_from(output)

@@ -56,7 +56,8 @@ class NumberCheck:
         self._program, self._reference = program, reference
         self._cases = [distinct[sample % len(distinct)] for sample in range(batch)]
 
-    def run(self) -> Numbers:
+    def run(self, variant: Program | None = None) -> Numbers:
+        """A `variant` of the program runs in its place, on the same inputs."""
         wrong: list[tuple[Site, float]] = []
 
         def checked(site: Site, total: Array, read: Read) -> Array:
@@ -70,7 +71,8 @@ class NumberCheck:
             return values
 
         try:
-            results = run_program(self._program, self._reference.weights, [c.inputs for c in self._cases], checked)
+            inputs = [case.inputs for case in self._cases]
+            results = run_program(variant or self._program, self._reference.weights, inputs, checked)
             (max_error, problems), culprit = self._compare(results), None
         except StoppedError as stop:
             max_error, problems, culprit = inf, [str(stop)], stop.task

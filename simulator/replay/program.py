@@ -145,6 +145,7 @@ class Work:
     block: Block | None = None  # if its output is kept
     state: Block | None = None  # its box has the words first
     carried: Block | None = None  # its output, for the next timestep
+    refills: tuple[Block, ...] = ()  # after a core's death, the blocks of the stalled pieces that it stands in for
 
     @property
     def owns(self) -> bool:
