@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint clean clean-kernels
+.PHONY: demo test wheel-test lint clean
 
 demo: $(VENV)/.installed
 	$(BIN)/stmap map resnet18 --chip tile16 --batch 4 --seconds 5 --out out/demo
@@ -10,16 +10,16 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -q -n 2
 
+wheel-test:
+	PYTHON=$(PYTHON) .ci/wheel-test
+
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-clean-kernels:
-	find simulator envs mapper -name "*.nb[ci]" -delete
-
-clean: clean-kernels
+clean:
 	rm -rf $(VENV) out build *.egg-info
 
 $(BIN)/python:
