@@ -8,6 +8,8 @@ from mapper.modules.grouping import fuse, regroup, replicate, shake, share_cores
 from mapper.modules.planning import group, layer_by_layer, pipeline_all, replan, survey
 from mapper.modules.tasks import refine, residences, split, split_alike
 from mapper.search import Search
+from simulator import StmapError
+from simulator.objectives import unknown
 
 Module = Callable[[Search], None]
 
@@ -17,6 +19,12 @@ class Flow(NamedTuple):
 
     first: Module
     rounds: Sequence[tuple[Module, float]] = ()
+
+    @staticmethod
+    def named(name: str) -> "Flow":
+        if name.lower() not in FLOWS:
+            raise StmapError(f"--flow: {unknown(name, 'flow', FLOWS)}")
+        return FLOWS[name.lower()]
 
 
 FLOWS = {

@@ -9,7 +9,7 @@ from dataclasses import replace
 from math import isfinite
 
 from mapper.checkpoints import drop_checkpoint, read_progress
-from mapper.flows import FLOWS, Flow
+from mapper.flows import Flow
 from mapper.modules.cores import core_orders
 from mapper.objectives import Objective
 from mapper.pareto import Front
@@ -24,7 +24,7 @@ from simulator.chip import Chip
 from simulator.context import cost_model, with_mapping
 from simulator.files import PathLike
 from simulator.graph import Graph
-from simulator.objectives import figure_name, unknown
+from simulator.objectives import figure_name
 from simulator.results import JOURNAL
 from simulator.schedule.targets import whole
 
@@ -71,11 +71,12 @@ def optimize(
         raise StmapError("--policy is what the rl searcher follows; add --searcher rl")
     if isinstance(searcher, str):
         searcher = make_searcher(searcher, storage or (folder and folder / JOURNAL), figures, policy)
+    flow = flow or ("repair" if start and start.chip.faults != chip.faults else "auto")
     job = Job(
         context=context,
         started=False,
         objective=Objective.parse(objective, [limits] if isinstance(limits, str) else limits, chip),
-        flow=_flow(flow or ("repair" if start and start.chip.faults != chip.faults else "auto")),
+        flow=Flow.named(flow) if isinstance(flow, str) else flow,
         searcher=searcher,
         seconds=DEFAULT_SECONDS if seconds is None and evals is None else seconds,
         evals=None if evals is None else -(-evals // workers),
@@ -137,12 +138,6 @@ def _bound(context: Context) -> Context:
     if context.mapping.binding is None:
         context.bind()
     return context
-
-
-def _flow(flow: str | Flow) -> Flow:
-    if isinstance(flow, str) and flow.lower() not in FLOWS:
-        raise StmapError(f"--flow: {unknown(flow, 'flow', FLOWS)}")
-    return FLOWS[flow.lower()] if isinstance(flow, str) else flow
 
 
 def _pareto_figures(pareto: str | Sequence[str]) -> tuple[str, ...]:

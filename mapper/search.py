@@ -70,7 +70,7 @@ class Search:
         try:
             edit(fork)
             if fork.mapping != self.context.mapping:
-                fit(fork, self.advisor, (aim or self.aim).capacity)
+                fit(fork, self.advisor, aim or self.aim)
         except (StmapError, OutOfBudget):
             fork = self.context
         if fork.mapping == self.context.mapping:
@@ -91,7 +91,7 @@ class Search:
     def repair(self) -> None:
         """Makes the mapping at hand fit, if it overflows."""
         if self.present.metrics.overflow_bytes:
-            self.improve(lambda context: fit(context, self.advisor, self.aim.capacity))
+            self.improve(lambda context: fit(context, self.advisor, self.aim))
 
     def explore(self, decisions: Sequence[Decision], default: str = "greedy") -> None:
         """Lets the user's searcher, or else the one named, go through the decisions until the stage ends."""
@@ -147,7 +147,7 @@ class Search:
         capacity = int(min(self.aim.capacity, leader.metrics.peak_memory_bytes) * 0.96)
         fork = leader.context.fork()
         with suppress(StmapError):
-            fit(fork, self.advisor, capacity)
+            fit(fork, self.advisor, self.aim._replace(capacity=capacity))
         if fork.mapping == leader.context.mapping or all(v.core is None for v in leader.metrics.violations):
             return False
         self.aim, self.leader = self.aim._replace(capacity=capacity), self._proven

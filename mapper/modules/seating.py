@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import groupby
 
 import numpy as np
 
@@ -15,17 +16,18 @@ from simulator.cost.claims import capacities
 from simulator.jit import Floats
 
 _FILLS = (0.98, 0.9, 0.75, 0.5, 0.0)
+_STAGES = (8, 4, 16, 2)
 
 
-def seat(search: Search, aim: Aim, samples: int = 1, *, first_only: bool = False) -> None:
+def seat(search: Search, aim: Aim, samples: int = 1, *, stages: int = 1, first_only: bool = False) -> None:
     """Claims less and less of the chip, until a mapping fits or, without `first_only`, the budget ends."""
     runs = free_runs(search.context)
     if not (tasks := [task for run in runs for task in run]):
         return
     seater = Seater(search.advisor, aim, tasks, samples, _taken(search, aim, tasks))
     for fill in _FILLS:
-        seats, lacking = seater.seat(fill)
-        if lacking and fill:
+        seats, lacking = seater.seat(fill, stages)
+        if lacking and (fill or stages > 1):
             continue
         search.improve(partial(_build, runs, seats, samples), aim)
         if (first_only or search.budget.progress >= 1) and search.leader and not search.present.metrics.overflow_bytes:
@@ -33,9 +35,12 @@ def seat(search: Search, aim: Aim, samples: int = 1, *, first_only: bool = False
 
 
 def reseat(search: Search) -> None:
-    """Seats again at the prices that the mapping at hand shows: with larger steps, and on fewer cores."""
+    """Seats again at the prices that the mapping at hand shows: in stages, with larger steps, and on fewer cores."""
     aim, sizes = search.reprice(), step_sizes(search.context.batch)
     fewer = [(aim._replace(cores=aim.cores // share), 1) for share in (2, 4, 16) if aim.cores >= share]
+    for stages in _STAGES if search.context.batch > 1 else ():
+        if search.budget.progress < 1:
+            seat(search, aim, stages=stages, first_only=True)
     for own, samples in [*((aim, size) for size in dict.fromkeys((*sizes[:2], sizes[-1]))), *fewer]:
         if search.budget.progress < 1:
             seat(search, own, samples)
@@ -48,9 +53,14 @@ def _build(runs: Sequence[tuple[str, ...]], seats: Mapping[str, Seat], samples: 
         for task in tasks:
             if context.mapping.leaf(task).copies > 1:
                 context.replicate(task, 1)
-            set_split(context, task, *seats[task])
+            set_split(context, task, seats[task].split, seats[task].cores)
             context.store(task, weights="pin")
-        context.fuse(*tasks)
+        stages = [list(stage) for _, stage in groupby(tasks, lambda task: seats[task].stage)]
+        for stage in stages:
+            if len(stage) > 1 or len(stages) == 1:
+                context.fuse(*stage)
+        if len(stages) > 1:
+            context.pipeline(*tasks)
         context.steps(context.mapping.path(tasks[0])[1].name, n=context.batch // samples)
 
 

@@ -1,16 +1,15 @@
 """How much of the cost each task accounts for, and which tasks are alike."""
 
-from mapper.planning.prices import row_rates
 from mapper.search import Search
 from simulator.cost.kernels import rows
 
 
 def stakes(search: Search) -> dict[str, float]:
     """For each task that is not locked, in running order."""
-    mapping, prices, chip = search.context.mapping, search.aim.prices, search.context.chip
+    mapping = search.context.mapping
     locked = {task for name in mapping.locks for task in mapping.node(name).tasks}
     with search.model.at(mapping) as (ledger, _):
-        cost = ledger.rows[:, : rows.FIGURES] @ row_rates(chip, prices)
+        cost = ledger.rows[:, : rows.FIGURES] @ search.advisor.rates(search.aim.prices)
         cost = (cost + 0.1 * cost.sum() / max(len(cost), 1) + 1e-12).tolist()
         return {task: cost[ledger.numbers[task]] for task in mapping.root.tasks if task not in locked}
 

@@ -215,7 +215,7 @@ def _tiles(search: Search, tasks: Sequence[str], context: Context, option: int) 
         return
     with search.model.at(context.mapping) as (ledger, folded):
         room = min(room_for(ledger, folded, task, search.aim.capacity) for task in tasks)
-        chosen = list(islice(tilings(search.advisor, ledger, tasks[0], room), option, option + 1))
+        chosen = list(islice(tilings(search.advisor, search.aim, ledger, tasks[0], room), option, option + 1))
     for tiles in chosen:
         for task in tasks:
             context.tile(task, **dict(tiles))

@@ -1,12 +1,13 @@
 """Holds the formulas for one problem, and remembers their answers."""
 
 from collections.abc import Hashable
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from mapper.planning.footprints import Footprints
-from mapper.planning.prices import Prices, Terrain
+from mapper.planning.prices import Prices, Terrain, row_rates
 from mapper.planning.splits import Estimates, Run, Split, SplitTable, total_price
 from mapper.planning.tilings import Demand, Tiles, rank_tilings
 from simulator.cost.cache import Cache
@@ -46,6 +47,7 @@ class Advisor:
     def __init__(self, model: CostModel) -> None:
         self.model, self.problem = model, model.problem
         self.terrain = Terrain.of(self.problem.chip)
+        self.rates = lru_cache(maxsize=64)(partial(row_rates, self.problem.chip))
         self._shapes: dict[Nest, Footprints] = {}
         self._tables: Cache[Hashable, SplitTable] = Cache(_CACHE_BYTES)
         self._rankings: Cache[Hashable, Ranking] = Cache(_CACHE_BYTES)

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from mapper.planning.advisor import Advisor, Aim, Option
-from mapper.planning.prices import row_rates
 from mapper.planning.splits import Estimates, Split, once_tiled, other_orders
 from simulator.cost.grid import Grid
 from simulator.cost.kernels import rows
@@ -71,8 +70,8 @@ class ChainSolver:
         self._graph, self._nests, self._costs = advisor.problem.graph, advisor.model.nests, ledger.leaf_costs
         self._advisor, self._ledger, self._spend, self._aim = advisor, ledger, spend, aim
         self._has_dram = chip.has_dram
-        self._rates = row_rates(chip, aim.prices)
-        self._untimed_rates = row_rates(chip, aim.prices._replace(cycle=0))
+        self._rates = advisor.rates(aim.prices)
+        self._untimed_rates = advisor.rates(aim.prices._replace(cycle=0))
         self._movement_rates = self._rates * np.isin(np.arange(rows.FIGURES), _MOVEMENT)
         self._choices: dict[object, dict[Option, Choice]] = {}
 

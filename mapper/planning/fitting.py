@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapper.planning.advisor import Advisor
+from mapper.planning.advisor import Advisor, Aim
 from mapper.planning.building import set_keep
 from mapper.planning.footprints import cover_elements
 from mapper.planning.seating import check_can_seat
 from mapper.planning.tilings import Demand, Tiles
 from simulator import Context, StmapError
 from simulator.cost.kernels.fold import BORN, DIES, FIRST_PHASE, LAST_PHASE, NODE, PARENT, SLOTS
-from simulator.cost.kernels.rows import KEPT, PINNED, RESIDENT, SCRATCH
+from simulator.cost.kernels.rows import FIGURES, KEPT, PINNED, RESIDENT, SCRATCH
 from simulator.cost.leaves import LeafCost
 from simulator.cost.ledger import Folded, Ledger
 from simulator.errors import InfeasibleError
@@ -71,19 +71,19 @@ def check_can_fit(problem: Problem) -> None:
         )
 
 
-def fit(context: Context, advisor: Advisor, capacity: int) -> None:
-    """Edits `context` until no core has more than `capacity` live bytes, as far as that can be done."""
+def fit(context: Context, advisor: Advisor, aim: Aim) -> None:
+    """Edits `context` until no core has more live bytes than the aim allows, as far as that can be done."""
     for attempt in range(_ROUNDS):
         before = context.mapping
-        if advisor.model.fold(before).peaks.max() <= capacity:
+        if advisor.model.fold(before).peaks.max() <= aim.capacity:
             return
         with advisor.model.at(before) as (ledger, folded):
-            _Round(context, advisor, ledger, folded, capacity, last=attempt >= _ROUNDS - 3).run()
+            _Round(context, advisor, ledger, folded, aim, last=attempt >= _ROUNDS - 3).run()
         if context.mapping is before:
             return
 
 
-def tilings(advisor: Advisor, ledger: Ledger, task: str, room: float) -> Iterator[Tiles]:
+def tilings(advisor: Advisor, aim: Aim, ledger: Ledger, task: str, room: float) -> Iterator[Tiles]:
     """The tilings of a task, as it stands in the ledger, whose scratch fits the room; the best first."""
     leaf, grid, shape = ledger.leaves[task], ledger.grids[task], advisor.shape(task)
     untiled = ledger.price(leaf.but(tiles=()))
@@ -98,13 +98,13 @@ def tilings(advisor: Advisor, ledger: Ledger, task: str, room: float) -> Iterato
         any(grid.nest.task.kinds.get(loop) is LoopKind.CONTRACTED for loop, _ in leaf.split),
         tuple(int(factors[grid.nest.loops[loop]]) for loop in shape.loops),
     )
-    tried: set[Tiles] = {()}
     # The formula can be too hopeful, so it is asked again with less room.
+    rates = advisor.rates(aim.prices)
     for share in (1, 0.7, 0.4, 0.15, 0):
-        for tiles in advisor.tilings(task, demand, room * share)[: 6 if share == 1 else 2]:
-            if tiles not in tried and _scratch(ledger, ledger.price(leaf.but(tiles=tiles))) <= room:
-                yield tiles
-            tried.add(tiles)
+        costs = {tiles: ledger.price(leaf.but(tiles=tiles)) for tiles in advisor.tilings(task, demand, room * share)}
+        if fitting := [tiles for tiles, cost in costs.items() if _scratch(ledger, cost) <= room]:
+            yield from sorted(fitting, key=lambda tiles: float(costs[tiles].row[:FIGURES] @ rates))
+            return
 
 
 def room_for(ledger: Ledger, folded: Folded, task: str, capacity: int) -> float:
@@ -116,10 +116,10 @@ class _Round:
     """Goes once through the tasks that overflow. The ledger stays at the mapping that the round began with."""
 
     def __init__(
-        self, context: Context, advisor: Advisor, ledger: Ledger, folded: Folded, capacity: int, last: bool
+        self, context: Context, advisor: Advisor, ledger: Ledger, folded: Folded, aim: Aim, last: bool
     ) -> None:
         self.context, self.advisor, self.ledger, self.folded = context, advisor, ledger, folded
-        self.capacity, self.last = capacity, last
+        self.aim, self.capacity, self.last = aim, aim.capacity, last
         self.phases = folded.nodes[folded.lifetimes[:, NODE], FIRST_PHASE]
         self.names = [task.name for task in context.graph.tasks]
         self.freed = np.zeros(len(self.names))
@@ -146,7 +146,7 @@ class _Round:
     def _tile(self, task: str, room: float) -> bool:
         if task in self.context.mapping.locks or room <= 0:
             return False
-        tiles = next(tilings(self.advisor, self.ledger, task, room), None)
+        tiles = next(tilings(self.advisor, self.aim, self.ledger, task, room), None)
         if tiles is None or tiles == self.ledger.leaves[task].tiles:
             return False
         with suppress(StmapError):

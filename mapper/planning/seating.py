@@ -17,11 +17,13 @@ _LUMP_RENT = 0.05  # on the square of a piece's demand: small pieces pack better
 _ROOMY_SHARE = 0.3  # of SRAM, for one piece's weights and output; its neighbours need the rest
 _CROWDING_PRICE = 1e8  # above any rent
 _ROUNDING = 1e-9
+_ODD_COUNTS = (3, 5, 6, 7, 10, 12, 20)  # of pieces: a fan-in seldom fills its arrays when halved again and again
 
 
 class Seat(NamedTuple):
     split: Split
     cores: list[int]  # logical
+    stage: int  # of a pipeline
 
 
 class _Menu(NamedTuple):
@@ -29,6 +31,7 @@ class _Menu(NamedTuple):
 
     splits: list[Split]
     pieces: Ints
+    cycles: Floats
     price: Floats
     demand: Floats
     resident: Floats
@@ -67,7 +70,7 @@ class Seater:
         menus = {nest: _menu(advisor, aim, task, samples) for nest, task in nests.items()}
         self._menus = [menus[advisor.model.nests[task]] for task in tasks]
 
-    def seat(self, fill: float) -> tuple[dict[str, Seat], float]:
+    def seat(self, fill: float, stages: int) -> tuple[dict[str, Seat], float]:
         """Aims to claim a share `fill` of what is free. Returns the seats, and the demand that found no room."""
         low, high = -12.0, np.log10(_DEAREST_RENT)
         for _ in range(14):
@@ -76,7 +79,7 @@ class Seater:
                 high = middle
             else:
                 low = middle
-        return self._place(10**high)
+        return self._place(10**high, stages)
 
     def _rows(self, rent: float) -> list[int]:
         return [int(_prices(menu, rent).argmin()) for menu in self._menus]
@@ -84,28 +87,48 @@ class Seater:
     def _wanted(self, rows: list[int]) -> Floats:
         return np.array([menu.demand[row] * menu.pieces[row] for menu, row in zip(self._menus, rows, strict=True)])
 
-    def _place(self, rent: float) -> tuple[dict[str, Seat], float]:
+    def _stage_cores(self, rows: list[int], stages: int) -> tuple[Ints, Ints]:
+        """Each task's stage, of about equal times, and the first core of each: stages that shared one would wait."""
+        times = np.array([menu.cycles[row] + 1 for menu, row in zip(self._menus, rows, strict=True)])
+        stages = min(stages, self._aim.cores)
+        stage_of = np.unique((times.cumsum() - times / 2) * stages // times.sum(), return_inverse=True)[1]
+        wanted = np.bincount(stage_of, self._wanted(rows) + _ROUNDING)
+        shares = np.ones(len(wanted), np.int64)
+        for _ in range(self._aim.cores - len(shares)):
+            shares[(wanted / shares).argmax()] += 1
+        return stage_of, np.concatenate([[0], shares.cumsum()])
+
+    def _place(self, rent: float, stages: int) -> tuple[dict[str, Seat], float]:
         """The largest pieces first, each near its task's place along the cores; then the rest, beside producers."""
-        rows, cores = self._rows(rent), np.arange(self._aim.cores)
-        wanted = self._wanted(rows)
-        homes = (wanted.cumsum() - wanted / 2) / max(wanted.sum(), _ROUNDING) * min(wanted.sum() * 1.25, len(cores))
-        free, room, seats = 1 - self._taken, np.full(len(cores), float(self._aim.capacity)), dict[str, Seat]()
+        rows, total = self._rows(rent), self._aim.cores
+        wanted, (stage_of, starts) = self._wanted(rows), self._stage_cores(rows, stages)
+        span = total if stages > 1 else min(wanted.sum() * 1.25, total)
+        homes = (wanted.cumsum() - wanted / 2) / max(wanted.sum(), _ROUNDING) * span
+        free, room, seats = 1 - self._taken, np.full(total, float(self._aim.capacity)), dict[str, Seat]()
         demands = [menu.demand[row] for menu, row in zip(self._menus, rows, strict=True)]
         for number in np.argsort(np.negative(demands), kind="stable").tolist():
-            task, menu = self._tasks[number], self._menus[number]
-            fits = menu.demand <= np.sort(free)[::-1][menu.pieces - 1].clip(0) + _ROUNDING
-            row = int(np.where(fits, _prices(menu, rent), np.inf).argmin()) if fits.any() else rows[number]
-            demand, count = menu.demand[row], int(menu.pieces[row])
-            beside = [seats[name].cores for name in self._graph.producers[task] if name in seats and not demand]
-            home = float(np.median(beside[0])) if beside else homes[number]
-            cost = np.abs(cores - home) + len(cores) * (room - menu.resident[row] < self._aim.capacity * _ROOMY_SHARE)
-            cost[beside[0] if beside else []] -= len(cores) / 2
-            cost += _CROWDING_PRICE * np.maximum(demand - free - _ROUNDING, 0) * (demand > 0)
-            chosen = np.sort(np.argsort(cost, kind="stable")[:count])
+            task, menu, stage = self._tasks[number], self._menus[number], int(stage_of[number])
+            cores = np.arange(starts[stage], starts[stage + 1])
+            row = _cheapest_that_fits(menu, rent, free[cores])
+            demand, left = menu.demand[row], room[cores] - menu.resident[row]
+            producers = (seats[name].cores for name in self._graph.producers[task] if name in seats and not demand)
+            beside = next(producers, [])
+            cost = np.abs(cores - (np.median(beside) if beside else homes[number])) - total / 2 * np.isin(cores, beside)
+            cost += total * (left < self._aim.capacity * _ROOMY_SHARE)
+            cost += _CROWDING_PRICE * np.maximum(demand - free[cores] - _ROUNDING, 0) * (demand > 0)
+            chosen = np.sort(cores[np.argsort(cost, kind="stable")[: menu.pieces[row]]])
             free[chosen] -= demand
             room[chosen] -= menu.resident[row]
-            seats[task] = Seat(menu.splits[row], chosen.tolist())
+            seats[task] = Seat(menu.splits[row], chosen.tolist(), stage)
         return seats, float(np.maximum(-free - _ROUNDING, 0).sum())
+
+
+def _cheapest_that_fits(menu: _Menu, rent: float, free: Floats) -> int:
+    """If no split finds room, the cheapest for which there are enough cores."""
+    possible = menu.pieces <= len(free)
+    room = np.sort(free)[::-1][np.minimum(menu.pieces, len(free)) - 1].clip(0)
+    fits = possible & (menu.demand <= room + _ROUNDING)
+    return int(np.where(fits if fits.any() else possible, _prices(menu, rent), np.inf).argmin())
 
 
 def _prices(menu: _Menu, rent: float) -> Floats:
@@ -115,6 +138,7 @@ def _prices(menu: _Menu, rent: float) -> Floats:
 def _menu(advisor: Advisor, aim: Aim, name: str, samples: int) -> _Menu:
     problem, shape = advisor.problem, advisor.shape(name)
     task, counts = problem.graph.by_name[name], {aim.cores, *(1 << power for power in range(aim.cores.bit_length()))}
+    counts.update(count for count in _ODD_COUNTS if count < aim.cores)
     tables = [advisor.table(name, Run(samples, 1, count)) for count in sorted(counts)]
     result = name in problem.graph.results
     each = [table.estimate(aim.prices, aim.capacity, resident=True, kept=True, result=result) for table in tables]
@@ -128,4 +152,4 @@ def _menu(advisor: Advisor, aim: Aim, name: str, samples: int) -> _Menu:
     price = total_price(figures, aim.prices, problem.chip.dram.bandwidth, 0)
     price += _CROWDING_PRICE * (crowding + 100 * np.maximum(demand - 1, 0))
     splits = [table.split(row) for table in tables for row in range(len(table.parts))]
-    return _Menu(splits, parts.prod(axis=1), price, demand, resident)
+    return _Menu(splits, parts.prod(axis=1), figures.cycles, price, demand, resident)

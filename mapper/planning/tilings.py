@@ -12,7 +12,7 @@ from simulator.jit import Floats
 Tiles = tuple[tuple[str, int], ...]
 
 _MOST_TILINGS = 20_000
-_MOST_RANKED = 6
+_MOST_FAMILIES = 4
 
 
 class Demand(NamedTuple):
@@ -26,7 +26,7 @@ class Demand(NamedTuple):
 
 
 def rank_tilings(chip: Chip, shape: Footprints, demand: Demand, room: float) -> list[Tiles]:
-    """Those that fit by formula, cheapest first; the smallest alone if none does."""
+    """Some that fit by formula, from its cheapest families; the smallest alone if none does."""
     extents, buffers = np.array(demand.extents, float), np.array(demand.buffers, float)
     untiled = shape.sizes(extents[None])[0]
     need = buffers.sum() + shape.outputs(extents[None])[0] * (2 * shape.sum_ratio if demand.summed else 1)
@@ -55,12 +55,19 @@ def rank_tilings(chip: Chip, shape: Footprints, demand: Demand, room: float) -> 
     base += 1e-4 * need * np.log(counts.prod(axis=1))
     orders = _orders(shape)
     costs = np.concatenate([base + (sizes * _fetches(shape, counts, order)).sum(axis=1) for order in orders])
-    ranked = [divmod(int(place), len(counts)) for place in np.argsort(costs, kind="stable")[: 2 * _MOST_RANKED]]
+    # Tilings of the same loops differ little, and the formula can misjudge a whole family, so each gives two.
+    families = np.tile((counts > 1) @ (1 << np.arange(len(extents))), len(orders))
+    by_cost = np.argsort(costs, kind="stable")
+    favourites = by_cost[np.sort(np.unique(families[by_cost], return_index=True)[1])][:_MOST_FAMILIES]
+    tiles, places = np.tile(counts.prod(axis=1), len(orders)), []
+    for place in favourites.tolist():
+        near = by_cost[(families[by_cost] == families[place]) & (costs[by_cost] <= 1.5 * costs[place])]
+        places += [place, int(near[tiles[near].argmin()])]
     found = (
         tuple((shape.loops[loop], int(counts[row, loop])) for loop in orders[order] if counts[row, loop] > 1)
-        for order, row in ranked
+        for order, row in (divmod(place, len(counts)) for place in places)
     )
-    return list(dict.fromkeys(found))[:_MOST_RANKED]
+    return list(dict.fromkeys(found))
 
 
 def _orders(shape: Footprints) -> list[list[int]]:

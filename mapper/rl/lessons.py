@@ -32,7 +32,7 @@ class Coach:
 
     def repair(self, context: Context) -> None:
         search = self._search(context)
-        fit(context, search.advisor, search.aim.capacity)
+        fit(context, search.advisor, search.aim)
 
     def advise(self, context: Context, task: str) -> Sequence[Split]:
         return _candidates(self._search(context), context, task)

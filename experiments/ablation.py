@@ -1,0 +1,46 @@
+"""What each module and flow is worth on SET's cases: `python -m experiments.ablation`. Writes results/ablation.csv."""
+
+from statistics import geometric_mean
+
+import pandas as pd
+
+from experiments.common import model, publish
+from experiments.peer import CASES
+from mapper import Flow, optimize
+from mapper.flows import FLOWS
+from simulator import load_chip
+
+EVALS = 5000
+AUTO = FLOWS["auto"]
+LEFT_OUT = [
+    "replan",
+    "survey",
+    "fuse regroup shake",
+    "share_cores replicate",
+    "split residences",
+    "place merge",
+    "refine",
+]
+
+
+def products(flow: Flow) -> list[float]:
+    results = (optimize(model(c.model), load_chip(c.chip), c.batch, flow=flow, evals=EVALS).metrics for c in CASES)
+    return [metrics.latency_cycles * metrics.energy_pj for metrics in results]
+
+
+def without(names: str) -> Flow:
+    return Flow(AUTO.first, [(module, share) for module, share in AUTO.rounds if module.__name__ not in names.split()])
+
+
+def main() -> None:
+    flows = {f"auto without {names.replace(' ', ', ')}": without(names) for names in LEFT_OUT}
+    flows |= {name: FLOWS[name] for name in ("rule", "fused", "sequential", "pipelined")}
+    whole, rows = products(AUTO), []
+    for name, flow in flows.items():
+        ratios = [own / auto for own, auto in zip(products(flow), whole, strict=True)]
+        rows.append({"flow": name, "edp_over_auto": geometric_mean(ratios), "least": min(ratios), "most": max(ratios)})
+    publish("ablation", pd.DataFrame(rows))
+
+
+if __name__ == "__main__":
+    main()
