@@ -29,6 +29,7 @@ def mapping_figures(context: Context, history: Rows, front: Rows) -> dict[str, A
     cores = core_table(model, mapping)
     return {
         "batch": context.batch,
+        "timesteps": context.graph.timesteps,
         "warm": model.problem.warm,
         "bound": mapping.binding is not None,
         "chip": {

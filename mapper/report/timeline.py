@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from simulator.cost.kernels.fold import KIND, LAG, LEAF, PARENT, PIPELINE, REPEATS, RUNS, TASK
+from simulator.cost.kernels.fold import KIND, LEAF, PARENT, PIPELINE, REPEATS, RUNS, SIZE, TASK
 from simulator.cost.kernels.rows import BUSY, CYCLES
 from simulator.cost.ledger import Folded, Ledger
 from simulator.cost.model import CostModel
@@ -15,6 +15,7 @@ from simulator.schedule.nodes import Mapping
 
 _MOST_ROWS = 128
 _SHADES = 9
+_TOTAL, _START, _BEAT = range(3)  # columns of `Folded.times`
 
 
 def timeline(model: CostModel, mapping: Mapping) -> dict[str, Any]:
@@ -38,21 +39,12 @@ def timeline(model: CostModel, mapping: Mapping) -> dict[str, Any]:
 def _runs(ledger: Ledger, folded: Folded) -> tuple[list[dict[str, Any]], list[tuple[float, float]]]:
     """The tasks' runs, and the time that each segment waits for weights, which is put at its start."""
     outline, nodes, times = folded.outline.tolist(), folded.nodes.tolist(), folded.times.tolist()
-    # The fold's time for a segment includes that wait, so each node's own time is added up again.
-    own, lags = [0.0] * len(outline), [0] * len(outline)
-    for node in reversed(range(len(outline))):
-        if outline[node][KIND] == LEAF:
-            own[node] = float(ledger.rows[outline[node][TASK], CYCLES])
-        elif outline[node][KIND] == PIPELINE:
-            own[node] = times[node][2] * nodes[node][RUNS] * (outline[node][REPEATS] + lags[node])
-        if (parent := nodes[node][PARENT]) >= 0:
-            own[parent] += own[node]
-            lags[parent] = max(lags[parent], outline[node][LAG])
     runs, waits, origin, end = [], [], 0.0, 0.0
     repeats: dict[int, list[tuple[int, float]]] = {-1: []}
     for node, (total, start, beat) in enumerate(times):
-        parent, count, once = nodes[node][PARENT], outline[node][REPEATS], own[node] / nodes[node][RUNS]
+        parent, count, once = nodes[node][PARENT], outline[node][REPEATS], total / nodes[node][RUNS]
         if parent < 0:
+            once = _without_waiting(ledger, folded, node)
             origin, end = end + total - once, end + total
             if total - once >= 1:
                 waits.append((end - total, origin))
@@ -62,3 +54,15 @@ def _runs(ledger: Ledger, folded: Folded) -> tuple[list[dict[str, Any]], list[tu
             period = beat if outline[node][KIND] == PIPELINE else once / count
             repeats[node] = repeats[parent] + [(count, period)] * (count > 1)
     return runs, waits
+
+
+def _without_waiting(ledger: Ledger, folded: Folded, segment: int) -> float:
+    """When the last run in a segment ends, as the fold's time for it includes the wait for weights."""
+    outline, nodes, times = folded.outline, folded.nodes, folded.times
+    if outline[segment, KIND] == LEAF:
+        return float(ledger.rows[outline[segment, TASK], CYCLES])
+    inside = np.arange(segment, segment + outline[segment, SIZE])
+    children = inside[nodes[inside, PARENT] == segment]
+    first_step = float((times[children, _START] + times[children, _TOTAL] / nodes[children, RUNS]).max())
+    period = float(times[segment, _BEAT]) if outline[segment, KIND] == PIPELINE else first_step
+    return max(first_step, period) + (int(outline[segment, REPEATS]) - 1) * period

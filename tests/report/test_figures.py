@@ -31,14 +31,18 @@ def test_the_timeline_of_the_worked_example():
     assert [(starts(run), run["cycles"], run["shades"]) for run in runs] == [([0], 576, "99"), ([576], 576, "99")]
 
 
-def test_a_pipelines_second_stage_runs_one_beat_behind():
+def test_a_pipelines_second_stage_follows_the_first_at_the_slower_ones_beat():
     context = new_context("two_conv", "pair", 3)
     context.pipeline("a", "b", name="both")
+    context.tile("a", k=8)
     context.steps("both", n=3)
-    first, second = mapping_figures(context, (), ())["timeline"]["runs"]
-    beat = context.evaluate().latency_cycles / 4
+    timeline = mapping_figures(context, (), ())["timeline"]
+    first, second = timeline["runs"]
+    beat = first["cycles"]
     assert (starts(first), first["shades"][1]) == ([0, beat, 2 * beat], "0")
     assert (starts(second), second["shades"][0]) == ([beat, 2 * beat, 3 * beat], "0")
+    assert second["cycles"] < beat
+    assert (3 * beat + second["cycles"], timeline["waits"]) == (context.evaluate().latency_cycles, [])
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -46,12 +50,15 @@ def test_the_figures_of_a_random_mapping_agree_with_its_tables(seed):
     context = walked(seed, 40)
     figures, metrics, tasks = mapping_figures(context, (), ()), context.evaluate(), load_table(context, "tasks")
     assert sum(figures["energy"].values()) == pytest.approx(metrics.energy_pj)
+    ends = {-1: 0}
     for run, task in zip(figures["timeline"]["runs"], tasks.itertuples(), strict=True):
         times = starts(run)
         assert len(times) == task.runs
         assert run["cycles"] * task.runs == pytest.approx(task.cycles, abs=1.1)
         assert (np.diff(times) >= run["cycles"] - 0.01).all()
-        assert -0.01 <= times[0] <= times[-1] + run["cycles"] <= metrics.latency_cycles + 0.01
+        assert times[0] >= ends[task.segment - 1] - 0.01
+        ends[task.segment] = max(ends.get(task.segment, 0), times[-1] + run["cycles"])
+    assert max(ends.values()) <= metrics.latency_cycles + 0.01
     buffers, memory = load_table(context, "buffers"), figures["memory"]
     assert {core for core, _ in memory["mapOf"]} == set(buffers.core)
     for core, number in memory["mapOf"]:

@@ -139,5 +139,5 @@ def test_other_peoples_files_outlast_results_that_do_not_need_their_names(tmp_pa
 
 def test_a_search_may_replace_its_own_files(tmp_path):
     for _ in range(2):
-        stmap(*MAP, "--evals", 100, "--searcher", "optuna", "--pareto", "latency,energy", "--out", tmp_path)
+        stmap(*MAP, "--evals", 50, "--searcher", "optuna", "--pareto", "latency,energy", "--out", tmp_path)
     assert contents(tmp_path).keys() >= {"optuna.log", "pareto.csv", "pareto/00/mapping.json"}

@@ -25,6 +25,7 @@ function headline() {
   find("#facts").textContent = [
     !m.legal ? "Not legal" : data.bound ? "Legal" : "Logical: not bound to physical cores",
     `batch ${data.batch}${data.warm ? ", warm" : ""}`,
+    ...(data.timesteps > 1 ? [`${count(data.timesteps)} timesteps, drawn as one`] : []),
     `${counted(tasks.length, "task")} in ${counted(new Set(data.tasks.segment).size, "segment")}`,
     `${chip.width} × ${chip.height} cores at ${amount(chip.clock, "Hz")}`,
   ].join(" · ");
@@ -32,7 +33,7 @@ function headline() {
     gap(m.latency_cycles, m.latency_bound_cycles, seconds(m.latency_bound_cycles)), counted(m.latency_cycles, "cycle"));
   card("Energy", joules(m.energy_pj), m.energy_bound_pj / m.energy_pj,
     gap(m.energy_pj, m.energy_bound_pj, joules(m.energy_bound_pj)), `${amount(m.power_w, "W")} on average`);
-  card("Throughput", `${cell(m.throughput_per_s)} inputs/s`, m.compute_utilization,
+  card("Inputs a second", cell(m.throughput_per_s), m.compute_utilization,
     `${percent(m.compute_utilization)} of peak MACs`, `${count(m.cores_used)} of ${count(chip.live)} cores in use`);
   card("DRAM traffic", amount(m.dram_bytes, "B"), m.locality,
     `${percent(m.locality)} of operand bytes are local`, `${amount(m.noc_byte_hops, "B-hops")} on the links`);
