@@ -23,7 +23,7 @@ _VERBS = np.array(
     + ["split" if kind < HOLD else "store" for kind in PATTERNS[:, 0]]
 )
 _LEAST_ODDS = -2.5  # a logarithm: edits that the policy likes less than this leave the budget to later modules
-_RELENTING = 0.15  # how far that bar falls each time it is reached, so that a large budget is still used
+_RELENTING = 0.5  # how far that bar falls when nothing at all clears it, so that a large budget is still used
 _SCANNING_SHARE = 0.5  # of a module's time: on a very large network, the cheapest tasks are left out
 
 
@@ -63,7 +63,7 @@ class PolicySearcher:
             self.witness(view, action, gain)
             if gain > 1e-9:
                 space.keep()
-                agenda.revise(view.selection)
+                agenda.revise(view, action)
 
     def witness(self, view: View, action: int, gain: float) -> None:
         """Called after each trial, for a subclass that learns from them."""
@@ -81,6 +81,7 @@ class _Agenda:
 
     def open(self, tasks: Collection[str], verbs: Collection[str]) -> None:
         self._barred = ~np.isin(_VERBS, [verb for verb in verbs if verb])
+        self._idle = True
         self._best: dict[Selection, float] = {}
         self._fresh: dict[Selection, tuple[View, Observation]] = {}  # those scored since the mapping last changed
         self._known: dict[frozenset[int], Selection] = {}
@@ -103,16 +104,18 @@ class _Agenda:
             self._best[selection] = float(odds.max())
             if (key := int(view.keys[action])) not in self._tried:
                 self._tried.add(key)
+                self._idle = False
                 return view, action
-        self._bar -= _RELENTING
+        self._bar -= _RELENTING * self._idle
         return None
 
-    def revise(self, changed: Selection) -> None:
+    def revise(self, view: View, action: int) -> None:
         """Scores again what lies beside an edit. The rest is scored again only once it comes to the top."""
+        self._tried.discard(int(view.keys[action]))  # a module may come back to the same state, and it gains again
         bench, graph = self.bench, self.search.context.graph
         bench.look(self.search.context, self.search.present.metrics)
         self._fresh.clear()
-        names = [bench.names[task] for task in changed]
+        names = [bench.names[task] for task in view.selection]
         near = {other for name in names for other in (name, *graph.producers[name], *graph.readers[name])}
         self._scan(place for place, task in enumerate(bench.order) if bench.names[task] in near)
 
