@@ -68,6 +68,9 @@ def read_progress(out: Path, fresh: Context) -> Progress | None:
         "chip": saved.chip != asked.chip,
         "batch": saved.batch != asked.batch,
         "--warm": saved.warm != asked.warm,
+        "--timesteps": saved.graph.timesteps != asked.graph.timesteps,
+        "--dt": saved.graph.origin.dt != asked.graph.origin.dt,
+        "--rate": saved.graph.rates != asked.graph.rates,
     }
     if differing := [name for name, differs in differences.items() if differs]:
         raise StmapError(f"{folder} was searched with another {differing[0]}; repeat that command, or drop --resume")

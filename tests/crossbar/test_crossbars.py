@@ -103,3 +103,12 @@ def test_a_network_with_too_many_weights_is_refused_at_once():
 @pytest.mark.parametrize("name", ["crossbar", "loihi-like", "simba-like", "tianjicx-like", "wormhole-like"])
 def test_a_preset_survives_saving(name):
     assert chip_from_data(json.loads(json.dumps(load_chip(name).to_data())), name) == load_chip(name)
+
+
+def test_a_batch_is_pipelined_over_cores_that_no_two_stages_share():
+    chip = load_chip("crossbar", [crossbar(2, 32, 32), "levels.0.grid=[4, 4]"])
+    result = optimize(load_graph(DATA / "tiny_mlp.onnx"), chip, 16, objective="latency", evals=100)
+    (pipeline,) = result.context.mapping.root.children
+    assert pipeline.order == "pipeline"
+    assert sum(len(stage.footprint) for stage in pipeline.children) == len(pipeline.footprint)
+    assert verified(result.context).problems == []

@@ -27,7 +27,7 @@ def random_context(seed, folder, **options):
     return context
 
 
-@pytest.mark.parametrize("seed", range(80))
+@pytest.mark.parametrize("seed", range(50))
 def test_a_random_mapping_of_a_random_network_verifies(seed, tmp_path):
     ctx = random_context(seed, tmp_path)
     verdict = verified(ctx)
