@@ -16,6 +16,7 @@ from simulator.graph.view import View
 from simulator.importers.builder import Builder
 from simulator.importers.constants import Constant
 from simulator.importers.fusion import Fused, fuse
+from simulator.importers.weight_axes import factored_index, factored_weight, factors_of
 from simulator.tensor import DType
 
 MOST_TASKS = 100_000
@@ -73,8 +74,12 @@ def assemble(
         raise StmapError(f"{origin.model}: {len(fused.tasks):,} tasks, over the limit of {MOST_TASKS:,}; map a part")
     tasks = _in_model_order(fused.tasks, list(builder.drafts))
     operands = (*(operand for task in tasks for operand in task.operands), *fused.outputs)
-    read = dict.fromkeys(source.tensor for operand in operands for source in operand.sources)
-    weights = {tensor: builder.constants.stored[tensor] for tensor in read if tensor in builder.constants.stored}
+    read: dict[str, list[Source]] = {}
+    for source in (source for operand in operands for source in operand.sources):
+        read.setdefault(source.tensor, []).append(source)
+    stored = builder.constants.stored
+    factors = {tensor: factors_of(stored[tensor].shape, read[tensor]) for tensor in read if tensor in stored}
+    weights = {tensor: factored_weight(stored[tensor], own) for tensor, own in factors.items()}
 
     pool = Names()
     names: dict[str, str] = {}
@@ -96,8 +101,9 @@ def assemble(
     def final(operand: Operand) -> Operand:
         sources = []
         for source in operand.sources:
+            index = factored_index(source.index, factors[source.tensor]) if source.tensor in factors else source.index
             # Simplifying an index keeps its values, but can widen the interval that covers them.
-            limits = zip(source.index, tensors[names[source.tensor]].shape, strict=True)
+            limits = zip(index, tensors[names[source.tensor]].shape, strict=True)
             index = tuple(axis.clamp(0, extent - 1) for axis, extent in limits)
             sources.append(Source(names[source.tensor], index, source.guards))
         return Operand(tuple(sources), operand.fill, operand.late)

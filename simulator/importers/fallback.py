@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache, partial
 from math import prod
 from typing import Any
@@ -82,16 +83,30 @@ def evaluated(
 
 
 def run_model(model: onnx.ModelProto, feeds: Mapping[str, Array], place: str) -> list[Array]:
-    """Runs a model through ONNX's reference evaluator."""
+    """Runs a model through ONNX's reference evaluator, or else onnxruntime, which is more lenient."""
     from onnx.reference import ReferenceEvaluator  # slow to import, and seldom needed
 
     try:
         with np.errstate(all="ignore"):
             results: Any = ReferenceEvaluator(model).run(None, dict(feeds))
     except Exception as error:  # the evaluator has no error type of its own
+        with suppress(Exception):  # nor has onnxruntime
+            return _run_leniently(model, feeds)
         cause = str(error).partition("\n")[0][:200]
         raise StmapError(f"{place}: ONNX's evaluator cannot run it ({cause}); use standard operators") from None
     return [result if isinstance(result, list) else np.asarray(result) for result in results]  # type: ignore[misc]
+
+
+def _run_leniently(model: onnx.ModelProto, feeds: Mapping[str, Array]) -> list[Array]:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    # onnx stamps a new model with its own version, which onnxruntime may not know yet.
+    version = onnx.helper.find_min_ir_version_for(model.opset_import, ignore_unknown=True)
+    older = onnx.ModelProto(graph=model.graph, opset_import=model.opset_import, ir_version=version)
+    session = onnxruntime.InferenceSession(older.SerializeToString(), options, ["CPUExecutionProvider"])
+    return list(session.run(None, {name: np.array(value) for name, value in feeds.items()}))
 
 
 def _schema(node: Node) -> onnx.defs.OpSchema | None:

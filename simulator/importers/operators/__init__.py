@@ -14,6 +14,7 @@ from simulator.importers.operators import (
     recurrent,
     reductions,
     resize,
+    scatters,
     views,
     windows,
 )
@@ -31,6 +32,7 @@ __all__ = [
     "recurrent",
     "reductions",
     "resize",
+    "scatters",
     "stored_tensor",
     "views",
     "windows",

@@ -15,7 +15,7 @@ from simulator.importers.operators.views import along, even_runs, take
 _MOST_RUNS = 4
 
 
-def _lookup(
+def lookup(
     builder: Builder, table: View, shape: tuple[int, ...], direct: Mapping[int, int], picked: Mapping[int, View]
 ) -> View:
     """Each axis of `table` follows an axis of the result (`direct`), or a view of indices of the result's shape."""
@@ -58,7 +58,7 @@ def _affine(builder: Builder, indices: View, extent: int) -> Index | None:
     return index if (index.at(point) == values).all() else None
 
 
-def _placed(indices: View, start: int, shape: Sequence[int]) -> View:
+def placed(indices: View, start: int, shape: Sequence[int]) -> View:
     """`indices`, with its axes at `start` onwards of `shape`, and repeated along the others."""
     return indices.reshape([*indices.shape, *[1] * (len(shape) - start - indices.rank)]).broadcast(shape)
 
@@ -72,7 +72,7 @@ def _gather(node: Node) -> View:
         if 0 < len(runs) <= _MOST_RUNS:
             return take(builder, table, axis, runs)
     direct = {own: own if own < axis else own + indices.rank - 1 for own in range(table.rank) if own != axis}
-    return _lookup(builder, table, shape, direct, {axis: _placed(indices, axis, shape)})
+    return lookup(builder, table, shape, direct, {axis: placed(indices, axis, shape)})
 
 
 @describes("GatherElements")
@@ -81,7 +81,7 @@ def _gather_elements(node: Node) -> View:
     direct = {own: own for own in range(table.rank) if own != axis}
     if indices.rank != table.rank or any(indices.shape[own] > table.shape[own] for own in direct):
         raise ValueError(f"indices of shape {list(indices.shape)} do not suit data of {list(table.shape)}")
-    return _lookup(node.builder, table, indices.shape, direct, {axis: indices})
+    return lookup(node.builder, table, indices.shape, direct, {axis: indices})
 
 
 @describes("GatherND")
@@ -92,8 +92,8 @@ def _gather_nd(node: Node) -> View:
     direct = {own: own for own in range(batch)}
     direct |= {own: own - table.rank + len(shape) for own in range(batch + depth, table.rank)}
     components = (indices.narrow(len(outer), place, 1).reshape(outer) for place in range(depth))
-    picked = {batch + place: _placed(component, 0, shape) for place, component in enumerate(components)}
-    return _lookup(node.builder, table, shape, direct, picked)
+    picked = {batch + place: placed(component, 0, shape) for place, component in enumerate(components)}
+    return lookup(node.builder, table, shape, direct, picked)
 
 
 @describes("ReverseSequence")
@@ -104,27 +104,7 @@ def _reverse_sequence(node: Node) -> View:
     mirrored = builder.apply("Sub", builder.apply("Sub", lengths, 1), steps)
     places = builder.apply("Where", builder.apply("Less", steps, lengths), mirrored, steps)
     direct = {own: own for own in range(x.rank) if own != time}
-    return _lookup(builder, x, x.shape, direct, {time: places.broadcast(x.shape)})
-
-
-@describes("ScatterND")
-def _scatter_nd(node: Node) -> View:
-    """With constant indices, as assignment to a slice has, each element's origin is known, and it is a lookup."""
-    builder, data, updates = node.builder, node.input(0), node.input(2)
-    if node.attribute("reduction", "none") != "none":
-        raise Undescribed("a reduction")
-    indices = builder.known(node.input(1))
-    depth = indices.shape[-1]
-    count = indices.size // depth
-    if not count:
-        return data
-    origin = np.full(data.shape[:depth], -1)
-    origin[tuple(indices.reshape(count, depth).T)] = np.arange(count)
-    rows = updates.reshape([count, *data.shape[depth:]])
-    direct = {own: own + depth - 1 for own in range(1, rows.rank)}
-    chosen = _placed(builder.literal(np.maximum(origin, 0)), 0, data.shape)
-    written = _lookup(builder, rows, data.shape, direct, {0: chosen})
-    return builder.apply("Where", _placed(builder.literal(origin >= 0), 0, data.shape), written, data)
+    return lookup(builder, x, x.shape, direct, {time: places.broadcast(x.shape)})
 
 
 @describes("TensorScatter")
@@ -138,7 +118,7 @@ def _tensor_scatter(node: Node) -> View:
         offset = builder.apply("Mod", offset, cache.shape[axis])
     inside = builder.apply("Clip", offset, 0, update.shape[axis] - 1)
     direct = {own: own for own in range(cache.rank) if own != axis}
-    written = _lookup(builder, update, cache.shape, direct, {axis: inside.broadcast(cache.shape)})
+    written = lookup(builder, update, cache.shape, direct, {axis: inside.broadcast(cache.shape)})
     return builder.apply("Where", builder.apply("Equal", inside, offset), written, cache)
 
 
@@ -167,7 +147,7 @@ def _grid_sample(node: Node) -> View:
         weight = nearness if taps == 2 else builder.literal(1, points.dtype)
         weights.append(builder.apply("Where", builder.apply("Equal", inside, place), weight, 0))
         picked[axis + 2] = inside.broadcast(shape)
-    values = _lookup(builder, x, shape, {0: 0, 1: 1}, picked)
+    values = lookup(builder, x, shape, {0: 0, 1: 1}, picked)
     for weight in weights:
         values = builder.apply("Mul", values, weight)
     summed = fold(builder, values, range(x.rank, len(shape)), suffix=".sum") if taps == 2 else values

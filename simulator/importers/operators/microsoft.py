@@ -1,6 +1,7 @@
 """The operators of onnxruntime's own domain that its quantiser and optimiser commonly leave in models."""
 
 import numpy as np
+import onnx
 
 from simulator.graph.view import Array, View, axes
 from simulator.importers.builder import Undescribed
@@ -14,6 +15,7 @@ from simulator.importers.operators.quantised import (
     quantise_dynamically,
     requantise,
 )
+from simulator.importers.operators.recurrent import recurrent_layer
 from simulator.importers.operators.reductions import across, softmax
 from simulator.importers.operators.windows import global_pool, pool
 
@@ -164,3 +166,22 @@ def _dynamic_matmul(node: Node) -> View:
     a, scale, zero = quantise_dynamically(node.builder, node.input(0))
     total = integer_matmul(node.builder, a, zero, node.input(1), node.optional(3))
     return _plus(node, _widened(node, total, scale, node.input(2)), 4)
+
+
+@describes(*_ours("DynamicQuantizeLSTM"))
+def _dynamic_lstm(node: Node) -> View | list[Value]:
+    """An LSTM on the dequantised weights. The runtime also rounds each step's operands, and this does not."""
+
+    def weights(place: int, terms: int) -> View:
+        stored = node.input(place)
+        shape = [stored.shape[0], 1, node.input(terms).size // stored.shape[0]]
+        scale, zero = (node.input(own).reshape(shape) for own in (terms, terms + 1))
+        return dequantise(node.builder, stored, scale, zero).transpose([0, 2, 1])
+
+    proto = onnx.NodeProto(op_type="LSTM", attribute=node.proto.attribute)
+    plain = Node(
+        proto, node.opsets, [node.input(0), weights(1, 8), weights(2, 10), *node.values[3:8]], {}, node.builder
+    )
+    results = recurrent_layer(plain)
+    node.unread &= plain.unread
+    return results

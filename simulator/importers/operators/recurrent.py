@@ -47,7 +47,7 @@ def _backwards(view: View) -> View:
 
 
 @describes("LSTM", "GRU", "RNN")
-def _recurrent(node: Node) -> list[Value]:
+def recurrent_layer(node: Node) -> list[Value]:
     builder, batch_first = node.builder, node.attribute("layout", 0)
     x = node.input(0).transpose([1, 0, 2]) if batch_first else node.input(0)
     backward = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[

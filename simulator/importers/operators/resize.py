@@ -138,7 +138,10 @@ def _resize(node: Node) -> View:
             tables.append(
                 builder.constants.literal(f"{builder.label}.{name}", table).at([loops[axis].index, tap.index])
             )
-    if tables and x.dtype.kind in "iub" and node.attribute("mode", "nearest") != "nearest":
-        raise Undescribed("interpolation of integers")
+    # Integers are interpolated as floats and then truncated, as onnxruntime does.
+    is_blend = tables and x.dtype.kind in "iub" and node.attribute("mode", "nearest") != "nearest"
+    if is_blend and node.attribute("mode") == "cubic":
+        raise Undescribed("cubic interpolation of integers")
+    dtype = np.dtype(np.float32) if is_blend else x.dtype
     op, ops = ("contract", 2) if tables else ("copy", 1)
-    return builder.emit(op, [*loops, *taps], [x.at(indices), *tables], x.dtype, ops_per_point=ops)
+    return builder.cast(builder.emit(op, [*loops, *taps], [x.at(indices), *tables], dtype, ops_per_point=ops), x.dtype)

@@ -155,6 +155,22 @@ def _conv_transpose(node: Node) -> View:
     return _biased(node, result.reshape([b.extent, groups * k.extent, *result.shape[3:]]))
 
 
+@describes("Col2Im")
+def _columns_to_image(node: Node) -> View:
+    """Each pixel sums the entries of the blocks that lie over it."""
+    columns, sides, kernel = node.input(0), node.numbers(1), node.numbers(2)
+    shape = (columns.shape[0], columns.shape[1] // prod(kernel), *sides)
+    slides, loops = _slides(node, View(shape, columns.dtype), kernel), image_loops(shape)
+    blocks = columns.reshape([*shape[:2], *kernel, *(slide.position.extent for slide in slides)])
+    starts = [pixel.index + s.before - s.tap.index * s.dilation for pixel, s in zip(loops[2:], slides, strict=True)]
+    numbers = [start // slide.stride for start, slide in zip(starts, slides, strict=True)]
+    guards = [Clamp(start % slide.stride, 0, 0) for start, slide in zip(starts, slides, strict=True)]
+    taps = [slide.tap for slide in slides]
+    operand = node.builder.window(blocks, [*(loop.index for loop in (*loops[:2], *taps)), *numbers], 0.0, guards)
+    attrs = {"fold": "sum"}
+    return node.builder.emit("reduce", [*loops, *taps], [operand], columns.dtype, attrs=attrs, ops_per_point=1)
+
+
 def pool(node: Node, x: View, op: str) -> View:
     builder = node.builder
     slides = _slides(node, x, node.attribute("kernel_shape"), bool(node.attribute("ceil_mode", 0)))
