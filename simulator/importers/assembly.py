@@ -16,6 +16,7 @@ from simulator.graph.view import View
 from simulator.importers.builder import Builder
 from simulator.importers.constants import Constant
 from simulator.importers.fusion import Fused, fuse
+from simulator.importers.token_rows import with_token_rows
 from simulator.importers.weight_axes import factored_index, factored_weight, factors_of
 from simulator.tensor import DType
 
@@ -72,8 +73,8 @@ def assemble(
         raise StmapError(f"{origin.model}: every output is empty; check the input shapes")
     if len(fused.tasks) > MOST_TASKS:
         raise StmapError(f"{origin.model}: {len(fused.tasks):,} tasks, over the limit of {MOST_TASKS:,}; map a part")
-    tasks = _in_model_order(fused.tasks, list(builder.drafts))
-    operands = (*(operand for task in tasks for operand in task.operands), *fused.outputs)
+    tasks, outputs = with_token_rows(_in_model_order(fused.tasks, list(builder.drafts)), fused.outputs)
+    operands = (*(operand for task in tasks for operand in task.operands), *outputs)
     read: dict[str, list[Source]] = {}
     for source in (source for operand in operands for source in operand.sources):
         read.setdefault(source.tensor, []).append(source)
@@ -113,9 +114,7 @@ def assemble(
         name,
         tuple(replace(task, name=names[task.name], operands=tuple(map(final, task.operands))) for task in tasks),
         tensors,
-        tuple(
-            Output(label, results[label].shape, final(out)) for label, out in zip(results, fused.outputs, strict=True)
-        ),
+        tuple(Output(label, results[label].shape, final(out)) for label, out in zip(results, outputs, strict=True)),
         origin,
         sum(parameters.values()),
         _fates(accounts, fused, names),

@@ -80,3 +80,17 @@ def test_a_dynamically_quantised_lstm_is_an_lstm(net, terms):
     assert (graph.macs, graph.weight_elements) == (2 * 5 * 16 * (3 + 4), 2 * 16 * (3 + 4) + 2 * 32)
     found = outputs(graph, interpret(graph, reference.weights, given))
     np.testing.assert_allclose(found[layer], reference.run(given)[layer], atol=0.01)
+
+
+def test_tokens_that_become_an_image_again_have_rows_and_columns(net):
+    tokens = net.Transpose(net.Reshape(net.input(1, 3, 4, 6), np.array([1, 3, 24])), perm=[0, 2, 1])
+    mixed = net.MatMul(net.LayerNormalization(tokens, net.weight(3)), net.weight(3, 5))
+    image = net.Reshape(net.Transpose(mixed, perm=[0, 2, 1]), np.array([1, 5, 4, 6]))
+    norm, product, conv = net.check(net.Conv(image, net.weight(2, 5, 3, 3), pads=[1] * 4), mixed).tasks
+    assert read_elements(conv, product.name, x=(2, 2)) == 4 * 3 * 5
+    assert read_elements(product, norm.name, x=(2, 2)) == 4 * 3
+
+
+def test_a_sequence_that_windows_stride_over_stays_flat(net):
+    mixed = net.Conv(net.input(1, 3, 24), net.weight(5, 3, 1))
+    assert net.check(net.Conv(mixed, net.weight(2, 5, 2), strides=[2])).tasks[0].loops == {"k": 5, "y": 24, "c": 3}
