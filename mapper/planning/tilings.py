@@ -53,6 +53,7 @@ def rank_tilings(chip: Chip, shape: Footprints, demand: Demand, room: float) -> 
     # Computing waits for the first tile's operands.
     base += sizes.sum(axis=1) * chip.core.overlap
     base += 1e-4 * need * np.log(counts.prod(axis=1))
+    base += counts.prod(axis=1) * chip.levels[0].latency * chip.levels[0].bandwidth  # each tile waits for a route
     orders = _orders(shape)
     costs = np.concatenate([base + (sizes * _fetches(shape, counts, order)).sum(axis=1) for order in orders])
     # Tilings of the same loops differ little, and the formula can misjudge a whole family, so each gives two.

@@ -13,7 +13,7 @@ from simulator.cost.claims import claims_of
 from simulator.cost.grid import Grid, Split
 from simulator.cost.kernels import arrays, rows
 from simulator.cost.kernels.arrays import FLOW_FIGURES, Access, Fabric
-from simulator.cost.kernels.rows import add_flow, leaf_row
+from simulator.cost.kernels.rows import Counts, add_flow, leaf_row
 from simulator.cost.kernels.traffic import dram_flow, kept_flow
 from simulator.cost.kernels.work import leaf_work
 from simulator.cost.nest import Nest, Unroll
@@ -94,10 +94,10 @@ class LeafCosts:
                     fetches = _fetches(read.resident if producer else read.fetched, counts)
                     firsts, most_fetches = firsts + flow / fetches, max(most_fetches, fetches)
             buffers.append(flow[self._buffers_at :])
-        # With overlap, one tile's transfers are on their way while another computes, unless it needs that one's result.
-        waits = (nest.ordered_points,) * 2 if fabric.overlap else (most_fetches, _fetches(nest.output, counts))
         runs = grid.frame.runs * self._timesteps
-        rounds = prod(count for _, count in counts), runs * waits[0], runs * waits[1]
+        # Partial sums have one slot, not two.
+        turns = _fetches(nest.output, counts) * (2 if fabric.overlap and work[arrays.PARTIAL_SUMS].any() else 1)
+        rounds = Counts(prod(n for _, n in counts), runs * nest.ordered_points, runs * most_fetches, runs * turns)
         row = leaf_row(
             fabric, work, loads, stores, preloads, firsts, rounds, bool(leaf.keep), leaf.weights is Weights.PIN
         )

@@ -140,9 +140,9 @@ def test_pinned_weights_are_in_place_when_warm_or_without_dram():
 
 @pytest.mark.parametrize(
     ("overrides", "each_run"),
-    [((FAST_LINKS, FAST_DRAM), 64 + 15), (("core.overlap=false",), (2080 / 4 + 15) + 64 + (64 / 4 + 15))],
+    [((FAST_LINKS, FAST_DRAM), 15 + 64 + 15), (("core.overlap=false",), (2080 / 4 + 15) + 64 + (64 / 4 + 15))],
 )
-def test_every_run_waits_for_its_longest_route(overrides, each_run):
+def test_every_run_waits_for_its_longest_routes(overrides, each_run):
     ctx = stepped("fuse", "levels.0.latency=5", *overrides, graph=dense_chain(32, 64))
     ctx.place("a", [[3, 0]])
     assert cycles(ctx) == 4 * each_run
@@ -163,3 +163,10 @@ def test_bands_compute_their_halos_again():
     rows, metrics = (3 + 4 + 4 + 3) + 8, ctx.evaluate()
     assert (metrics.macs, metrics.latency_cycles) == (rows * 8 * 576, rows * 8 * 18)
     assert metrics.compute_utilization == pytest.approx(16 / rows / 4)
+
+
+def test_small_tiles_wait_for_long_routes_two_at_a_time():
+    ctx = context(FAST_LINKS, FAST_DRAM, "levels.0.latency=100", graph=dense_chain(32, 64), batch=64)
+    ctx.place("a", [[3, 0]])
+    ctx.tile("a", n=64)
+    assert cycles(ctx) == 64 * (300 + 64) / 2

@@ -1,5 +1,7 @@
 """Sums a leaf's work and flows into its row of the ledger."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from simulator.cost.kernels import arrays
@@ -35,6 +37,13 @@ BUSY, SCRATCH, KEPT, RESIDENT = range(4)
 CORE_ROWS = 4
 
 
+class Counts(NamedTuple):
+    tiles: int  # in one run; the others are over all runs
+    rounds: int  # runs, and the steps of a recurrence in each, which cannot overlap
+    loads: int  # of the operand that is fetched most often
+    stores: int
+
+
 @helper
 def core_column(fabric: Fabric, row: int) -> int:
     return int(FIGURES + 2 * fabric.links.shape[0] + row * fabric.last_link.shape[0])
@@ -54,14 +63,11 @@ def leaf_row(
     stores: Floats,
     preloads: Floats,
     firsts: Floats,
-    rounds: tuple[int, int, int],
+    counts: Counts,
     keeps: bool,
     pinned: bool,
 ) -> Floats:
-    """`loads`, `stores` and `preloads` are sums of flows, and `firsts` is the part of `loads` for first tiles.
-
-    `rounds` has the tiles of a run, and how many times in all the leaf waits for its longest route in, and out.
-    """
+    """`loads`, `stores` and `preloads` are sums of flows, and `firsts` is the part of `loads` for first tiles."""
     links, nodes = fabric.links.shape[0], fabric.last_link.shape[0]
     row = np.zeros(core_column(fabric, CORE_ROWS))
     for link in range(links):
@@ -92,14 +98,20 @@ def leaf_row(
     row[PRELOAD_BYTES], row[PRELOAD_ROUTE_CYCLES] = preloads[arrays.DRAM_BYTES], preloads[arrays.ROUTE_CYCLES]
     row[PINNED] = pinned
     row[LINK_CYCLES] = max(busiest_link_cycles(fabric, row, FIGURES), loads[arrays.PEAK_CYCLES])
+    inwards, outwards = loads[arrays.ROUTE_CYCLES], stores[arrays.ROUTE_CYCLES]
     if fabric.overlap:
-        row[ROUTE_CYCLES] = max(loads[arrays.ROUTE_CYCLES] * rounds[1], stores[arrays.ROUTE_CYCLES] * rounds[2])
         moving = max(row[LINK_CYCLES], row[DRAM_BYTES] * fabric.dram_cycles_per_byte)
         # The later tiles wait for all that the first one needs, such as an operand that serves them all.
-        staggered = _transfer_cycles(fabric, firsts, 0.0) + busiest * (1 - 1 / rounds[0]) if rounds[0] > 1 else 0.0
-        row[CYCLES] = max(busiest, moving, staggered) + row[ROUTE_CYCLES]
+        staggered = (
+            _transfer_cycles(fabric, firsts, 0.0) + busiest * (1 - 1 / counts.tiles) if counts.tiles > 1 else 0.0
+        )
+        working = max(busiest, moving, staggered)
+        # With two slots, only two tiles are on their way at a time.
+        waiting = (max(inwards * counts.loads, outwards * counts.stores) + busiest) / 2
+        row[ROUTE_CYCLES] = max((inwards + outwards) * counts.rounds, waiting - working)
+        row[CYCLES] = working + row[ROUTE_CYCLES]
     else:
-        row[ROUTE_CYCLES] = loads[arrays.ROUTE_CYCLES] * rounds[1] + stores[arrays.ROUTE_CYCLES] * rounds[2]
+        row[ROUTE_CYCLES] = inwards * counts.loads + outwards * counts.stores
         moving = _transfer_cycles(fabric, loads, loads[arrays.PEAK_CYCLES]) + _transfer_cycles(fabric, stores, 0.0)
         row[CYCLES] = busiest + moving + row[ROUTE_CYCLES]
     return row
