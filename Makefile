@@ -1,14 +1,22 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+UNSEEN := resnet50_v1 googlenet vgg19 unet_256 fsrcnn_540x960 lstm_2layer
 
-.PHONY: demo test wheel-test lint clean
+.PHONY: demo test wheel-test lint results clean
 
 demo: $(VENV)/.installed
 	$(BIN)/stmap map resnet18 --chip tile16 --batch 4 --seconds 5 --out out/demo
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -q -n 2
+
+# About half an hour. BUFFERS names a folder of allocation problems, which do not come with stmap.
+results: $(VENV)/.installed-dev
+	for name in speed env_speed peer ablation quality packing silicon operators memory_sizing; do \
+		$(BIN)/python -m experiments.$$name || exit 1; done
+	$(BIN)/python -m experiments.rl_comparison $(UNSEEN:%=experiments/data/models/%.onnx)
+	$(if $(BUFFERS),$(BIN)/python -m experiments.allocator $(BUFFERS))
 
 wheel-test:
 	PYTHON=$(PYTHON) .ci/wheel-test

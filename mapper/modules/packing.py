@@ -1,13 +1,13 @@
 """The module that maps onto chips without DRAM."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 
 from mapper.planning.advisor import Aim
-from mapper.planning.building import dissolve, free_runs, set_split, unmerge
-from mapper.planning.packing import RENTS, Packer, Placed
+from mapper.planning.building import build_seated, free_runs
+from mapper.planning.packing import RENTS, Packer
 from mapper.planning.segments import Segment
 from mapper.planning.surveys import step_sizes
 from mapper.search import Search
@@ -28,7 +28,7 @@ def pack(search: Search, aim: Aim, samples: int = 1, *, first_only: bool = False
         placed, lacking = packer.pack(*rent)
         if lacking and (samples > 1 or (rent < RENTS[-1] and lacking > 0.5 * aim.capacity)):
             continue
-        trial = search.attempt(partial(_build, runs, dict(zip(tasks, placed, strict=True)), samples), aim)
+        trial = search.attempt(partial(build_seated, runs, dict(zip(tasks, placed, strict=True)), samples), aim)
         search.accept(trial, aim)
         fitted += trial is not None and not trial.metrics.overflow_bytes
         if fitted >= 2 - first_only or (search.budget.progress >= 1 and not search.present.metrics.overflow_bytes):
@@ -40,7 +40,7 @@ def packed(search: Search, aim: Aim) -> Context:
     runs, context = free_runs(search.context), search.context.fork()
     tasks = [task for run in runs for task in run]
     placed, _ = Packer(search.advisor, aim, tasks, 1, _taken(search, aim, tasks)).pack(*RENTS[-2])
-    _build(runs, dict(zip(tasks, placed, strict=True)), 1, context)
+    build_seated(runs, dict(zip(tasks, placed, strict=True)), 1, context)
     return context
 
 
@@ -48,29 +48,16 @@ def repack(search: Search) -> None:
     """Packs again at the prices that the mapping at hand shows: with larger steps, on fewer cores, and in stages."""
     aim, context = search.reprice(), search.context
     runs, sizes = free_runs(context), step_sizes(context.batch)
-    attempts = [partial(pack, search, aim)]
+    attempts: list[Callable[[], object]] = [partial(pack, search, aim, samples) for samples in sizes[:3]]
     for stages in (1, 4, 2, 8, 16, 32, 64):
         for samples in sizes[:: max(len(sizes) // 2, 1)] if len(runs) == 1 else ():
             if stages <= min(len(runs[0]), aim.cores) and (stages == 1 or context.batch >= 2 * samples):
                 build = partial(search.builder(_BEAM, aim).build, segment=Segment(runs[0], samples, stages=stages))
-                attempts.append(partial(search.improve, build, aim))  # type: ignore[arg-type]
+                attempts.append(partial(search.improve, build, aim))
     fewer = [aim._replace(cores=aim.cores // share) for share in (2, 4, 16) if aim.cores >= share]
-    attempts[1:1] = [partial(pack, search, aim, samples) for samples in sizes[1:][:2]]
     for attempt in [*attempts, *(partial(pack, search, smaller) for smaller in fewer)]:
         if search.budget.progress < 1:
             attempt()
-
-
-def _build(runs: Sequence[tuple[str, ...]], placed: dict[str, Placed], samples: int, context: Context) -> None:
-    unmerge(context)
-    for tasks in runs:
-        dissolve(context, tasks)
-        for task in tasks:
-            if context.mapping.leaf(task).copies > 1:
-                context.replicate(task, 1)
-            set_split(context, task, *placed[task])
-        context.fuse(*tasks)
-        context.steps(context.mapping.path(tasks[0])[1].name, n=context.batch // samples)
 
 
 def _taken(search: Search, aim: Aim, free: Sequence[str]) -> np.ndarray:

@@ -1,17 +1,15 @@
 """The module that maps onto cores with crossbars, or with a limit on their neurons."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
-from itertools import groupby
 
 import numpy as np
 
 from mapper.planning.advisor import Aim
-from mapper.planning.building import dissolve, free_runs, set_split, unmerge
-from mapper.planning.seating import Seat, Seater
+from mapper.planning.building import build_seated, free_runs
+from mapper.planning.seating import Seater
 from mapper.planning.surveys import step_sizes
 from mapper.search import Search
-from simulator import Context
 from simulator.cost.claims import capacities
 from simulator.jit import Floats
 
@@ -29,7 +27,7 @@ def seat(search: Search, aim: Aim, samples: int = 1, *, stages: int = 1, first_o
         seats, lacking = seater.seat(fill, stages)
         if lacking and (fill or stages > 1):
             continue
-        search.improve(partial(_build, runs, seats, samples), aim)
+        search.improve(partial(build_seated, runs, seats, samples), aim)
         if (first_only or search.budget.progress >= 1) and search.leader and not search.present.metrics.overflow_bytes:
             return
 
@@ -44,24 +42,6 @@ def reseat(search: Search) -> None:
     for own, samples in [*((aim, size) for size in dict.fromkeys((*sizes[:2], sizes[-1]))), *fewer]:
         if search.budget.progress < 1:
             seat(search, own, samples)
-
-
-def _build(runs: Sequence[tuple[str, ...]], seats: Mapping[str, Seat], samples: int, context: Context) -> None:
-    unmerge(context)
-    for tasks in runs:
-        dissolve(context, tasks)
-        for task in tasks:
-            if context.mapping.leaf(task).copies > 1:
-                context.replicate(task, 1)
-            set_split(context, task, seats[task].split, seats[task].cores)
-            context.store(task, weights="pin")
-        stages = [list(stage) for _, stage in groupby(tasks, lambda task: seats[task].stage)]
-        for stage in stages:
-            if len(stage) > 1 or len(stages) == 1:
-                context.fuse(*stage)
-        if len(stages) > 1:
-            context.pipeline(*tasks)
-        context.steps(context.mapping.path(tasks[0])[1].name, n=context.batch // samples)
 
 
 def _taken(search: Search, aim: Aim, free: Sequence[str]) -> Floats:

@@ -1,7 +1,9 @@
 """Carries out a planned segment with the verbs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import groupby
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +16,12 @@ from mapper.planning.surveys import estimated, last_readers, working_bytes
 from simulator import Context
 from simulator.schedule.bands import band_rows
 from simulator.schedule.nodes import Group, Leaf
+
+
+class Seat(NamedTuple):
+    split: Split
+    cores: list[int]  # logical
+    stage: int = 0  # of a pipeline
 
 
 def free_runs(context: Context, *, keep_bands: bool = False) -> list[tuple[str, ...]]:
@@ -61,6 +69,25 @@ def set_split(context: Context, task: str, split: Split, cores: Sequence[int] | 
         context.split(task, **dict(split))
     if cores is not None and context.mapping.leaf(task).cores != (cores := tuple(cores[: prod(p for _, p in split)])):
         context.place(task, cores)
+
+
+def build_seated(runs: Sequence[tuple[str, ...]], seats: Mapping[str, Seat], samples: int, context: Context) -> None:
+    """Makes each run of tasks one segment, with every task on the cores of its seat and its weights pinned."""
+    unmerge(context)
+    for tasks in runs:
+        dissolve(context, tasks)
+        for task in tasks:
+            if context.mapping.leaf(task).copies > 1:
+                context.replicate(task, 1)
+            set_split(context, task, seats[task].split, seats[task].cores)
+            context.store(task, weights="pin")
+        stages = [list(stage) for _, stage in groupby(tasks, lambda task: seats[task].stage)]
+        for stage in stages:
+            if len(stage) > 1 or len(stages) == 1:
+                context.fuse(*stage)
+        if len(stages) > 1:
+            context.pipeline(*tasks)
+        context.steps(context.mapping.path(tasks[0])[1].name, n=context.batch // samples)
 
 
 class Builder:

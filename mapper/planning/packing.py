@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mapper.planning.advisor import Advisor, Aim
+from mapper.planning.building import Seat
 from mapper.planning.splits import Estimates, Run, Split, SplitTable, total_price
 from mapper.planning.surveys import last_readers
 from simulator.jit import Floats, Ints
@@ -17,11 +18,6 @@ RENTS = ((0.02, 0.0), (0.1, 0.0), (0.4, 0.0), (1.5, 0.0), (6.0, 0.0), (100.0, 0.
 _SCRATCH_SHARE = 1 / 16  # of a core, left for tiles
 _FULLNESS_PRICE = 1.5  # a full core is as bad as one this many widths of the task away
 _OTHER_CHIP_PRICE = 2.0
-
-
-class Placed(NamedTuple):
-    split: Split
-    cores: list[int]  # logical
 
 
 class _Menu(NamedTuple):
@@ -59,7 +55,7 @@ class Packer:
         blocks = [(x // width, y // height) for x, y in map(chip.position, chip.live_cores[: aim.cores])]
         self._chips = np.cumsum([0, *(here != before for before, here in pairwise(blocks))])
 
-    def pack(self, rent: float, lump_rent: float) -> tuple[list[Placed], float]:
+    def pack(self, rent: float, lump_rent: float) -> tuple[list[Seat], float]:
         """Where each task goes, and the bytes for which there was no room."""
         cores, room = self._aim.cores, self._aim.capacity * (1 - _SCRATCH_SHARE)
         prices = [
@@ -69,7 +65,7 @@ class Packer:
         wanted = np.array([(m.resident * m.pieces)[p.argmin()] + 1 for m, p in zip(self._menus, prices, strict=True)])
         homes = (wanted.cumsum() - wanted / 2) / wanted.sum() * cores
         resident, live, peak = self._taken.copy(), np.zeros((len(self._tasks), cores)), np.zeros(cores)
-        placed, lacking = dict[int, Placed](), 0.0
+        placed, lacking = dict[int, Seat](), 0.0
         for number in np.argsort(-wanted, kind="stable").tolist():
             menu, span = self._menus[number], slice(number, self._last[number] + 1)
             during = live[span].max(axis=0)
@@ -80,7 +76,7 @@ class Packer:
             resident[chosen] += menu.resident[row]
             live[span, chosen] += menu.kept[row]
             peak[chosen] = np.maximum(peak[chosen], during[chosen] + menu.kept[row])
-            placed[number] = Placed(menu.split(row), chosen.tolist())
+            placed[number] = Seat(menu.split(row), chosen.tolist())
         return [placed[number] for number in range(len(self._tasks))], lacking
 
     def _nearest(self, home: float, count: int, free: Floats, fullness: Floats) -> Ints:

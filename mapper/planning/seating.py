@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mapper.planning.advisor import Advisor, Aim
+from mapper.planning.building import Seat
 from mapper.planning.splits import Estimates, Run, Split, total_price
 from simulator.errors import InfeasibleError
 from simulator.jit import Floats, Ints
@@ -18,12 +19,6 @@ _ROOMY_SHARE = 0.3  # of SRAM, for one piece's weights and output; its neighbour
 _CROWDING_PRICE = 1e8  # above any rent
 _ROUNDING = 1e-9
 _ODD_COUNTS = (3, 5, 6, 7, 10, 12, 20)  # of pieces: a fan-in seldom fills its arrays when halved again and again
-
-
-class Seat(NamedTuple):
-    split: Split
-    cores: list[int]  # logical
-    stage: int  # of a pipeline
 
 
 class _Menu(NamedTuple):
