@@ -1,21 +1,19 @@
 """Compares first fit with `best` on a folder of buffer tables, and writes results/allocator.csv.
 
-python experiments/allocator.py FOLDER [--seconds 10]
+python -m experiments.allocator FOLDER [--seconds 10]
 """
 
 import argparse
 import time
 from pathlib import Path
+from statistics import geometric_mean
 
-import numpy as np
 import pandas as pd
 
-from simulator.errors import StmapError
-from simulator.files import write_files
+from experiments.common import publish
+from simulator import StmapError
 from simulator.memory import find_overlap, live_bytes, peak_bytes, plan
 from simulator.memory.table import read_table
-
-RESULTS = Path(__file__).parents[1] / "results" / "allocator.csv"
 
 
 def measure(path: Path, seconds: float) -> dict[str, object]:
@@ -33,7 +31,7 @@ def measure(path: Path, seconds: float) -> dict[str, object]:
         "live_bytes": live_bytes(*problem),
         "first_fit_bytes": peak_bytes(table.size, plan(*problem)),
         "best_bytes": peak_bytes(table.size, offsets),
-        "best_cpu_seconds": round(elapsed, 3),
+        "best_cpu_seconds": elapsed,
     }
 
 
@@ -47,12 +45,11 @@ def main() -> None:
         parser.error(f"{options.folder} has no CSV files")
     try:
         results = pd.DataFrame([measure(path, options.seconds) for path in paths])
-        write_files({RESULTS: results.to_csv(index=False)})
+        publish("allocator", results)
     except StmapError as error:
         parser.error(str(error))
-    print(results.to_string(index=False))
     for column in ("first_fit_bytes", "best_bytes"):
-        ratio = np.exp(np.log(results[column] / results.live_bytes).mean())
+        ratio = geometric_mean(results[column] / results.live_bytes)
         print(f"{column} over live_bytes, geometric mean: {ratio:.3f}")
 
 

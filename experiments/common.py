@@ -1,6 +1,7 @@
 """What the experiments share: their models, and where their tables go."""
 
 import json
+import sys
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from simulator.verification import verify
 
 DATA = Path(__file__).parent / "data"
 RESULTS = Path(__file__).parents[1] / "results"
+STMAP = Path(sys.executable).with_name("stmap")
 MODELS: dict[str, Any] = json.loads((DATA / "models" / "manifest.json").read_text())
 
 

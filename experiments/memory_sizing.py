@@ -1,12 +1,11 @@
 """How much SRAM does ResNet-50 need, at each DRAM bandwidth? Writes results/memory_sizing.csv and .png.
 
-python experiments/memory_sizing.py [--workers N]
+python -m experiments.memory_sizing [--workers N]
 """
 
 import argparse
 import json
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -14,9 +13,9 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
+from experiments.common import RESULTS, STMAP, publish
 from mapper import load_results
 
-RESULTS = Path(__file__).parents[1] / "results" / "memory_sizing"
 SWEEP = {
     "models": ["resnet50"],
     "chips": ["tile16"],
@@ -34,8 +33,8 @@ ENOUGH = 1.10  # times the lowest latency that any size of SRAM gives at the sam
 def measure(workers: int) -> pd.DataFrame:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "sweep.yaml").write_text(json.dumps(SWEEP))
-        command = [Path(sys.executable).with_name("stmap"), "sweep", "sweep.yaml", "--out", "sweep"]
-        subprocess.run([*command, "--workers", str(workers)], cwd=folder, check=True)
+        command = [STMAP, "sweep", "sweep.yaml", "--out", "sweep", "--workers", str(workers)]
+        subprocess.run(command, cwd=folder, check=True)
         table = load_results(Path(folder, "sweep"))
     table = table.assign(sram_kib=table["core.sram"] // 1024, dram_gb_per_s=table["dram.bandwidth"].astype(int))
     return table[["sram_kib", "dram_gb_per_s", "latency_cycles", "latency_bound_cycles", "dram_bytes"]]
@@ -71,9 +70,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", type=int, default=2, help="processes; the results do not depend on it")
     table = measure(parser.parse_args().workers)
-    table.to_csv(RESULTS.with_suffix(".csv"), index=False)
-    plot(table).savefig(RESULTS.with_suffix(".png"))
-    print(knees(table).to_string(index=False))
+    publish("memory_sizing", table)
+    plot(table).savefig(RESULTS / "memory_sizing.png")
+    print(f"\nThe least SRAM that is enough:\n{knees(table).to_string(index=False)}")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 
 import onnx
 
+from experiments.common import RESULTS
 from simulator import Context, StmapError, load_chip, load_graph
 from simulator.context import cost_model
 from simulator.files import write_files
@@ -19,7 +20,6 @@ from simulator.results import csv_text
 from simulator.verification import judge, lowered
 from tests.importers.node_cases import cases, prepared
 
-RESULTS = Path(__file__).parents[1] / "results" / "operators.csv"
 OUTCOMES = ("passed", "passed_opaque", "refused", "failed")
 
 
@@ -75,7 +75,7 @@ def main():
         {"operator": op, "cases": tally.total(), **{o: tally[o] for o in OUTCOMES}, "example": reasons.get(op, "")}
         for op, tally in sorted(tallies.items())
     ]
-    write_files({RESULTS: csv_text(rows)})
+    write_files({RESULTS / "operators.csv": csv_text(rows)})
     total = sum(tallies.values(), Counter())
     print(f"onnx {onnx.__version__}: {total.total()} cases of {len(tallies)} operators")
     for result in OUTCOMES:

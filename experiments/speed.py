@@ -4,7 +4,6 @@ import os
 import random
 import resource
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -16,11 +15,10 @@ import onnx
 import pandas as pd
 
 from experiments.chains import conv_chain
-from experiments.common import model, publish
+from experiments.common import STMAP, model, publish
 from mapper import optimize
 from simulator import load_chip, load_graph
 
-STMAP = Path(sys.executable).with_name("stmap")
 ROUNDS = 3000
 
 
