@@ -14,9 +14,9 @@ import onnx
 from experiments.common import RESULTS
 from simulator import Context, StmapError, load_chip, load_graph
 from simulator.context import cost_model
+from simulator.csv_rows import csv_text
 from simulator.files import write_files
 from simulator.importers import load_reference
-from simulator.results import csv_text
 from simulator.verification import judge, lowered
 from tests.importers.node_cases import cases, prepared
 

@@ -11,9 +11,10 @@ from simulator import Context, StmapError
 from simulator.context import cost_model
 from simulator.cost import tables
 from simulator.cost.model import CostModel
+from simulator.csv_rows import Rows, column_names
 from simulator.errors import suggest
 from simulator.files import PathLike
-from simulator.results import Rows, column_names, is_result, unsearched_history
+from simulator.results import is_result, unsearched_history
 from simulator.schedule.nodes import Mapping
 
 _TABLES: dict[str, Callable[[CostModel, Mapping], Rows]] = {

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 from mapper.report import mapping_report
 from simulator import Context, Metrics
 from simulator.context import cost_model
+from simulator.csv_rows import csv_text
 from simulator.files import PathLike
-from simulator.results import FRONT, FRONT_TABLE, JOURNAL, REPORT, check_folder, csv_text, replace_result, result_files
+from simulator.results import FRONT, FRONT_TABLE, JOURNAL, REPORT, check_folder, replace_result, result_files
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from mapper.sweep.folder import JOBS, is_sweep, sweep_rows
+from simulator.csv_rows import cell_text
 from simulator.errors import StmapError
 from simulator.files import PathLike, read_json
-from simulator.results import FRONT, METRICS, cell_text, is_result
+from simulator.results import FRONT, METRICS, is_result
 from simulator.schedule.storage import FILE_NAME
 
 Row = dict[str, Any]

@@ -1,10 +1,8 @@
 """Writes a result folder, and tells stmap's files from other people's."""
 
-import csv
-import io
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from collections.abc import Mapping as Table
 from contextlib import suppress
 from pathlib import Path
@@ -12,13 +10,12 @@ from typing import Any
 
 from simulator.cost.model import CostModel
 from simulator.cost.tables import core_table, link_table, task_table
+from simulator.csv_rows import Rows, csv_text
 from simulator.errors import StmapError
 from simulator.files import PathLike, finish_writing, first_bytes, write_together
 from simulator.schedule.nodes import Mapping
 from simulator.schedule.script import script_text
 from simulator.schedule.storage import FILE_NAME, FORMAT, mapping_json
-
-Rows = Sequence[Table[str, Any]]
 
 METRICS, REPORT, FRONT, FRONT_TABLE, JOURNAL = "metrics.json", "report.html", "pareto", "pareto.csv", "optuna.log"
 REPORT_MARK = '<meta name="generator" content="stmap report'
@@ -26,7 +23,6 @@ REPORT_MARK = '<meta name="generator" content="stmap report'
 _OWN_FILES = (FILE_NAME, "mapping.msl", METRICS, "tasks.csv", "cores.csv", "links.csv", "history.csv")
 # Not every result has these, so a mapping.json beside one proves nothing. Each is known by how it begins.
 _MARKS = {REPORT: REPORT_MARK, FRONT_TABLE: "folder,legal,", JOURNAL: '{"op_code"'}
-_ESCAPED_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
 
 
 def check_folder(folder: PathLike, also: Iterable[str] = ()) -> Path:
@@ -117,34 +113,3 @@ def remove_result(folder: Path) -> None:
 
 def _earlier_files(folder: Path) -> list[str]:
     return [*_OWN_FILES, *(name for name in (REPORT, FRONT_TABLE) if has_own(folder, name))]
-
-
-def csv_text(rows: Rows) -> str:
-    """Text that a spreadsheet would take for a formula gets a leading apostrophe, which `cell_text` takes off."""
-    columns, lines = column_names(rows), []
-    for row in (dict(zip(columns, columns, strict=True)), *rows):
-        # The writer quotes a carriage return only if its own lines end with one.
-        csv.writer(line := io.StringIO(), lineterminator="\r\n").writerow(_escaped(row.get(name)) for name in columns)
-        lines.append(line.getvalue().removesuffix("\r\n"))
-    return "\n".join(lines) + "\n"
-
-
-def column_names(rows: Rows) -> list[str]:
-    """One that only later rows have goes before the next that it is seen with, or else last."""
-    names: list[str] = []
-    for keys in dict.fromkeys(map(tuple, rows)):
-        place = len(names)
-        for key in reversed(keys):
-            if key in names:
-                place = names.index(key)
-            else:
-                names.insert(place, key)
-    return names
-
-
-def cell_text(cell: str) -> str:
-    return cell.removeprefix("'")
-
-
-def _escaped(value: object) -> object:
-    return f"'{value}" if isinstance(value, str) and value.startswith(_ESCAPED_STARTS) else value

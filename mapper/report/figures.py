@@ -12,7 +12,7 @@ from simulator.cost.explain import bottlenecks
 from simulator.cost.kernels.rows import FIGURES
 from simulator.cost.model import energy_terms
 from simulator.cost.tables import core_table, link_table, task_table
-from simulator.results import Rows, column_names
+from simulator.csv_rows import Rows, column_names
 from simulator.schedule.addresses import AddressPlan
 
 _LONGEST_TEXT = 200

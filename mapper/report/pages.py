@@ -8,7 +8,8 @@ from typing import Any
 
 from mapper.report.figures import columns, mapping_figures
 from simulator import Context, StmapError
-from simulator.results import REPORT_MARK, Rows
+from simulator.csv_rows import Rows
+from simulator.results import REPORT_MARK
 
 VERSION = 1
 MOST_COMPARED = 10_000

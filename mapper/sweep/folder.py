@@ -7,18 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from mapper.sweep.jobs import Outcome, Status
+from simulator.csv_rows import csv_text
 from simulator.errors import StmapError
 from simulator.files import PathLike, finish_writing, first_bytes, read_json, write_together
-from simulator.results import (
-    METRICS,
-    REPORT,
-    REPORT_MARK,
-    check_is_folder,
-    csv_text,
-    is_foreign,
-    is_result,
-    replace_result,
-)
+from simulator.results import METRICS, REPORT, REPORT_MARK, check_is_folder, is_foreign, is_result, replace_result
 
 JOBS, TABLE = "jobs", "results.csv"
 

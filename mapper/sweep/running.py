@@ -13,8 +13,9 @@ from mapper.sweep.grid import expand
 from mapper.sweep.local import run_locally, usable_cores
 from mapper.sweep.spec import read_spec
 from simulator import StmapError
+from simulator.csv_rows import csv_text
 from simulator.files import PathLike, write_together
-from simulator.results import REPORT, csv_text
+from simulator.results import REPORT
 from simulator.schedule.targets import whole
 
 _MOST_WORKERS = 1024
