@@ -17,8 +17,6 @@ from simulator.msl import MAX_BYTES, VERBS, Verbs, run_text, usage
 from simulator.schedule.printing import plain
 from simulator.schedule.syntax import is_unfinished
 
-__all__ = ["run_shell"]
-
 _PROMPT, _CONTINUATION = "stmap> ", "  ...> "
 _BARE_HELP = re.compile(r"\s*(?:help\b|\?)[\s(]*(\w*)[\s)]*", re.IGNORECASE)
 _WATCHED = (

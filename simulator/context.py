@@ -251,7 +251,7 @@ def cost_model(context: Context) -> CostModel:
 
 
 def with_mapping(context: Context, mapping: Mapping) -> Context:
-    """A fork at a mapping of the same problem, with nothing to undo. It is not part of the public interface."""
+    """A fork at a mapping of the same problem, with nothing to undo."""
     twin = context.fork()
     twin._mapping, twin._past, twin._future = mapping, None, None
     return twin

@@ -12,7 +12,6 @@ from typing import Any
 import yaml
 
 from simulator.errors import StmapError
-from simulator.files import PathLike, read_text
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 20
@@ -29,10 +28,6 @@ _PLAIN_TAGS = {None, "!", *(f"tag:yaml.org,2002:{kind}" for kind in ("str", "int
 class Document:
     data: Any  # dicts with text keys, lists and scalars, none of them shared
     lines: dict[FieldPath, int]
-
-
-def read_yaml(path: PathLike) -> Document:
-    return parse_yaml(read_text(path, limit=MAX_BYTES), str(path))
 
 
 def parse_yaml(text: str, where: str) -> Document:

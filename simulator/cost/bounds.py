@@ -17,10 +17,8 @@ _MOST_POINTS_COUNTED = 2**22
 
 
 class Bounds(NamedTuple):
-    compute_cycles: (
-        float  # all live cores busy, each task on its best unrolling, or one task on all that it splits over
-    )
-    dram_cycles: float  # inputs, weights and outputs crossing the ports once
+    # All live cores busy, each task on its best unrolling, or one task on all that it splits over.
+    compute_cycles: float
     latency_cycles: int
     energy_pj: float
 
@@ -48,7 +46,7 @@ def bounds(problem: Problem, nests: Iterable[Nest], results: Iterable[str], core
     energy += (inputs + weights) * (chip.dram.energy + unit.sram_write) + outputs * (chip.dram.energy + unit.sram_read)
     energy += unit.static * len(chip.live_cores) * latency / chip.clock * 1e12
     # The evaluator sums in another order; a mapping that meets the bound must not fall below it by rounding.
-    return Bounds(compute_cycles, dram_cycles, latency, energy * (1 - 1e-12))
+    return Bounds(compute_cycles, latency, energy * (1 - 1e-12))
 
 
 def _least_work(problem: Problem, nest: Nest) -> tuple[float, float]:

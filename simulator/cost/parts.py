@@ -80,7 +80,7 @@ def evaluate_core(model: CostModel, mapping: Mapping, core: int) -> Metrics:
     totals += [busy, busy, peak, peak, max(peak - problem.chip.core.sram, 0) + lacking, float(bool(busy or peak))]
     where = core if mapping.binding is None else problem.chip.position(core)
     found = [violation for violation in model.violations(mapping) if violation.core == where]
-    details = _Known(found, float(core not in critical_cores(mapping)), Bounds(0, 0, 0, 0))
+    details = _Known(found, float(core not in critical_cores(mapping)), Bounds(0, 0, 0))
     return summarise(problem, [float(total) for total in totals], busy, float(work[arrays.MACS]), 1, details)
 
 

@@ -1,6 +1,7 @@
 import pytest
 
-from simulator.chip.safe_yaml import MAX_BYTES, parse_yaml, read_yaml
+from simulator.chip import load_chip
+from simulator.chip.safe_yaml import MAX_BYTES, parse_yaml
 from simulator.errors import StmapError
 
 BOMB = "a0: &a0 [x, x, x, x, x, x, x, x]\n" + "".join(
@@ -57,4 +58,4 @@ def test_control_characters_are_refused():
 def test_an_oversized_file_is_refused(tmp_path):
     (tmp_path / "big.yaml").write_text("#" * (MAX_BYTES + 1))
     with pytest.raises(StmapError, match=r"big\.yaml: larger than the limit"):
-        read_yaml(tmp_path / "big.yaml")
+        load_chip(tmp_path / "big.yaml")
