@@ -1,6 +1,6 @@
 """Trains the policy that stmap ships, on generated problems, and writes results/policy_training.csv.
 
-python experiments/train_policy.py [--out out/shipped] [--ship]
+python -m experiments.train_policy [--out out/shipped] [--ship]
 
 The warm start lets the searcher run, records what each of its trials gained, fits the network to that, and goes round
 again with the better policy. MaskablePPO then goes on in the environment. Each stage is scored on further generated
@@ -15,11 +15,12 @@ from statistics import geometric_mean
 import numpy as np
 import pandas as pd
 import torch
-from generated_problems import draw_problem
-from rl_comparison import Formula, edp
 
 from envs.actions import FIRST_PLACEMENT, NEXT
 from envs.features import STATE_FEATURES
+from experiments.common import RESULTS
+from experiments.generated_problems import draw_problem
+from experiments.rl_comparison import Formula, edp
 from mapper import Flow, optimize
 from mapper.modules.grouping import shake
 from mapper.modules.planning import group, replan
@@ -31,7 +32,6 @@ from mapper.rl.training import train
 from simulator import StmapError
 from simulator.files import write_files
 
-RESULTS = Path(__file__).parents[1] / "results" / "policy_training.csv"
 PRACTICE = Flow(group, [(replan, 0.1), (refine, 0.7), (shake, 1.0)])
 CHECK = Flow(group, [(refine, 1.0)])
 CHECK_SEEDS, CHECK_EVALS = range(1_000_000, 1_000_020), 100
@@ -123,7 +123,7 @@ def main() -> None:
     table["shipped"] = table.index == table["gain_over_rule"][1:].idxmax()
     if options.ship:
         best = options.out / table["stage"][table["shipped"]].item() / "policy.npz"
-        write_files({SHIPPED: best.read_bytes(), RESULTS: table.to_csv(index=False)})
+        write_files({SHIPPED: best.read_bytes(), RESULTS / "policy_training.csv": table.to_csv(index=False)})
 
 
 if __name__ == "__main__":
