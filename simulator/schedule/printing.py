@@ -12,8 +12,8 @@ def plain(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def loop_text(loops: Iterable[tuple[str, Parts]], separator: str = " ") -> str:
-    return separator.join(f"{loop}={parts if isinstance(parts, int) else list(parts)}" for loop, parts in loops)
+def loop_text(loops: Iterable[tuple[str, Parts]]) -> str:
+    return " ".join(f"{loop}={parts if isinstance(parts, int) else list(parts)}" for loop, parts in loops)
 
 
 def core_text(cores: Sequence[int]) -> str:
