@@ -23,12 +23,15 @@ def map_model(
     dim: shared.Dims = None,
     overrides: shared.Overrides = None,
     warm: shared.Warm = False,
+    timesteps: shared.Timesteps = None,
+    dt: shared.Dt = None,
+    rate: shared.Rates = None,
     objective: Annotated[str, Option(metavar="NAME", help=_OBJECTIVES)] = "edp",
     limit: Annotated[list[str] | None, Option(metavar="LIMIT", help="A hard limit, as in 'power<=5W'.")] = None,
     pareto: Annotated[str | None, Option(metavar="A,B", help="Also writes the Pareto front of these figures.")] = None,
     flow: Annotated[str | None, Option(metavar="NAME", help=_FLOWS)] = None,
     searcher: Annotated[
-        str | None, Option(metavar="NAME", help="greedy, anneal, random or optuna, for every module.")
+        str | None, Option(metavar="NAME", help="greedy, anneal, random, optuna or rl, for every module.")
     ] = None,
     seconds: Annotated[float | None, Option(metavar="S", help="The search's time; 5 by default.")] = None,
     evals: Annotated[int | None, Option(metavar="N", help="A budget in evaluations, which is reproducible.")] = None,
@@ -37,6 +40,7 @@ def map_model(
     resume: Annotated[bool, Option("--resume", help="Goes on from the checkpoint or result in --out.")] = False,
     workers: Annotated[int, Option(metavar="N", help="Processes that search side by side.")] = 1,
     storage: Annotated[str | None, Option(metavar="URL", help="A database for Optuna's studies.")] = None,
+    policy: Annotated[Path | None, Option(metavar="FILE", help="A policy of your own, for --searcher rl.")] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="The result folder; out/MODEL-CHIP by default.")] = None,
     as_json: shared.Json = False,
 ) -> None:
@@ -45,7 +49,8 @@ def map_model(
     from mapper.cli.summary import summary, violations
     from mapper.optimizing import optimize
 
-    context, watcher = shared.open_context(model, chip, batch, dim, overrides, warm), ProgressBar()
+    context = shared.open_context(model, chip, batch, dim, overrides, warm, shared.Spiking(timesteps, dt, rate))
+    watcher = ProgressBar()
     out = out or Path("out", re.sub(r"[^\w-]+", "_", f"{context.graph.name}-{context.chip.name}")[:100])
     with compile_notice(), watcher.bar:
         result = optimize(
@@ -66,10 +71,13 @@ def map_model(
             out=out,
             resume=resume,
             storage=storage,
+            policy=policy,
             _watcher=watcher,
         )
-    front = f", with {len(result.pareto)} points in pareto.csv" if result.pareto else ""
+    points = len(result.pareto)
+    front = f", with {points} point{'s' * (points != 1)} in pareto.csv" if points else ""
     effort = f"{result.evaluations:,} evaluations in {result.search_seconds:.1f} s; saved in {out}{front}"
     answer(f"{summary(result.context)}\n{effort}", result.to_dict(), as_json=as_json)
-    unmet = [f"{message}; relax it, or search for longer" for message in result.unmet]
-    fail_if([*violations(result.context, "give the cores more SRAM with --set core.sram=SIZE"), *unmet])
+    room = "give the cores more SRAM with --set core.sram=SIZE"
+    unlock = "unlock what --start has locked, or " * bool(result.context.mapping.locks)
+    fail_if([*violations(result.context, unlock + room), *result.unmet])
