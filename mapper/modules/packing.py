@@ -54,8 +54,9 @@ def repack(search: Search) -> None:
             if stages <= min(len(runs[0]), aim.cores) and (stages == 1 or context.batch >= 2 * samples):
                 build = partial(search.builder(_BEAM, aim).build, segment=Segment(runs[0], samples, stages=stages))
                 attempts.append(partial(search.improve, build, aim))
-    fewer = [aim._replace(cores=aim.cores // share) for share in (2, 4, 16) if aim.cores >= share]
-    for attempt in [*attempts, *(partial(pack, search, smaller) for smaller in fewer)]:
+    fewer = (aim._replace(cores=aim.cores // share) for share in (2, 4, 16) if aim.cores >= share)
+    attempts += [partial(pack, search, smaller) for smaller in fewer]
+    for attempt in attempts:
         if search.budget.progress < 1:
             attempt()
 
