@@ -32,6 +32,8 @@ def _hits(builder: Builder, indices: View, axis: int, extent: int) -> View:
 def _scattered(node: Node, hits: View, updates: View, chosen: Callable[[View], View]) -> View:
     """`hits` and `updates` broadcast to the data with a last axis of updates. `chosen` looks up one for each output."""
     builder, data, reduction = node.builder, node.input(0), node.attribute("reduction", "none")
+    if reduction not in ("none", *_REDUCTIONS):
+        raise Undescribed(f"reduction {reduction}")
     count = hits.shape[-1]
     if (hits.size if reduction == "none" else data.size * count) > _MOST_PAIRS:
         raise Undescribed(f"over {_MOST_PAIRS:,} pairs of a place and an update")
