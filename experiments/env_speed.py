@@ -1,6 +1,6 @@
 """Times `stmap/Mapping-v0` under random open actions, and writes results/env_speed.csv.
 
-python experiments/env_speed.py [--steps 10000]
+python experiments/env_speed.py [--steps 6000]
 """
 
 import argparse
@@ -11,7 +11,7 @@ import gymnasium
 import numpy as np
 import pandas as pd
 
-import envs
+import envs  # noqa: F401
 from mapper import optimize
 from simulator import load_chip, load_graph
 from simulator.files import write_files
@@ -27,7 +27,6 @@ def measure(model: str, chip: str, start: str, steps: int) -> dict[str, object]:
         problem = {"start": optimize(load_graph(model), load_chip(chip), 4, flow="rule").context}
     env, rng = gymnasium.make("stmap/Mapping-v0", **problem), np.random.default_rng(0)
     _, info = env.reset(seed=0)
-    env.step(envs.ACTIONS.index("join k"))  # keeps loading the kernels out of the time
     began = time.process_time()
     for _ in range(steps):
         choices = np.flatnonzero(info["action_mask"])
@@ -40,8 +39,9 @@ def measure(model: str, chip: str, start: str, steps: int) -> dict[str, object]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=10_000)
+    parser.add_argument("--steps", type=int, default=6_000)
     steps = parser.parse_args().steps
+    measure("resnet18", "tile16", "new", 500)  # Keeps compiling and loading the kernels out of the time.
     table = pd.DataFrame(measure(*problem, steps) for problem in PROBLEMS)
     write_files({RESULTS: table.to_csv(index=False)})
     print(table.to_string(index=False))
