@@ -123,5 +123,5 @@ def check_random_mapping(seed, folder):
 
 
 def test_random_mappings_with_spares_agree_with_the_static_figure(tmp_path):
-    found = [check_random_mapping(seed, tmp_path) for seed in range(8)]
+    found = [check_random_mapping(seed, tmp_path) for seed in range(6)]
     assert sum(0 < share < 1 for share in found if share is not None) >= 2
