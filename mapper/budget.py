@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from threading import Event
 
 from simulator.jit import preparing_seconds
 
@@ -10,12 +11,11 @@ from simulator.jit import preparing_seconds
 class Budget:
     """Whichever runs out first ends it. With evaluations alone, the clock has no say, so that a run repeats itself."""
 
-    def __init__(self, seconds: float | None, evals: int | None) -> None:
-        self._seconds, self._evals = seconds, evals
+    def __init__(self, seconds: float | None, evals: int | None, stop: Event | None = None) -> None:
+        self._seconds, self._evals, self._stop = seconds, evals, stop or Event()
         self._started = _clock()
         self._stage = (0.0, 1.0)
         self.evaluations = 0.0
-        self.stopped = False
 
     @property
     def elapsed(self) -> float:
@@ -24,7 +24,7 @@ class Budget:
     @property
     def used(self) -> float:
         """The share of the whole budget that is spent."""
-        if self.stopped:
+        if self._stop.is_set():
             return 1.0
         by_time = 0.0 if self._seconds is None else self.elapsed / max(self._seconds, 1e-9)
         return max(by_time, 0.0 if self._evals is None else self.evaluations / max(self._evals, 1e-9))
@@ -33,7 +33,7 @@ class Budget:
     def progress(self) -> float:
         """The share of the present stage that is spent."""
         start, end = self._stage
-        return (self.used - start) / (end - start) if end > start and not self.stopped else 1.0
+        return (self.used - start) / (end - start) if end > start and not self._stop.is_set() else 1.0
 
     def carry_over(self, seconds: float, evaluations: float) -> None:
         """Counts what an earlier part of the same run spent."""

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import multiprocessing
 from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from math import isfinite
 
 from mapper.checkpoints import drop_checkpoint, read_progress
 from mapper.flows import Flow
-from mapper.modules.cores import core_orders
 from mapper.objectives import Objective
 from mapper.pareto import Front
 from mapper.planning.fitting import check_can_fit
 from mapper.result import Result, check_out
-from mapper.runs import Job, Outcome, Watcher, run_job
-from mapper.search import Trial
+from mapper.runs import Job, Outcome, Watcher, with_default_limit
 from mapper.searchers import Searcher, make_searcher
 from mapper.starting import started_from
-from simulator import Context, StmapError
+from mapper.workers import run_workers
+from simulator import Context, Metrics, StmapError
 from simulator.chip import Chip
 from simulator.context import cost_model, with_mapping
 from simulator.files import PathLike
@@ -60,14 +57,15 @@ def optimize(
     """
     context = Context(graph, chip, batch, warm=warm)
     figures = _pareto_figures(pareto)
-    journal = str(searcher).lower() == "optuna" and storage is None
+    named = searcher.lower() if isinstance(searcher, str) else None
+    journal = named == "optuna" and storage is None
     folder = None if out is None else check_out(out, front=bool(figures), journal=journal)
     _check_budget(seconds, evals, workers)
     if resume and folder is None:
         raise StmapError("--resume needs the folder of the earlier run; give --out")
-    if storage is not None and searcher != "optuna":
+    if storage is not None and named != "optuna":
         raise StmapError("--storage is where Optuna keeps its studies; add --searcher optuna")
-    if policy is not None and str(searcher).lower() != "rl":
+    if policy is not None and named != "rl":
         raise StmapError("--policy is what the rl searcher follows; add --searcher rl")
     if isinstance(searcher, str):
         searcher = make_searcher(searcher, storage or (folder and folder / JOURNAL), figures, policy)
@@ -79,59 +77,48 @@ def optimize(
         flow=Flow.named(flow) if isinstance(flow, str) else flow,
         searcher=searcher,
         seconds=DEFAULT_SECONDS if seconds is None and evals is None else seconds,
-        evals=None if evals is None else -(-evals // workers),
+        evals=evals,
         seed=seed,
         pareto=figures,
         out=folder,
-        progress=read_progress(folder, context) if resume and folder else None,
+        progress=read_progress(folder, context, with_front=bool(figures)) if resume and folder else None,
     )
     check_can_fit(cost_model(context).problem)
     if earlier := job.progress.context if job.progress else start:
         job = replace(job, context=_bound(started_from(context, earlier)), started=True)
-    result = _merged(job, _run(job, workers if job.flow.rounds else 1, _watcher))
+    watcher = _watcher or Watcher()
+    job = with_default_limit(job, context, watcher)
+    result = _merged(job, run_workers(job, workers if job.flow.rounds else 1, watcher))
     if folder:
         result.save(folder)
         drop_checkpoint(folder)
     return result
 
 
-def _run(job: Job, workers: int, watcher: Watcher | None) -> list[Outcome]:
-    if workers == 1:
-        return [run_job(job, watcher)]
-    job.context.evaluate()  # so that the kernels are compiled once, not by every worker
-    with ProcessPoolExecutor(workers - 1, multiprocessing.get_context("spawn")) as pool:
-        others = [pool.submit(run_job, _varied(job, worker)) for worker in range(1, workers)]
-        return [run_job(job, watcher), *(other.result() for other in others)]
-
-
-def _varied(job: Job, worker: int) -> Job:
-    """Much of a flow draws no random numbers, so each worker also starts from another order of the cores."""
-    context = job.context.fork()
-    if not job.started:
-        orders = core_orders(context.chip)
-        context.bind(dict(enumerate(map(context.chip.position, orders[(worker - 1) % len(orders)]))))
-    progress = job.progress and job.progress._replace(history=[])
-    return replace(job, context=context, seed=job.seed + 1_000_003 * worker, out=None, progress=progress)
-
-
 def _merged(job: Job, outcomes: list[Outcome]) -> Result:
-    best, front = min(outcomes, key=lambda outcome: outcome.cost), Front(job.pareto)
+    ranked = [with_mapping(job.context, found.mapping) for found in sorted(outcomes, key=lambda found: found.cost)]
+    context, front = next((own for own in ranked if own.evaluate().legal), ranked[0]), Front(job.pareto)
     for mapping in (mapping for outcome in outcomes for mapping in outcome.front):
-        point = with_mapping(job.context, mapping)
-        front.offer(Trial(0, 0, point, point.evaluate()))
+        front.offer_saved(with_mapping(job.context, mapping), job.objective)
     history: list[dict[str, float]] = []
     for row in sorted((row for outcome in outcomes for row in outcome.history), key=lambda row: row["seconds"]):
         if not history or row["cost"] < history[-1]["cost"]:
             history.append(row)
-    context, carried = with_mapping(job.context, best.mapping), job.progress.evaluations if job.progress else 0
+    carried = job.progress.evaluations if job.progress else 0
     return Result(
         context=context,
         evaluations=carried + sum(outcome.evaluations - carried for outcome in outcomes),
         search_seconds=max(outcome.seconds for outcome in outcomes),
-        unmet=tuple(best.objective.unmet(context.evaluate())),
+        unmet=_unmet(job, context.evaluate()),
         pareto=tuple(point.context for point in front.points()),
         _history=tuple(history),
     )
+
+
+def _unmet(job: Job, metrics: Metrics) -> tuple[str, ...]:
+    more = ", or search for longer" if job.flow.rounds else ", or search with --flow auto"
+    remedy = "relax it" + more * (not job.objective.ruled_out(metrics))
+    return tuple(f"{message}; {remedy}" for message in job.objective.unmet(metrics))
 
 
 def _bound(context: Context) -> Context:

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 from mapper.search import Trial
-from simulator.objectives import log_figure
+from simulator import Context
+from simulator.objectives import Objective, log_figure
 
 _MOST_POINTS = 32
 _RESOLUTION = 0.002  # a gain of less than this share does not earn a point of its own
@@ -28,17 +29,22 @@ class Front:
         if trial.penalty:
             return
         values = [log_figure(name, trial.metrics) for name in self._figures]
-        if not any(_covers(other, values, 0) for other, _ in self._points):
+        # Proving it legal takes a plan of addresses, so that comes last; but an illegal one must push out none.
+        if not any(_covers(other, values, 0) for other, _ in self._points) and trial.metrics.legal:
             self._points = [point for point in self._points if not _covers(values, point[0], 0)]
             self._points.append((values, trial))
 
+    def offer_saved(self, context: Context, objective: Objective) -> None:
+        """A point that another run found, which may have had other limits."""
+        metrics = context.evaluate()
+        self.offer(Trial(objective.value(metrics), objective.penalty(metrics), context, metrics))
+
     def points(self) -> list[Trial]:
-        """The legal ones, best first on the first figure, thinned to those that differ visibly."""
+        """Best first on the first figure, thinned to those that differ visibly."""
         ordered, resolution = sorted(self._points, key=lambda point: point[0]), _RESOLUTION
-        legal = [point for point in ordered if point[1].metrics.legal]
         while True:
             kept: list[tuple[list[float], Trial]] = []
-            for point in legal:
+            for point in ordered:
                 if not any(_covers(other, point[0], resolution) for other, _ in kept):
                     kept.append(point)
             if len(kept) <= _MOST_POINTS:

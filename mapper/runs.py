@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import gc
-import signal
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from math import inf, isclose
 from pathlib import Path
+from threading import Event
 from typing import Any, NamedTuple
 
 from mapper.budget import Budget
@@ -19,6 +19,7 @@ from mapper.pareto import Front
 from mapper.search import Search
 from mapper.searchers import Searcher
 from simulator import Context
+from simulator.context import with_mapping
 from simulator.objectives import Limit
 from simulator.schedule.nodes import Mapping
 
@@ -48,6 +49,7 @@ class Job:
     pareto: Sequence[str] = ()
     out: Path | None = None
     progress: Progress | None = None
+    fallback: Mapping | None = None  # one that keeps the default limit on latency
 
 
 class Outcome(NamedTuple):
@@ -55,69 +57,92 @@ class Outcome(NamedTuple):
 
     cost: float
     mapping: Mapping
-    objective: Objective
     front: list[Mapping]
     evaluations: int
     seconds: float
     history: list[dict[str, Any]]
 
 
-def run_job(job: Job, watcher: Watcher | None = None) -> Outcome:
-    watcher, budget, front = watcher or Watcher(), Budget(job.seconds, job.evals), Front(job.pareto)
-
-    def begin(context: Context, objective: Objective) -> Search:
-        search = Search(context, objective, budget, job.seed, job.searcher)
-        search.watchers += [lambda _: watcher.advance(search), *[front.offer] * bool(job.pareto)]
-        return search
-
-    with _stopping_on_interrupt(budget, watcher.notice), _collecting_seldom():
-        search = begin(job.context, _with_default_limit(job, watcher))
+def run_job(job: Job, watcher: Watcher, stop: Event) -> Outcome:
+    budget, front = Budget(job.seconds, job.evals, stop), Front(job.pareto)
+    search = Search(job.context, job.objective, budget, job.seed, job.searcher)
+    search.watchers.append(lambda _: watcher.advance(search))
+    if job.pareto:
+        search.watchers.append(front.offer)
+    if job.out:
+        search.watchers.append(Checkpointer(job.out, search, front))
+    with _collecting_seldom():
         if job.progress:
-            budget.carry_over(job.progress.seconds, job.progress.evaluations)
-            search.history += job.progress.history
-        if job.out:
-            search.watchers.append(Checkpointer(job.out, search))
-        _make_first(search, job)
+            _take_up(search, front, job.progress)
+        else:
+            _make_first(search, job)
         hopeless = search.objective.ruled_out(search.present.metrics)
         for message in hopeless:
             watcher.notice(message)
-        weightings = list(front.weightings()) if job.pareto and not hopeless else []
+        weightings = list(front.weightings()) if job.pareto and job.flow.rounds and not hopeless else []
         with budget.stage(0 if hopeless else 1 / (1 + len(weightings))):
             run_rounds(search, job.flow)
         for done, weights in enumerate(weightings):
-            with budget.stage(1 / (len(weightings) - done)):
-                side = begin(search.best().context, replace(search.objective, weights=weights))
-                side.present = side.judge(side.context)
-                run_rounds(side, job.flow)
-                search.judge(side.best().context)
+            if budget.progress < 1:
+                with budget.stage(1 / (len(weightings) - done)):
+                    _search_aside(search, job, replace(job.objective, weights=weights))
         best = search.best()
         points = [point.context.mapping for point in front.points()]
-    spent = int(budget.evaluations), budget.elapsed
-    return Outcome(best.cost, best.context.mapping, search.objective, points, *spent, search.history)
+    return Outcome(best.cost, best.context.mapping, points, int(budget.evaluations), budget.elapsed, search.history)
+
+
+def with_default_limit(job: Job, fresh: Context, watcher: Watcher) -> Job:
+    """Holds the latency of an objective that rewards idling. Workers and resumed runs all get the same limit."""
+    if not job.objective.rewards_idling:
+        return job
+    context, edp = job.context if job.context.mapping.locks else fresh, Objective.parse("edp", (), fresh.chip)
+    rule = Search(context, edp, Budget(None, None), job.seed)
+    _make_first(rule, replace(job, context=context, started=False, flow=FLOWS["rule"]))
+    limit = Limit("latency", True, _IDLING_LIMIT * rule.present.metrics.latency_cycles)
+    watcher.notice(
+        f"This objective alone favours an idle chip, so {limit}, twice the rule flow's; --limit overrides it"
+    )
+    objective = replace(job.objective, limits=(*job.objective.limits, limit))
+    return replace(job, objective=objective, fallback=rule.context.mapping)
 
 
 def _make_first(search: Search, job: Job) -> None:
     if job.started:
-        search.present = search.judge(job.context)
-        search.repair()
-    if job.context.graph.tasks and not job.progress:
+        _start_at(search, job.context)
+    if job.context.graph.tasks:
         run_module(search, job.flow.first, 1)
-    if search.leader is None:
-        search.judge(job.context)
+    if search.present.cost == inf:  # the module changed nothing, so nothing is judged or repaired yet
+        _start_at(search, job.context)
+    if job.fallback is not None and job.objective.limits[-1].excess(search.present.metrics.latency_cycles) > 0:
+        search.judge(with_mapping(job.context, job.fallback))
     search.settle()
 
 
-def _with_default_limit(job: Job, watcher: Watcher) -> Objective:
-    if not job.objective.rewards_idling:
-        return job.objective
-    edp = Objective.parse("edp", (), job.context.chip)
-    rule = Search(job.context, edp, Budget(None, None), job.seed)
-    run_module(rule, FLOWS["rule"].first, 1)
-    limit = Limit("latency", True, _IDLING_LIMIT * rule.best().metrics.latency_cycles)
-    watcher.notice(
-        f"This objective alone favours an idle chip, so {limit}, twice the rule flow's; --limit overrides it"
-    )
-    return replace(job.objective, limits=(*job.objective.limits, limit))
+def _start_at(search: Search, context: Context) -> None:
+    search.present = search.judge(context)
+    search.repair()
+
+
+def _take_up(search: Search, front: Front, progress: Progress) -> None:
+    """The earlier run has paid for judging its mappings."""
+    search.budget.carry_over(progress.seconds, progress.evaluations - 1)
+    _start_at(search, search.context)
+    # Under another objective or other limits, the earlier costs say nothing.
+    if progress.history and isclose(progress.history[-1]["cost"], search.present.cost):
+        search.history = list(progress.history)
+    for mapping in progress.front:
+        front.offer_saved(with_mapping(search.context, mapping), search.objective)
+    search.settle()
+
+
+def _search_aside(search: Search, job: Job, objective: Objective) -> None:
+    """Goes from the best mapping towards another part of the front, under the same watchers."""
+    side = Search(search.best().context, objective, search.budget, job.seed, job.searcher)
+    side.watchers = search.watchers
+    side.present = side.judge(side.context)
+    run_rounds(side, job.flow)
+    search.module = "pareto"
+    search.judge(side.best().context)
 
 
 @contextmanager
@@ -129,24 +154,3 @@ def _collecting_seldom() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*usual)
-
-
-@contextmanager
-def _stopping_on_interrupt(budget: Budget, notice: Callable[[str], None]) -> Iterator[None]:
-    """The first Ctrl-C ends the search with what it has, and the second acts as usual."""
-    usual = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or usual is not signal.default_int_handler:
-        yield
-        return
-
-    def stop(_signal: int, _frame: object) -> None:
-        budget.stopped = True
-        signal.signal(signal.SIGINT, usual)
-
-    signal.signal(signal.SIGINT, stop)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, usual)
-    if budget.stopped:
-        notice("Interrupted: keeping the best mapping so far")

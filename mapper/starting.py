@@ -13,7 +13,8 @@ def started_from(context: Context, start: Context) -> Context:
     try:
         check_mapping(cost_model(context).problem, mapping := rebound(start.mapping, start.chip, context.chip))
     except StmapError as error:
-        raise StmapError(f"--start does not suit batch {context.batch} on {context.chip.name}: {error}") from None
+        where, remedy = f"batch {context.batch} on {context.chip.name}", ", or" if ";" in str(error) else ";"
+        raise StmapError(f"--start does not suit {where}: {error}{remedy} drop --start") from None
     return with_mapping(context, mapping)
 
 

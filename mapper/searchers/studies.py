@@ -32,6 +32,8 @@ class OptunaSearcher:
         self._location, self._figures = storage, tuple(figures)
         self._storage: BaseStorage | None = None
         self._run, self._studies = uuid.uuid4().hex[:6], 0
+        if "://" in str(storage):
+            self._opened()  # now, or workers would race to create its tables
 
     def __reduce__(self) -> tuple[Any, ...]:
         return OptunaSearcher, (self._location, self._figures)

@@ -33,6 +33,6 @@ def replays(result, **options):
     return verify(model.problem, mapping, model.addresses(mapping), result.metrics, **options).ok
 
 
-def start(*args):
+def start(*args, **options):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen([STMAP, *map(str, args)], text=True, **pipes)
+    return subprocess.Popen([STMAP, *map(str, args)], text=True, **pipes, **options)

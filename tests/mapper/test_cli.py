@@ -124,3 +124,15 @@ def test_alloc(tmp_path):
 )
 def test_bad_input_exits_2_with_its_cause(args, cause):
     assert cause in stmap(*args, status=2).stderr
+
+
+def test_remedies_suit_the_cause(mapped, tmp_path):
+    def told(*options, status=1):
+        return stmap("map", "--chip", PAIR, "--evals", 20, "--out", tmp_path / "out", *options, status=status).stderr
+
+    (tmp_path / "locked.msl").write_text('lock("a")\n')
+    assert told(TWO_CONV, "--limit", "latency<=9").endswith("relax it\n")
+    assert "search for longer" in told(TWO_CONV, "--limit", "power<=1uW")
+    assert "--flow auto" in told(TWO_CONV, "--limit", "power<=1uW", "--flow", "rule")
+    assert "unlock" in told(TWO_CONV, "--start", tmp_path / "locked.msl", "--set", "core.sram=600")
+    assert "drop --start" in told(DATA / "tiny_rescnn.onnx", "--start", mapped[0], status=2)
