@@ -10,7 +10,7 @@ from mapper import Flow, optimize
 from mapper.flows import FLOWS
 from simulator import load_chip
 
-EVALS = 5000
+EVALS = 4000
 AUTO = FLOWS["auto"]
 LEFT_OUT = [
     "replan",

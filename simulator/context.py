@@ -14,7 +14,7 @@ from simulator.cost.parts import evaluate_core, evaluate_nodes
 from simulator.errors import StmapError, suggest
 from simulator.files import PathLike
 from simulator.graph import Graph
-from simulator.results import save_result
+from simulator.results import replace_result, result_files
 from simulator.schedule import coordinates, core_edits, group_edits, leaf_edits, rules
 from simulator.schedule.nodes import Mapping, Order
 from simulator.schedule.printing import tree_text
@@ -207,7 +207,7 @@ class Context:
 
     def save(self, folder: PathLike) -> None:
         """Writes a result folder: the mapping, its script, its metrics and its tables."""
-        save_result(folder, self._model, self._mapping, {}, ())
+        replace_result(folder, result_files(self._model, self._mapping, {}, ()))
 
     @classmethod
     def load(cls, path: PathLike, *, chip: Chip | None = None, overrides: Iterable[str] = ()) -> Context:

@@ -89,10 +89,6 @@ def unsearched_history(model: CostModel, mapping: Mapping) -> Rows:
     return [{"seconds": 0, "evaluations": 0, "module": "start", "cost": None, **figures}]
 
 
-def save_result(folder: PathLike, model: CostModel, mapping: Mapping, extras: Table[str, Any], history: Rows) -> None:
-    replace_result(folder, result_files(model, mapping, extras, history))
-
-
 def replace_result(folder: PathLike, files: Table[str, str | bytes]) -> None:
     """Writes a result whole or not at all. An earlier one's report and front go, as they would pass for its own."""
     path = check_folder(folder, _MARKS.keys() & files.keys())

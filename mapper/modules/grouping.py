@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from math import inf, prod
 
-from mapper.modules.packing import packed
-from mapper.modules.planning import build_all
 from mapper.modules.stakes import stakes
 from mapper.modules.tasks import polish
 from mapper.planning.advisor import RENTS
@@ -15,7 +13,6 @@ from mapper.planning.surveys import estimate_styles, has_rows, last_readers, ste
 from mapper.search import Search
 from mapper.searchers import Decision
 from simulator import Context, StmapError
-from simulator.context import adopt
 from simulator.schedule.bands import check_bandable
 from simulator.schedule.nodes import Group, Node, Order
 
@@ -73,19 +70,7 @@ def share_cores(search: Search) -> None:
 
 
 def replicate(search: Search) -> None:
-    """Runs copies of a pipeline on shares of the batch and, for fault tolerance, spares of everything."""
-    if search.objective.cares_for("tolerance") and search.present.metrics.fault_tolerance < 1:
-        aim = search.aim._replace(cores=max(search.aim.cores // 2, 1))
-
-        def with_spares(context: Context) -> None:
-            if context.chip.has_dram:
-                build_all(search, aim, _BEAM, "grouped", context)
-            else:
-                adopt(context, packed(search, aim))
-            for segment in context.mapping.root.children:
-                context.replicate(segment.name, 2, spare=True)
-
-        search.improve(with_spares, aim)
+    """Runs copies of a pipeline on shares of the batch."""
     search.explore(_decisions(search, [(_copies, 2)]))
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from math import prod
 
-from mapper.modules.packing import pack, repack
+from mapper.modules.packing import pack, packed, repack
 from mapper.modules.seating import reseat, seat
 from mapper.planning.advisor import Aim
 from mapper.planning.building import free_runs, unmerge
@@ -14,6 +14,7 @@ from mapper.planning.segments import Plan, Segment, plan_segments
 from mapper.planning.surveys import estimate_styles, measure_styles, step_sizes
 from mapper.search import OutOfBudget, Search
 from simulator import Context
+from simulator.context import adopt
 from simulator.schedule.nodes import Group
 
 _BEAM = 3
@@ -23,6 +24,10 @@ _SLACKS = (1.0, 1.07, 0.93, 1.15)
 def group(search: Search) -> None:
     """Segments, steps, splits and residences by formula alone, then repaired."""
     _first_plan(search, "grouped")
+    if search.model.problem.warm and search.context.chip.has_dram:
+        _pin_weights(search)
+    if search.objective.cares_for("tolerance"):
+        _add_spares(search)
 
 
 def layer_by_layer(search: Search) -> None:
@@ -102,6 +107,34 @@ def _first_plan(search: Search, style: str) -> None:
     search.improve(partial(build_all, search, search.aim, 0, style))
     if search.present.penalty and search.present.metrics.overflow_bytes and style != "ungrouped":
         search.improve(partial(build_all, search, search.aim, 0, "ungrouped"))
+
+
+def _pin_weights(search: Search) -> None:
+    """In a warm run pinned weights cost nothing, so as many stay as fit: all, if they can be packed."""
+
+    def pin(context: Context) -> None:
+        for task in (task for run in free_runs(context) for task in run):
+            context.store(task, weights="pin")
+
+    search.improve(pin)
+    problem = search.model.problem
+    if problem.chip.precision.weight.nbytes(problem.graph.weight_elements) < search.aim.capacity * search.aim.cores:
+        pack(search, search.aim, first_only=True)
+
+
+def _add_spares(search: Search) -> None:
+    """Plans for half the cores, and gives every segment a spare on the others."""
+    aim = search.aim._replace(cores=max(search.aim.cores // 2, 1))
+
+    def with_spares(context: Context) -> None:
+        if context.chip.has_dram:
+            build_all(search, aim, 0, "grouped", context)
+        else:
+            adopt(context, packed(search, aim))
+        for segment in context.mapping.root.children:
+            context.replicate(segment.name, 2, spare=True)
+
+    search.improve(with_spares, aim)
 
 
 def _settled(search: Search, aim: Aim) -> Aim:

@@ -107,7 +107,9 @@ class Attribution:
         """The core, link or DRAM of which the children of a pipeline together ask the most."""
         ledger = self._ledger
         own = ledger.rows[[ledger.numbers[task] for task in group.tasks]]
-        taken = own[:, rows.CYCLES] @ (ledger.core_figures(own)[:, rows.BUSY] > 0)
+        busy = ledger.core_figures(ledger.rows)[:, rows.BUSY]
+        uses = [busy[[ledger.numbers[task] for task in child.tasks]].any(axis=0) for child in group.children]
+        taken = np.array([self.cycles(child) for child in group.children]) @ np.array(uses)
         link_cycles, link = self._busiest_link(ledger.link_bytes(own)[:, 0].sum(axis=0))
         return max(
             Cause(Kind.DRAM, float(own[:, rows.DRAM_BYTES].sum()) / self._chip.dram.bandwidth, group.name),

@@ -95,6 +95,16 @@ def test_stages_that_share_a_core_take_turns():
     assert cycles(ctx) == (64 + 128 + 32) + 3 * (128 + 32)
 
 
+def test_a_stage_holds_a_shared_core_even_while_its_other_cores_work():
+    ctx = context(FAST_LINKS, FAST_DRAM)
+    ctx.fuse("a", "b", name="front")
+    ctx.pipeline("front", "c", name="all")
+    ctx.steps("all", n=4)
+    for task, core in (("a", 0), ("b", 1), ("c", 0)):
+        ctx.place(task, [core])
+    assert cycles(ctx) == 4 * (64 + 128 + 32)
+
+
 def test_pieces_that_share_a_core_take_turns():
     ctx = context(FAST_LINKS, FAST_DRAM, graph=dense_chain(32, 64), batch=1)
     ctx.split("a", k=4)

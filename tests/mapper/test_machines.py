@@ -69,5 +69,10 @@ def test_a_repair_moves_only_the_dead_cores_work(objective):
 
 @pytest.mark.parametrize("dram", ["1 GiB", "0"])
 def test_the_tolerance_objective_gives_every_core_a_spare(dram):
-    found = optimize(graph("tiny_rescnn"), chip("tile16", f"dram.capacity={dram}"), objective="tolerance", evals=300)
+    found = optimize(graph("tiny_rescnn"), chip("tile16", f"dram.capacity={dram}"), objective="tolerance", evals=20)
     assert found.metrics.fault_tolerance == 1 and found.metrics.macs >= 2 * found.context.graph.macs
+
+
+def test_a_warm_run_fetches_no_weights_that_fit():
+    found = optimize(graph("resnet18"), chip(), warm=True, flow="rule")
+    assert found.metrics.legal and found.metrics.dram_bytes < found.context.graph.weight_elements / 20

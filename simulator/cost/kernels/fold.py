@@ -52,22 +52,27 @@ def index_outline(outline: Ints) -> Ints:
 
 
 @helper
-def _pipeline_beats(fabric: Fabric, ledger: Floats, outline: Ints, pipeline: int, load: Floats) -> float:
-    """The time that a pipeline's busiest core, link or DRAM takes. A core is taken for as long as its leaf runs."""
-    links, busy, dram = fabric.links.shape[0], core_column(fabric, BUSY), 0.0
+def _pipeline_beats(fabric: Fabric, ledger: Floats, outline: Ints, times: Floats, pipeline: int, load: Floats) -> float:
+    """The time that a pipeline's busiest core, link or DRAM takes. A child takes all its cores for all its time."""
+    links, cores, busy, dram = fabric.links.shape[0], fabric.last_link.shape[0], core_column(fabric, BUSY), 0.0
     for place in range(load.shape[0]):
         load[place] = 0.0
-    for node in range(pipeline, pipeline + outline[pipeline, SIZE]):
-        if outline[node, KIND] == LEAF:
-            row = ledger[outline[node, TASK]]
-            dram += row[DRAM_BYTES]
-            for link in range(links):
-                load[link] += row[FIGURES + link]
-            for core in range(load.shape[0] - links):
-                load[links + core] += row[CYCLES] * (row[busy + core] > 0)
+    child, taken, taker = pipeline + 1, links, links + cores
+    while child < pipeline + outline[pipeline, SIZE]:
+        for node in range(child, child + outline[child, SIZE]):
+            if outline[node, KIND] == LEAF:
+                row = ledger[outline[node, TASK]]
+                dram += row[DRAM_BYTES]
+                for link in range(links):
+                    load[link] += row[FIGURES + link]
+                for core in range(cores):
+                    if row[busy + core] > 0 and load[taker + core] != child:
+                        load[taken + core] += times[child, 0]
+                        load[taker + core] = child
+        child += outline[child, SIZE]
     cycles = max(dram * fabric.dram_cycles_per_byte, busiest_link_cycles(fabric, load, 0))
-    for place in range(links, load.shape[0]):
-        cycles = max(cycles, load[place])
+    for core in range(cores):
+        cycles = max(cycles, load[taken + core])
     return float(cycles)
 
 
@@ -131,7 +136,7 @@ def _with_preloads(
 def fold_time(fabric: Fabric, ledger: Floats, outline: Ints, nodes: Ints) -> tuple[float, Floats]:
     """The latency, and for each node its time over all runs, its first start within its segment, and its beat."""
     count = outline.shape[0]
-    times, load = np.zeros((count, 3)), np.empty(fabric.links.shape[0] + fabric.last_link.shape[0])
+    times, load = np.zeros((count, 3)), np.empty(fabric.links.shape[0] + 2 * fabric.last_link.shape[0])
     reached = np.empty(count + 1)
     for node in range(count - 1, -1, -1):
         if outline[node, KIND] == LEAF:
@@ -144,7 +149,7 @@ def fold_time(fabric: Fabric, ledger: Floats, outline: Ints, nodes: Ints) -> tup
             child += outline[child, SIZE]
         if outline[node, KIND] == PIPELINE:
             # One step crosses every lag, and each further step adds a beat.
-            beats = max(slowest, _pipeline_beats(fabric, ledger, outline, node, load)) / outline[node, REPEATS]
+            beats = max(slowest, _pipeline_beats(fabric, ledger, outline, times, node, load)) / outline[node, REPEATS]
             crossing = _cross_lags(outline, times, node, lags, reached) / outline[node, REPEATS]
             total, times[node, 2] = (
                 beats * (outline[node, REPEATS] - 1) + max(crossing, beats),
