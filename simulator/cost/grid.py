@@ -1,6 +1,5 @@
 """A leaf's pieces on physical cores, in the forms that the kernels take."""
 
-from functools import cached_property
 from itertools import groupby
 
 import numpy as np
@@ -10,6 +9,7 @@ from simulator.cost.kernels.work import lay_out
 from simulator.cost.nest import Nest
 from simulator.graph import BATCH, ROWS, LoopKind
 from simulator.jit import Ints
+from simulator.lazy import lazy
 from simulator.schedule.frames import Frame, Share
 from simulator.schedule.nodes import Parts, part_count
 from simulator.schedule.pieces import cuts
@@ -29,7 +29,7 @@ class Grid:
         self.cores = np.array(cores, np.int64)
         self.pieces = Pieces(*lay_out(self._runs(), self._split_table(), self._copy_table(), self.cores))
 
-    @cached_property
+    @lazy
     def hull(self) -> Pieces:
         """One band that covers all that each piece ever does: what resident weights must serve."""
         boxes = self.pieces.boxes
@@ -40,7 +40,7 @@ class Grid:
         stops = np.where(busy, boxes[..., 1], 0).max(axis=0)
         return Pieces(np.stack([starts, stops], axis=-1)[None], self.pieces.facts)
 
-    @cached_property
+    @lazy
     def holders(self) -> Holders:
         frame, task = self.frame, self.nest.task
         axes = [self._sample_cells(), *(self._cells(loop, 0, task.loops[loop]) for loop in task.output_loops)]

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from enum import StrEnum
-from functools import cached_property
 from math import prod
 from typing import Any, Self
+
+from simulator.lazy import lazy
 
 Parts = int | tuple[int, ...]
 """How a loop is split: into so many even parts, or into parts of these sizes."""
@@ -37,11 +38,11 @@ def part_count(parts: Parts) -> int:
 class _Value:
     """Compares and hashes by its dataclass fields, with the hash cached."""
 
-    @cached_property
+    @lazy
     def _key(self) -> tuple[Any, ...]:
-        return tuple(self.__dict__[name] for name in self.__match_args__)  # type: ignore[attr-defined]
+        return tuple(map(self.__dict__.__getitem__, self.__match_args__))  # type: ignore[attr-defined]
 
-    @cached_property
+    @lazy
     def _hash(self) -> int:
         return hash(self._key)
 
@@ -58,7 +59,7 @@ class _Value:
     def but(self, **changes: Any) -> Self:
         """A copy with some fields changed: `dataclasses.replace`, at a fraction of its cost."""
         copy = object.__new__(type(self))
-        copy.__dict__.update(zip(self.__match_args__, self._key, strict=True), **changes)  # type: ignore[attr-defined]
+        copy.__dict__.update(zip(self.__match_args__, self._key, strict=False), **changes)  # type: ignore[attr-defined]
         return copy
 
 
@@ -89,7 +90,7 @@ class Leaf(_Value):
     def names(self) -> tuple[str, ...]:
         return (self.name,)
 
-    @cached_property
+    @lazy
     def footprint(self) -> tuple[int, ...]:
         return tuple(dict.fromkeys(self.cores))
 
@@ -111,11 +112,11 @@ class Group(_Value):
     def copies(self) -> int:
         return 1 + len(self.copy_cores)
 
-    @cached_property
+    @lazy
     def tasks(self) -> tuple[str, ...]:
         return tuple(task for child in self.children for task in child.tasks)
 
-    @cached_property
+    @lazy
     def child_with(self) -> dict[str, int]:
         """For each task or group below, the position of the child that is it or holds it."""
         return {name: position for position, child in enumerate(self.children) for name in child.names}
@@ -124,13 +125,13 @@ class Group(_Value):
     def names(self) -> tuple[str, ...]:
         return (self.name, *self.child_with)
 
-    @cached_property
+    @lazy
     def share(self) -> tuple[int, ...]:
         """The logical cores of the first copy, in order of first use."""
         distinct = dict.fromkeys(child.footprint for child in self.children)
         return tuple(dict.fromkeys(core for footprint in distinct for core in footprint))
 
-    @cached_property
+    @lazy
     def footprint(self) -> tuple[int, ...]:
         """The logical cores of all copies."""
         return tuple(dict.fromkeys(sum(self.copy_cores, self.share))) if self.copy_cores else self.share
