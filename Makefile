@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-UNSEEN := resnet50_v1 googlenet vgg19 unet_256 fsrcnn_540x960 lstm_2layer
+UNSEEN := resnet50_v1 googlenet vgg19 unet_256 fsrcnn_540x960 lstm_2layer mobilenet_v2
 
 .PHONY: demo test wheel-test lint results clean
 

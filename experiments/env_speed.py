@@ -1,22 +1,21 @@
 """Times `stmap/Mapping-v0` under random open actions, and writes results/env_speed.csv.
 
-python experiments/env_speed.py [--steps 6000]
+python -m experiments.env_speed [--steps 6000]
 """
 
 import argparse
 import time
-from pathlib import Path
 
 import gymnasium
 import numpy as np
 import pandas as pd
 
 import envs  # noqa: F401
+from experiments.common import RESULTS
 from mapper import optimize
 from simulator import load_chip, load_graph
 from simulator.files import write_files
 
-RESULTS = Path(__file__).parents[1] / "results" / "env_speed.csv"
 PROBLEMS = [("resnet50", "tile16", "new"), ("resnet50", "tile16", "rule"), ("resnet50", "tile64", "new")]
 PROBLEMS += [("bert", "tile16", "new")]
 
@@ -43,7 +42,7 @@ def main() -> None:
     steps = parser.parse_args().steps
     measure("resnet18", "tile16", "new", 500)  # Keeps compiling and loading the kernels out of the time.
     table = pd.DataFrame(measure(*problem, steps) for problem in PROBLEMS)
-    write_files({RESULTS: table.to_csv(index=False)})
+    write_files({RESULTS / "env_speed.csv": table.to_csv(index=False)})
     print(table.to_string(index=False))
 
 

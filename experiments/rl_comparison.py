@@ -1,6 +1,6 @@
 """Compares the searchers at a small budget, and writes results/rl_comparison.csv.
 
-python experiments/rl_comparison.py MODEL.onnx... [--evals 500] [--seeds 3] [--policy FILE]
+python -m experiments.rl_comparison MODEL.onnx... [--evals 500] [--seeds 3] [--policy FILE]
 
 Each figure is the rule flow's EDP over the searcher's, as a geometric mean over the seeds: more is better. `formula`
 is the rl searcher with nothing learned, and `default` is the flow without --searcher.
@@ -16,13 +16,12 @@ import pandas as pd
 
 from envs.actions import ACTIONS
 from envs.features import STATE_FEATURES
+from experiments.common import RESULTS
 from mapper import Result, optimize
 from mapper.rl.policy import Policy
 from mapper.rl.searcher import PolicySearcher
 from simulator import load_chip, load_graph
 from simulator.files import write_files
-
-RESULTS = Path(__file__).parents[1] / "results" / "rl_comparison.csv"
 
 
 class Formula:
@@ -66,7 +65,7 @@ def main() -> None:
     table = pd.DataFrame.from_dict(gains, orient="index")
     table.loc["geometric mean"] = table.apply(geometric_mean)
     table.loc["cpu seconds a run"] = seconds
-    write_files({RESULTS: table.round(3).to_csv(index_label="model")})
+    write_files({RESULTS / "rl_comparison.csv": table.round(3).to_csv(index_label="model")})
     print(table.round(3).to_string())
 
 

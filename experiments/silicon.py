@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from experiments.common import RESULTS
 from mapper import optimize
 from simulator import Context, load_chip, load_graph
 from simulator.context import with_mapping
@@ -18,7 +19,6 @@ from simulator.graph import Graph, LoopKind, Operand, Origin, Output, Role, Sour
 from simulator.tensor import DType
 
 HERE = Path(__file__).parent
-RESULTS = HERE.parent / "results"
 
 SIDE = 8
 PEAK_DRAM_GB_S = 288

@@ -59,7 +59,7 @@ def compile_notice() -> ExitStack:
     from simulator.jit import on_first_compile
 
     stack = ExitStack()
-    stack.enter_context(on_first_compile(lambda: tell("Compiling kernels: once only, in about 20 seconds")))
+    stack.enter_context(on_first_compile(lambda: tell("Compiling kernels: once only, in under half a minute")))
     return stack
 
 

@@ -87,7 +87,7 @@ class LeafCosts:
         for position, (read, producer) in enumerate(zip(nest.reads, producers, strict=True)):
             if read.is_weight and leaf.weights is not Weights.STREAM:
                 add_flow(preloads, flow := self._resident_flow(grid, position, leaf.weights))
-                passes = max(passes, _passes(read.resident, counts))
+                passes = max(passes, _passes(read.resident, counts)) if counts else 1
             else:
                 add_flow(loads, flow := self._flow(grid, leaf.tiles, tiles, position, producer))
                 if counts:
@@ -95,9 +95,12 @@ class LeafCosts:
                     firsts, most_fetches = firsts + flow / fetches, max(most_fetches, fetches)
             buffers.append(flow[self._buffers_at :])
         runs = grid.frame.runs * self._timesteps
-        # Partial sums have one slot, not two.
-        turns = _fetches(nest.output, counts) * (2 if fabric.overlap and work[arrays.PARTIAL_SUMS].any() else 1)
-        rounds = Counts(prod(n for _, n in counts), runs * nest.ordered_points, runs * most_fetches, runs * turns)
+        tile_count = turns = 1
+        if counts:
+            tile_count = prod(count for _, count in counts)
+            # Partial sums have one slot, not two.
+            turns = _fetches(nest.output, counts) * (2 if fabric.overlap and work[arrays.PARTIAL_SUMS].any() else 1)
+        rounds = Counts(tile_count, runs * nest.ordered_points, runs * most_fetches, runs * turns)
         row = leaf_row(
             fabric, work, loads, stores, preloads, firsts, rounds, bool(leaf.keep), leaf.weights is Weights.PIN
         )
