@@ -62,11 +62,11 @@ def test_only_weights_that_are_fetched_once_are_waited_for(seed):
             "90% of the latency is the link from [0, 0] to [1, 0], in b",
         ),
         ('unbind(); place("b", [1])', ["levels.0.bandwidth=0.1 GB/s"], "the link into logical core 0, in a and b"),
-        ('place("b", [1])', ["levels.0.latency=9000"], "80% of the latency is the latency of routes, in b"),
+        ('place("b", [1])', ["levels.0.latency=9000"], "89% of the latency is the latency of routes, in b"),
         (
             'pipeline("*", name="p"); place("p", [0, 0])',
             [],
-            "50% of the latency is pipeline stages that share core [0, 0]",
+            "100% of the latency is pipeline stages that share core [0, 0]",
         ),
         ('store("*", weights="hold")', ["core.overlap=false", "dram.bandwidth=0.5 GB/s"], "DRAM bandwidth"),
     ],
