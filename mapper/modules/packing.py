@@ -35,13 +35,12 @@ def pack(search: Search, aim: Aim, samples: int = 1, *, first_only: bool = False
             return
 
 
-def packed(search: Search, aim: Aim) -> Context:
-    """The mapping at hand, packed afresh and as tightly as can be, whatever that costs."""
-    runs, context = free_runs(search.context), search.context.fork()
+def pack_tightly(search: Search, aim: Aim, context: Context) -> None:
+    """Packs a fork of the mapping at hand afresh and as tightly as can be, whatever that costs."""
+    runs = free_runs(context)
     tasks = [task for run in runs for task in run]
     placed, _ = Packer(search.advisor, aim, tasks, 1, _taken(search, aim, tasks)).pack(*RENTS[-2])
     build_seated(runs, dict(zip(tasks, placed, strict=True)), 1, context)
-    return context
 
 
 def repack(search: Search) -> None:

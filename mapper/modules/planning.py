@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from math import prod
 
-from mapper.modules.packing import pack, packed, repack
+from mapper.modules.packing import pack, pack_tightly, repack
 from mapper.modules.seating import reseat, seat
 from mapper.planning.advisor import Aim
 from mapper.planning.building import free_runs, unmerge
@@ -14,7 +14,6 @@ from mapper.planning.segments import Plan, Segment, plan_segments
 from mapper.planning.surveys import estimate_styles, measure_styles, step_sizes
 from mapper.search import OutOfBudget, Search
 from simulator import Context
-from simulator.context import adopt
 from simulator.schedule.nodes import Group
 
 _BEAM = 3
@@ -105,7 +104,7 @@ def _first_plan(search: Search, style: str) -> None:
             pack(search, search.aim, first_only=True)
         return
     search.improve(partial(build_all, search, search.aim, 0, style))
-    if search.present.penalty and search.present.metrics.overflow_bytes and style != "ungrouped":
+    if search.present.metrics.overflow_bytes and style != "ungrouped":
         search.improve(partial(build_all, search, search.aim, 0, "ungrouped"))
 
 
@@ -130,7 +129,7 @@ def _add_spares(search: Search) -> None:
         if context.chip.has_dram:
             build_all(search, aim, 0, "grouped", context)
         else:
-            adopt(context, packed(search, aim))
+            pack_tightly(search, aim, context)
         for segment in context.mapping.root.children:
             context.replicate(segment.name, 2, spare=True)
 

@@ -98,7 +98,7 @@ def _setting(search: Search, context: Context, task: str) -> tuple[Frame, Sequen
     return frame, share
 
 
-def _candidates(search: Search, context: Context, task: str) -> list[Split]:
+def ranked_splits(search: Search, context: Context, task: str) -> list[Split]:
     """The formula's ranking, with the best for thriftier uses of memory mixed in."""
     frame, cores = _setting(search, context, task)
     leaf = context.mapping.leaf(task)
@@ -135,7 +135,7 @@ def _nearest(own: Sequence[int], share: Sequence[int], count: int) -> Sequence[i
 
 
 def _ranked(search: Search, tasks: Sequence[str], context: Context, option: int) -> None:
-    for wanted in _candidates(search, context, tasks[0])[option : option + 1]:
+    for wanted in ranked_splits(search, context, tasks[0])[option : option + 1]:
         for task in tasks:
             _resplit(search, context, task, wanted)
 

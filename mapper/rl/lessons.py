@@ -10,7 +10,7 @@ from envs.features import Observation
 from envs.mapping_env import MappingEnv
 from envs.workbench import Split
 from mapper.budget import Budget
-from mapper.modules.tasks import _candidates
+from mapper.modules.tasks import ranked_splits
 from mapper.objectives import Objective
 from mapper.optimizing import optimize
 from mapper.planning.fitting import fit
@@ -35,7 +35,7 @@ class Coach:
         fit(context, search.advisor, search.aim)
 
     def advise(self, context: Context, task: str) -> Sequence[Split]:
-        return _candidates(self._search(context), context, task)
+        return ranked_splits(self._search(context), context, task)
 
     def _search(self, context: Context) -> Search:
         if (model := cost_model(context)) not in self._searches:

@@ -12,7 +12,7 @@ from envs.actions import ACTIONS, FIRST_PLACEMENT, HOLD, NEXT, PATTERNS, PLACEME
 from envs.features import Observation
 from envs.selections import Selection
 from envs.workbench import View, Workbench
-from mapper.modules.tasks import _candidates
+from mapper.modules.tasks import ranked_splits
 from mapper.search import Search
 from mapper.searchers.local import greedy
 from mapper.searchers.space import Space, behind
@@ -74,7 +74,7 @@ class _Agenda:
 
     def __init__(self, search: Search, searcher: PolicySearcher) -> None:
         self.search, self._searcher = search, searcher
-        self.bench = Workbench(search.context, search.objective, advise=partial(_candidates, search))
+        self.bench = Workbench(search.context, search.objective, advise=partial(ranked_splits, search))
         self._rng = np.random.default_rng(search.rng.getrandbits(64))
         self._tried: set[int] = set()
         self._bar = _LEAST_ODDS
