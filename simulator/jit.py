@@ -1,5 +1,7 @@
-"""The one way to compile a hot loop."""
+"""The one way to compile a hot loop. tests/test_jit.py holds Numba to each undocumented behaviour that is used here."""
 
+import inspect
+import sys
 import time
 import zlib
 from collections.abc import Callable, Iterator
@@ -22,14 +24,10 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 def kernel(function: _Function) -> _Function:
     """Compiles `function` on first use and keeps the result on disk."""
-    # Numba notices edits to a kernel's own file only, so the name that it is kept under covers its neighbours too.
-    function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent)}"
+    # Numba compiles imported helpers and constants into a kernel, but notices edits to the kernel's own file only.
+    # It names the cached code after the function, so a digest in that name makes it notice the other files too.
+    function.__qualname__ += f"_{_source_digest(function.__module__)}"
     return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function))
-
-
-@cache
-def _digest(folder: Path) -> str:
-    return f"{zlib.crc32(b''.join(path.read_bytes() for path in sorted(folder.glob('*.py')))):08x}"
 
 
 def helper(function: _Function) -> _Function:
@@ -40,6 +38,26 @@ def helper(function: _Function) -> _Function:
     template = compiled.get_call_template
     compiled.get_call_template = lambda args, named: template(tuple(map(unliteral, args)), named)
     return cast(_Function, compiled)
+
+
+@cache
+def _source_digest(module: str) -> str:
+    """A digest of a module's source, and of all the source that it imports, directly or not."""
+    packages = {__package__, module.partition(".")[0]}
+    found = [module]
+    for importer in found:
+        found += [name for name in _imports(importer) if name.partition(".")[0] in packages and name not in found]
+    sources = (Path(inspect.getfile(sys.modules[name])).read_bytes() for name in sorted(found))
+    return f"{zlib.crc32(b''.join(sources)):08x}"
+
+
+@cache
+def _imports(module: str) -> list[str]:
+    """The modules that a module imports at its top level, by the names in its bytecode."""
+    names = sys.modules[module].__loader__.get_code(module).co_names  # type: ignore[union-attr]
+    imported = [name for name in names if name in sys.modules]
+    submodules = [f"{package}.{name}" for package in imported for name in names]
+    return imported + [name for name in submodules if name in sys.modules]
 
 
 class _Stopwatch(event.Listener):  # type: ignore[misc]
