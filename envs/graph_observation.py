@@ -6,9 +6,9 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Graph, GraphInstance
 
-from envs import tables
-from envs.features import BOUND, TASK_FEATURES, Observation
 from envs.mapping_env import MappingEnv
+from mapper.rl.v0 import tables
+from mapper.rl.v0.features import BOUND, TASK_FEATURES, Observation
 from simulator import StmapError
 
 

@@ -12,11 +12,11 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
-from envs.actions import ACTIONS, CURSOR, NEXT, SKIP, UNDO
-from envs.features import BOUND, OBSERVATION_SIZE, Observation
 from envs.problems import Setting, open_problem
 from envs.rendering import picture, text
-from envs.workbench import Advise, Workbench
+from mapper.rl.v0.actions import ACTIONS, CURSOR, NEXT, SKIP, UNDO
+from mapper.rl.v0.encoder import ActionEncoder, Advise
+from mapper.rl.v0.features import BOUND, OBSERVATION_SIZE, Observation
 from simulator import Context, Metrics, StmapError
 from simulator.context import with_mapping
 from simulator.files import PathLike, write_files
@@ -60,7 +60,7 @@ class MappingEnv(gymnasium.Env[Observation, np.int64]):
         self._passes = whole(passes, "passes")
         self._max_steps = None if max_steps is None else whole(max_steps, "max_steps")
         self._greedy, self._repair, self._advise, self.render_mode = greedy, repair, advise, render_mode
-        self._benches: dict[int, Workbench] = {}
+        self._benches: dict[int, ActionEncoder] = {}
         self.action_space = gymnasium.spaces.Discrete(len(ACTIONS))
         self.observation_space = gymnasium.spaces.Box(-BOUND, BOUND, (OBSERVATION_SIZE,), np.float32)
         self._begin(0)
@@ -124,7 +124,7 @@ class MappingEnv(gymnasium.Env[Observation, np.int64]):
     def _begin(self, problem: int) -> None:
         setting: Setting = self._settings[problem]
         if problem not in self._benches:
-            self._benches[problem] = Workbench(setting.start, setting.objective, setting.scope, self._advise)
+            self._benches[problem] = ActionEncoder(setting.start, setting.objective, setting.scope, self._advise)
         self._problem, self._bench, self._objective = problem, self._benches[problem], setting.objective
         self._steps = self._evaluations = self._pass = self._place = self._reach = 0
         self._tried: set[int] = set()

@@ -7,7 +7,7 @@ import pandas as pd
 from experiments.common import model, publish
 from experiments.peer import CASES
 from mapper import Flow, optimize
-from mapper.flows import FLOWS
+from mapper.passes.flows import FLOWS
 from simulator import load_chip
 
 EVALS = 4000

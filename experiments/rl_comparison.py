@@ -14,12 +14,12 @@ from statistics import geometric_mean
 import numpy as np
 import pandas as pd
 
-from envs.actions import ACTIONS
-from envs.features import STATE_FEATURES
 from experiments.common import RESULTS
 from mapper import Result, optimize
 from mapper.rl.policy import Policy
 from mapper.rl.searcher import PolicySearcher
+from mapper.rl.v0.actions import ACTIONS
+from mapper.rl.v0.features import STATE_FEATURES
 from simulator import load_chip, load_graph
 from simulator.files import write_files
 

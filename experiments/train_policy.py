@@ -16,19 +16,19 @@ import numpy as np
 import pandas as pd
 import torch
 
-from envs.actions import FIRST_PLACEMENT, NEXT
-from envs.features import STATE_FEATURES
 from experiments.common import RESULTS
 from experiments.generated_problems import draw_problem
 from experiments.rl_comparison import Formula, edp
 from mapper import Flow, optimize
-from mapper.modules.grouping import shake
-from mapper.modules.planning import group, replan
-from mapper.modules.tasks import refine
-from mapper.rl.network import Network
+from mapper.passes.grouping import shake
+from mapper.passes.planning import group, replan
+from mapper.passes.tasks import refine
 from mapper.rl.policy import SHAPES, SHIPPED, Policy, file_bytes
 from mapper.rl.searcher import PolicySearcher
-from mapper.rl.training import train
+from mapper.rl.v0.actions import FIRST_PLACEMENT, NEXT
+from mapper.rl.v0.features import STATE_FEATURES
+from mapper.training.network import Network
+from mapper.training.training import train
 from simulator import StmapError
 from simulator.files import write_files
 

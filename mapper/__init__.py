@@ -4,22 +4,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mapper.flows import Flow
-    from mapper.frames import load_results, load_table
-    from mapper.optimizing import optimize
-    from mapper.result import Result
-    from mapper.searchers import Decision
+    from mapper.passes.flows import Flow
+    from mapper.results.dataframes import load_results, load_table
+    from mapper.results.result import Result
+    from mapper.run.optimize import optimize
+    from mapper.search.space import Decision
 
 __all__ = ["Decision", "Flow", "Result", "load_results", "load_table", "optimize"]
 
 # Numba and ONNX take a second to import, which `stmap --help` should not pay.
 _HOMES = {
-    "Decision": "searchers",
-    "Flow": "flows",
-    "Result": "result",
-    "optimize": "optimizing",
-    "load_results": "frames",
-    "load_table": "frames",
+    "Decision": "search.space",
+    "Flow": "passes.flows",
+    "Result": "results.result",
+    "optimize": "run.optimize",
+    "load_results": "results.dataframes",
+    "load_table": "results.dataframes",
 }
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from prompt_toolkit import PromptSession
 
-from mapper.result import save_with_report
+from mapper.results.result import save_with_report
 from mapper.shell_completion import VerbCompleter
 from simulator import Context, Metrics, StmapError
 from simulator.errors import suggest

@@ -99,7 +99,7 @@ def _any_core(ctx, rng):
 
 def _place(ctx, rng):
     node = ctx.mapping.node(_any_name(ctx, rng))
-    count = len(node.cores) if node.name in ctx.graph.by_name else len(node.share) * node.copies
+    count = len(node.cores) if node.name in ctx.graph.by_name else len(node.first_copy_cores) * node.copies
     cores = range(len(ctx.chip.live_cores))
     distinct = count <= len(cores) and rng.random() < 0.7
     return [node.name, rng.sample(cores, count) if distinct else rng.choices(cores, k=count)], {}

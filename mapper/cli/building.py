@@ -26,7 +26,7 @@ def run(
 ) -> None:
     """Applies a mapping script, and evaluates the result."""
     from mapper.cli.summary import summary, violations
-    from mapper.result import save_with_report
+    from mapper.results.result import save_with_report
     from simulator.msl import run_script
 
     context = shared.open_context(model, chip, batch, dim, overrides, warm, shared.Spiking(timesteps, dt, rate))
@@ -51,8 +51,8 @@ def shell(
     start: shared.Start = None,
 ) -> None:
     """Maps by hand, a verb at a time."""
+    from mapper.run.starting import started_from
     from mapper.shell import run_shell
-    from mapper.starting import started_from
 
     context = shared.open_context(model, chip, batch, dim, overrides, warm, shared.Spiking(timesteps, dt, rate))
     with compile_notice():

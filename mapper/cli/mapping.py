@@ -47,7 +47,7 @@ def map_model(
     """Searches for a mapping of a model onto a chip."""
     from mapper.cli.progress import ProgressBar
     from mapper.cli.summary import summary, violations
-    from mapper.optimizing import optimize
+    from mapper.run.optimize import optimize
 
     context = shared.open_context(model, chip, batch, dim, overrides, warm, shared.Spiking(timesteps, dt, rate))
     watcher = ProgressBar()

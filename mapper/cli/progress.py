@@ -6,8 +6,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from mapper.cli.output import tell
-from mapper.runs import Watcher
-from mapper.search import Search
+from mapper.run.jobs import Watcher
+from mapper.search.state import Search
 
 _REDRAW_SECONDS = 0.1
 
@@ -33,8 +33,8 @@ class ProgressBar(Watcher):
         tell(message)
 
     def advance(self, search: Search) -> None:
-        if search.leader and (now := time.monotonic()) >= self._due:
-            self._due, metrics = now + _REDRAW_SECONDS, search.leader.metrics
+        if search.best and (now := time.monotonic()) >= self._due:
+            self._due, metrics = now + _REDRAW_SECONDS, search.best.metrics
             best = f"{metrics.latency_cycles:,} cycles, {metrics.energy_pj / 1e6:,.1f} uJ"
             self.bar.update(
                 self._task, completed=search.budget.used, description=search.module, best=best, refresh=True

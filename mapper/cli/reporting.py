@@ -19,7 +19,7 @@ def report(
 ) -> None:
     """Writes the HTML report of a result, or a comparison of several."""
     from mapper.report import comparison_report, mapping_report
-    from mapper.saved import read_table, result_rows
+    from mapper.results.saved import read_table, result_rows
     from simulator import Context
     from simulator.files import write_files
     from simulator.results import FRONT_TABLE, REPORT, REPORT_MARK, has_own, is_foreign, is_result

@@ -19,7 +19,7 @@ def evaluate(
 ) -> None:
     """Evaluates a saved mapping from nothing."""
     from mapper.cli.summary import summary, violations
-    from mapper.result import save_with_report
+    from mapper.results.result import save_with_report
     from simulator import Context, load_chip
 
     other = None if chip is None else load_chip(chip, overrides or ())

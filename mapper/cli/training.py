@@ -50,9 +50,9 @@ def train(
     from rich.console import Console
     from rich.progress import Progress
 
-    from mapper.rl import training
-    from mapper.rl.curve import COLUMNS, Curve
     from mapper.rl.policy import SHIPPED
+    from mapper.training import training
+    from mapper.training.curve import COLUMNS, Curve
     from simulator import Context, load_chip
 
     def recent(curve: Curve) -> float | None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapper.planning.advisor import RENTS, Advisor, Aim, Option
+from mapper.planning.analytical import RENTS, AnalyticalModel, Option, PlanTarget
 from mapper.planning.chains import ChainSolver, Slot, stepped_frame
 from mapper.planning.segments import Plan, Segment
 from mapper.planning.splits import Estimates, Run, Split
@@ -93,9 +93,15 @@ def build_seated(runs: Sequence[tuple[str, ...]], seats: Mapping[str, Seat], sam
 class Builder:
     """`width` is the beam of the search for splits; at 0, each task takes the formula's favourite."""
 
-    def __init__(self, advisor: Advisor, aim: Aim, width: int = 0, spend: Callable[[int], None] = lambda _: None):
-        self._advisor, self._aim, self._width, self._spend = advisor, aim, width, spend
-        self._graph, self._batch = advisor.problem.graph, advisor.problem.batch
+    def __init__(
+        self,
+        analytical: AnalyticalModel,
+        target: PlanTarget,
+        width: int = 0,
+        spend: Callable[[int], None] = lambda _: None,
+    ):
+        self._advisor, self._aim, self._width, self._spend = analytical, target, width, spend
+        self._graph, self._batch = analytical.problem.graph, analytical.problem.batch
 
     def build_plan(self, context: Context, plan: Plan, *, grouped: bool = True) -> None:
         home = {task: number for number, segment in enumerate(plan.segments) for task in segment.tasks}

@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapper.planning.advisor import Advisor, Aim, Option
+from mapper.planning.analytical import AnalyticalModel, Option, PlanTarget
 from mapper.planning.splits import Estimates, Split, once_tiled, other_orders
 from simulator.cost.grid import Grid
 from simulator.cost.kernels import rows
 from simulator.cost.ledger import Ledger
 from simulator.graph import Task
-from simulator.schedule.frames import Frame, Share
+from simulator.schedule.iterations import BatchDivision, IterationSlice
 from simulator.schedule.nodes import Leaf, Weights
 
 _RESIDENT, _SCRATCH, _KEPT = (Estimates._fields.index(f"{use}_bytes") for use in ("resident", "scratch", "kept"))
@@ -29,7 +29,7 @@ class Slot(NamedTuple):
     """A task to be decided, in its surroundings."""
 
     name: str
-    frame: Frame
+    iterations: IterationSlice
     cores: tuple[int, ...]  # physical
     keep: frozenset[str]
     ranked: tuple[Option, ...]
@@ -48,30 +48,32 @@ class _State(NamedTuple):
     chosen: tuple[Choice, "_State"] | None
 
 
-def stepped_frame(batch: int, samples: int) -> Frame:
-    return Frame(((Share.STEPS, batch // samples),) if samples < batch else (), samples)
+def stepped_frame(batch: int, samples: int) -> IterationSlice:
+    return IterationSlice(((BatchDivision.STEPS, batch // samples),) if samples < batch else (), samples)
 
 
-def inherited(split: Iterable[tuple[str, object]], task: Task, frame: Frame, cores: int) -> Split | None:
+def inherited(split: Iterable[tuple[str, object]], task: Task, iterations: IterationSlice, cores: int) -> Split | None:
     """A neighbour's split in this task's own loops: channels are `g` in a depthwise task and `k` around it."""
     adapted = []
     for loop, parts in split:
         own = loop if loop == "n" or loop in task.loops else {"k": "g", "g": "k"}.get(loop, "")
         usable = own == "n" or (own in task.loops and task.kinds[own].can_split)
-        if usable and isinstance(parts, int) and parts <= frame.extent(task, own):
+        if usable and isinstance(parts, int) and parts <= iterations.extent(task, own):
             adapted.append((own, parts))
     fits = len(dict(adapted)) == len(adapted) and prod(parts for _, parts in adapted) <= cores
     return tuple(adapted) if fits else None
 
 
 class ChainSolver:
-    def __init__(self, advisor: Advisor, ledger: Ledger, aim: Aim, spend: Callable[[int], None]) -> None:
-        chip = advisor.problem.chip
-        self._graph, self._nests, self._costs = advisor.problem.graph, advisor.model.nests, ledger.leaf_costs
-        self._advisor, self._ledger, self._spend, self._aim = advisor, ledger, spend, aim
+    def __init__(
+        self, analytical: AnalyticalModel, ledger: Ledger, target: PlanTarget, spend: Callable[[int], None]
+    ) -> None:
+        chip = analytical.problem.chip
+        self._graph, self._nests, self._costs = analytical.problem.graph, analytical.model.nests, ledger.leaf_costs
+        self._advisor, self._ledger, self._spend, self._aim = analytical, ledger, spend, target
         self._has_dram = chip.has_dram
-        self._rates = advisor.rates(aim.prices)
-        self._untimed_rates = advisor.rates(aim.prices._replace(cycle=0))
+        self._rates = analytical.rates(target.prices)
+        self._untimed_rates = analytical.rates(target.prices._replace(cycle=0))
         self._movement_rates = self._rates * np.isin(np.arange(rows.FIGURES), _MOVEMENT)
         self._choices: dict[object, dict[Option, Choice]] = {}
 
@@ -125,12 +127,12 @@ class ChainSolver:
         splits = [grid.split for grid in dict.fromkeys(producers) if grid][:3]
         if "c" in task.loops:
             splits += [tuple(("c" if loop == "k" else loop, parts) for loop, parts in split) for split in splits]
-        adapted = (inherited(split, task, slot.frame, len(slot.cores)) for split in dict.fromkeys(splits))
+        adapted = (inherited(split, task, slot.iterations, len(slot.cores)) for split in dict.fromkeys(splits))
         return [Option(split, resident) for split in adapted if split is not None for resident in homes]
 
     def _choose_from(self, slot: Slot, own: tuple[Option, ...], producers: tuple[Grid | None, ...]) -> list[Choice]:
         spills = len(slot.keep) < len(self._graph.readers[slot.name]) or slot.name in self._graph.results
-        setting = self._nests[slot.name], slot.frame, slot.cores, producers, bool(slot.keep), spills
+        setting = self._nests[slot.name], slot.iterations, slot.cores, producers, bool(slot.keep), spills
         known = self._choices.setdefault(setting, {})
         options = dict.fromkeys((*own, *self._inherited_options(slot, producers))) if len(slot.ranked) > 1 else own
         for option in options:
@@ -141,7 +143,7 @@ class ChainSolver:
     def _measure(self, slot: Slot, option: Option, producers: tuple[Grid | None, ...], spills: bool) -> Choice:
         self._spend(1)
         pieces, shape = prod(parts for _, parts in option.split), self._advisor.shape(slot.name)
-        grid = self._costs.grid(self._nests[slot.name], slot.frame, option.split, slot.cores[:pieces])
+        grid = self._costs.grid(self._nests[slot.name], slot.iterations, option.split, slot.cores[:pieces])
         if slot.name in slot.keep:
             reads = zip(self._graph.by_name[slot.name].reads, producers, strict=True)
             producers = tuple(grid if source.tensor == slot.name else other for (_, source), other in reads)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapper.planning.advisor import Advisor, Aim
+from mapper.planning.analytical import AnalyticalModel, PlanTarget
 from mapper.planning.building import set_keep
 from mapper.planning.footprints import cover_elements
 from mapper.planning.seating import check_can_seat
@@ -71,37 +71,37 @@ def check_can_fit(problem: Problem) -> None:
         )
 
 
-def fit(context: Context, advisor: Advisor, aim: Aim) -> None:
+def legalize_memory(context: Context, analytical: AnalyticalModel, target: PlanTarget) -> None:
     """Edits `context` until no core has more live bytes than the aim allows, as far as that can be done."""
     for attempt in range(_ROUNDS):
         before = context.mapping
-        if advisor.model.fold(before).peaks.max() <= aim.capacity:
+        if analytical.model.fold(before).peaks.max() <= target.capacity:
             return
-        with advisor.model.at(before) as (ledger, folded):
-            _Round(context, advisor, ledger, folded, aim, last=attempt >= _ROUNDS - 3).run()
+        with analytical.model.at(before) as (ledger, folded):
+            _Round(context, analytical, ledger, folded, target, last=attempt >= _ROUNDS - 3).run()
         if context.mapping is before:
             return
 
 
-def tilings(advisor: Advisor, aim: Aim, ledger: Ledger, task: str, room: float) -> Iterator[Tiles]:
+def tilings(analytical: AnalyticalModel, target: PlanTarget, ledger: Ledger, task: str, room: float) -> Iterator[Tiles]:
     """The tilings of a task, as it stands in the ledger, whose scratch fits the room; the best first."""
-    leaf, grid, shape = ledger.leaves[task], ledger.grids[task], advisor.shape(task)
+    leaf, grid, shape = ledger.leaves[task], ledger.grids[task], analytical.shape(task)
     untiled = ledger.price(leaf.but(tiles=()))
     if _scratch(ledger, untiled) <= room:
         yield ()
     factors = grid.nest.unrollings(untiled.unroll)[0]
     streamed = ~shape.is_weight | (leaf.weights is Weights.STREAM)
     demand = Demand(
-        tuple(piece_extent(grid.nest.task, leaf, grid.frame, loop) for loop in shape.loops),
+        tuple(piece_extent(grid.nest.task, leaf, grid.iterations, loop) for loop in shape.loops),
         tuple(int(buffer.max()) * bool(taken) for buffer, taken in zip(untiled.read_buffers, streamed, strict=True)),
         bool(leaf.keep),
         any(grid.nest.task.kinds.get(loop) is LoopKind.CONTRACTED for loop, _ in leaf.split),
         tuple(int(factors[grid.nest.loops[loop]]) for loop in shape.loops),
     )
     # The formula can be too hopeful, so it is asked again with less room.
-    rates = advisor.rates(aim.prices)
+    rates = analytical.rates(target.prices)
     for share in (1, 0.7, 0.4, 0.15, 0):
-        costs = {tiles: ledger.price(leaf.but(tiles=tiles)) for tiles in advisor.tilings(task, demand, room * share)}
+        costs = {tiles: ledger.price(leaf.but(tiles=tiles)) for tiles in analytical.tilings(task, demand, room * share)}
         if fitting := [tiles for tiles, cost in costs.items() if _scratch(ledger, cost) <= room]:
             yield from sorted(fitting, key=lambda tiles: float(costs[tiles].row[:FIGURES] @ rates))
             return
@@ -116,10 +116,16 @@ class _Round:
     """Goes once through the tasks that overflow. The ledger stays at the mapping that the round began with."""
 
     def __init__(
-        self, context: Context, advisor: Advisor, ledger: Ledger, folded: Folded, aim: Aim, last: bool
+        self,
+        context: Context,
+        analytical: AnalyticalModel,
+        ledger: Ledger,
+        folded: Folded,
+        target: PlanTarget,
+        last: bool,
     ) -> None:
-        self.context, self.advisor, self.ledger, self.folded = context, advisor, ledger, folded
-        self.aim, self.capacity, self.last = aim, aim.capacity, last
+        self.context, self.analytical, self.ledger, self.folded = context, analytical, ledger, folded
+        self.target, self.capacity, self.last = target, target.capacity, last
         self.phases = folded.nodes[folded.lifetimes[:, NODE], FIRST_PHASE]
         self.names = [task.name for task in context.graph.tasks]
         self.freed = np.zeros(len(self.names))
@@ -146,7 +152,7 @@ class _Round:
     def _tile(self, task: str, room: float) -> bool:
         if task in self.context.mapping.locks or room <= 0:
             return False
-        tiles = next(tilings(self.advisor, self.aim, self.ledger, task, room), None)
+        tiles = next(tilings(self.analytical, self.target, self.ledger, task, room), None)
         if tiles is None or tiles == self.ledger.leaves[task].tiles:
             return False
         with suppress(StmapError):
@@ -190,11 +196,11 @@ class _Round:
 
     def _traffic(self, tenant: int) -> float:
         """The DRAM bytes that evicting a tenant adds; for weights that are fetched once anyway, the lost prefetch."""
-        task, problem = self.names[tenant % len(self.names)], self.advisor.problem
+        task, problem = self.names[tenant % len(self.names)], self.analytical.problem
         if tenant < len(self.names):
             return 2.0 * problem.batch * problem.sample_bytes(task)
-        shape = self.advisor.shape(task)
-        return float(shape.fetched[0] @ shape.is_weight) * (self.ledger.grids[task].frame.runs - 0.8) + 1
+        shape = self.analytical.shape(task)
+        return float(shape.fetched[0] @ shape.is_weight) * (self.ledger.grids[task].iterations.runs - 0.8) + 1
 
     def _find_tenants(self) -> _Tenants:
         ledger, lives, nodes = self.ledger, self.folded.lifetimes, self.folded.nodes

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapper.planning.advisor import Advisor, Aim
+from mapper.planning.analytical import AnalyticalModel, PlanTarget
 from mapper.planning.building import Seat
 from mapper.planning.splits import Estimates, Run, Split, SplitTable, total_price
 from mapper.planning.surveys import last_readers
@@ -42,17 +42,19 @@ class Packer:
     are neighbours on the machine and their traffic seldom crosses between chips.
     """
 
-    def __init__(self, advisor: Advisor, aim: Aim, tasks: Sequence[str], samples: int, taken: Floats) -> None:
+    def __init__(
+        self, analytical: AnalyticalModel, target: PlanTarget, tasks: Sequence[str], samples: int, taken: Floats
+    ) -> None:
         """`taken` has the bytes of each logical core that other tasks use."""
-        self._aim, self._tasks, self._taken = aim, tasks, taken
-        chip, menus = advisor.problem.chip, dict[object, _Menu]()
+        self._aim, self._tasks, self._taken = target, tasks, taken
+        chip, menus = analytical.problem.chip, dict[object, _Menu]()
         for task in tasks:
-            if (nest := advisor.model.nests[task]) not in menus:
-                menus[nest] = _menu(advisor, aim, task, samples)
-        self._menus = [menus[advisor.model.nests[task]] for task in tasks]
-        self._last = np.minimum(last_readers(advisor.problem.graph, tasks), len(tasks) - 1)
+            if (nest := analytical.model.nests[task]) not in menus:
+                menus[nest] = _menu(analytical, target, task, samples)
+        self._menus = [menus[analytical.model.nests[task]] for task in tasks]
+        self._last = np.minimum(last_readers(analytical.problem.graph, tasks), len(tasks) - 1)
         width, height = chip.levels[0].grid
-        blocks = [(x // width, y // height) for x, y in map(chip.position, chip.live_cores[: aim.cores])]
+        blocks = [(x // width, y // height) for x, y in map(chip.position, chip.live_cores[: target.cores])]
         self._chips = np.cumsum([0, *(here != before for before, here in pairwise(blocks))])
 
     def pack(self, rent: float, lump_rent: float) -> tuple[list[Seat], float]:
@@ -100,19 +102,20 @@ def _first_that_fits(menu: _Menu, prices: Floats, room: Floats, peak: Floats, du
     return row, free
 
 
-def _menu(advisor: Advisor, aim: Aim, task: str, samples: int) -> _Menu:
-    problem, counts = advisor.problem, {aim.cores, *(1 << power for power in range(aim.cores.bit_length()))}
-    tables = [advisor.table(task, Run(samples, 1, count)) for count in sorted(counts)]
+def _menu(analytical: AnalyticalModel, target: PlanTarget, task: str, samples: int) -> _Menu:
+    problem, counts = analytical.problem, {target.cores, *(1 << power for power in range(target.cores.bit_length()))}
+    tables = [analytical.table(task, Run(samples, 1, count)) for count in sorted(counts)]
     result = task in problem.graph.results
     each = [
-        np.array(table.estimate(aim.prices, aim.capacity, resident=True, kept=True, result=result)) for table in tables
+        np.array(table.estimate(target.prices, target.capacity, resident=True, kept=True, result=result))
+        for table in tables
     ]
     figures, alignment = Estimates(*np.concatenate(each, axis=1)), problem.chip.core.alignment
     return _Menu(
         tables,
         np.cumsum([0, *(len(table.parts) for table in tables)]),
         np.concatenate([table.parts.prod(axis=1) for table in tables]),
-        total_price(figures, aim.prices, problem.chip.dram.bandwidth, 0),
-        figures.resident_bytes + alignment * advisor.shape(task).is_weight.sum() / 2,
+        total_price(figures, target.prices, problem.chip.dram.bandwidth, 0),
+        figures.resident_bytes + alignment * analytical.shape(task).is_weight.sum() / 2,
         figures.kept_bytes + alignment,
     )

@@ -15,7 +15,7 @@ PRELOAD_EXPOSED = 0.6  # of the time to fetch held weights, which no compute hid
 _ROUTES_SAMPLED = 12
 
 
-class Prices(NamedTuple):
+class ObjectiveWeights(NamedTuple):
     """The objective made linear, in units where the whole mapping costs about 1."""
 
     cycle: float
@@ -23,7 +23,7 @@ class Prices(NamedTuple):
     hop: float
 
 
-def row_rates(chip: Chip, prices: Prices) -> Floats:
+def row_rates(chip: Chip, prices: ObjectiveWeights) -> Floats:
     """The price of each figure in a row of the simulator's ledger."""
     energies = [sum(energy_terms(chip, unit, 0).values()) for unit in np.eye(rows.FIGURES).tolist()]
     rates: Floats = prices.picojoule * np.array(energies)
@@ -34,19 +34,19 @@ def row_rates(chip: Chip, prices: Prices) -> Floats:
 
 
 @dataclass(frozen=True)
-class Terrain:
+class NetworkAverages:
     port_hops: float  # from a DRAM port to a core, on average
     hop_energy: float
     hop_cycles: float
     link_bandwidth: float
 
     @staticmethod
-    def of(chip: Chip) -> "Terrain":
+    def of(chip: Chip) -> "NetworkAverages":
         network = chip.network
         if not len(network.tail):
-            return Terrain(0.0, 0.0, 0.0, float("inf"))
+            return NetworkAverages(0.0, 0.0, 0.0, float("inf"))
         ports, cores = (nodes[:: len(nodes) // _ROUTES_SAMPLED + 1] for nodes in (chip.ports, chip.live_cores))
         hops = fmean(len(network.route(port, core)) for port in ports for core in cores)
-        return Terrain(
+        return NetworkAverages(
             hops, float(network.energy.mean()), float(network.latency.mean()), 1 / float((1 / network.bandwidth).mean())
         )

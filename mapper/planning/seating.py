@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapper.planning.advisor import Advisor, Aim
+from mapper.planning.analytical import AnalyticalModel, PlanTarget
 from mapper.planning.building import Seat
 from mapper.planning.splits import Estimates, Run, Split, total_price
 from simulator.errors import InfeasibleError
@@ -58,12 +58,14 @@ def check_can_seat(problem: Problem) -> None:
 class Seater:
     """One rent on demand decides all splits: a cheap one buys copies of weights, over which rows are shared out."""
 
-    def __init__(self, advisor: Advisor, aim: Aim, tasks: Sequence[str], samples: int, taken: Floats) -> None:
+    def __init__(
+        self, analytical: AnalyticalModel, target: PlanTarget, tasks: Sequence[str], samples: int, taken: Floats
+    ) -> None:
         """`taken` has the share of each logical core that other tasks claim."""
-        self._graph, self._aim, self._tasks, self._taken = advisor.problem.graph, aim, tasks, taken
-        nests = {advisor.model.nests[task]: task for task in tasks}
-        menus = {nest: _menu(advisor, aim, task, samples) for nest, task in nests.items()}
-        self._menus = [menus[advisor.model.nests[task]] for task in tasks]
+        self._graph, self._aim, self._tasks, self._taken = analytical.problem.graph, target, tasks, taken
+        nests = {analytical.model.nests[task]: task for task in tasks}
+        menus = {nest: _menu(analytical, target, task, samples) for nest, task in nests.items()}
+        self._menus = [menus[analytical.model.nests[task]] for task in tasks]
 
     def seat(self, fill: float, stages: int) -> tuple[dict[str, Seat], float]:
         """Aims to claim a share `fill` of what is free. Returns the seats, and the demand that found no room."""
@@ -130,21 +132,24 @@ def _prices(menu: _Menu, rent: float) -> Floats:
     return menu.price + rent * menu.demand * menu.pieces * (1 + _LUMP_RENT * menu.demand)
 
 
-def _menu(advisor: Advisor, aim: Aim, name: str, samples: int) -> _Menu:
-    problem, shape = advisor.problem, advisor.shape(name)
-    task, counts = problem.graph.by_name[name], {aim.cores, *(1 << power for power in range(aim.cores.bit_length()))}
-    counts.update(count for count in _ODD_COUNTS if count < aim.cores)
-    tables = [advisor.table(name, Run(samples, 1, count)) for count in sorted(counts)]
+def _menu(analytical: AnalyticalModel, target: PlanTarget, name: str, samples: int) -> _Menu:
+    problem, shape = analytical.problem, analytical.shape(name)
+    task, counts = (
+        problem.graph.by_name[name],
+        {target.cores, *(1 << power for power in range(target.cores.bit_length()))},
+    )
+    counts.update(count for count in _ODD_COUNTS if count < target.cores)
+    tables = [analytical.table(name, Run(samples, 1, count)) for count in sorted(counts)]
     result = name in problem.graph.results
-    each = [table.estimate(aim.prices, aim.capacity, resident=True, kept=True, result=result) for table in tables]
+    each = [table.estimate(target.prices, target.capacity, resident=True, kept=True, result=result) for table in tables]
     figures, parts = Estimates(*np.concatenate(each, axis=1)), np.concatenate([table.parts for table in tables])
     extents = np.ceil(np.array([samples, *shape.extents[1:]]) / parts)
     extents[:, 0] *= problem.batch // samples
     demand = problem.piece_demand(task, dict(zip(shape.loops, extents.T, strict=True)))
     words = len(task.updates) * shape.sum_ratio + (name in problem.graph.later_readers)
     resident = figures.resident_bytes + words * shape.outputs(extents)
-    crowding = np.maximum((resident + figures.kept_bytes) / aim.capacity - _ROOMY_SHARE, 0)
-    price = total_price(figures, aim.prices, problem.chip.dram.bandwidth, 0)
+    crowding = np.maximum((resident + figures.kept_bytes) / target.capacity - _ROOMY_SHARE, 0)
+    price = total_price(figures, target.prices, problem.chip.dram.bandwidth, 0)
     price += _CROWDING_PRICE * (crowding + 100 * np.maximum(demand - 1, 0))
     splits = [table.split(row) for table in tables for row in range(len(table.parts))]
     return _Menu(splits, parts.prod(axis=1), figures.cycles, price, demand, resident)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapper.planning.advisor import Advisor, Aim, Option
+from mapper.planning.analytical import AnalyticalModel, Option, PlanTarget
 from mapper.planning.surveys import Survey, last_readers, working_bytes
 from simulator.jit import Floats, Ints
 from simulator.schedule.bands import follows_rows
@@ -38,26 +38,26 @@ def crossing_bytes(problem: Problem, tasks: tuple[str, ...]) -> Floats:
     return change.cumsum()[:-1]
 
 
-def plan_segments(advisor: Advisor, aim: Aim, survey: Survey) -> Plan:
-    return _Programme(advisor, aim, survey).solve()
+def plan_segments(analytical: AnalyticalModel, target: PlanTarget, survey: Survey) -> Plan:
+    return _Programme(analytical, target, survey).solve()
 
 
 class _Programme:
     """Arrays are [style, task], or by cut: cut i lies before task i."""
 
-    def __init__(self, advisor: Advisor, aim: Aim, survey: Survey) -> None:
-        problem, styles = advisor.problem, survey.styles
-        self.advisor, self.aim, self.chip, self.survey = advisor, aim, problem.chip, survey
+    def __init__(self, analytical: AnalyticalModel, target: PlanTarget, survey: Survey) -> None:
+        problem, styles = analytical.problem, survey.styles
+        self.analytical, self.target, self.chip, self.survey = analytical, target, problem.chip, survey
         self.tasks, self.figures = survey.tasks, survey.figures
         self.last_reader = last_readers(problem.graph, self.tasks)
         self.working = working_bytes(self.figures, self.last_reader)
         self.spilled = np.array([style.spilled for style in styles])[:, None]
         self.bands = np.array([style.bands for style in styles])[:, None]
         self.runs = np.array([problem.batch // style.samples for style in styles])[:, None] * self.bands
-        self.halos = np.array([advisor.shape(task).halo_share for task in self.tasks])
+        self.halos = np.array([analytical.shape(task).halo_share for task in self.tasks])
         self.needs_from, self.needed_until = self._band_limits()
         crossing = crossing_bytes(problem, self.tasks)
-        shares = np.where(self.runs > 1, crossing * _UNEVENNESS / aim.cores, 0)
+        shares = np.where(self.runs > 1, crossing * _UNEVENNESS / target.cores, 0)
         self.kept_cut_bytes = np.where(self.spilled, np.inf, shares)
         self.load_price, self.store_price = self._spill_prices(crossing[:-1]), self._spill_prices(crossing[1:])
 
@@ -103,9 +103,9 @@ class _Programme:
             cycles = np.maximum(cycles + stall, preload + dram)
         else:
             cycles += preload
-        price = self.aim.prices.cycle * cycles + figures.price[:, span].cumsum(axis=1) * (1 + recomputed / 2)
+        price = self.target.prices.cycle * cycles + figures.price[:, span].cumsum(axis=1) * (1 + recomputed / 2)
         used = np.maximum.accumulate(self.working[:, span], axis=1) * (1 + recomputed)
-        room = np.where(self.spilled, 0, self.aim.capacity - used - figures.resident_bytes[:, span].cumsum(axis=1))
+        room = np.where(self.spilled, 0, self.target.capacity - used - figures.resident_bytes[:, span].cumsum(axis=1))
         if self.bands.max() > 1:
             inner_needed = np.maximum.accumulate(np.concatenate([[0], self.needed_until[start : stop - 1]]))
             possible = (inner_needed <= np.arange(start, stop)) & (np.maximum.accumulate(self.needs_from[span]) < start)
@@ -114,7 +114,7 @@ class _Programme:
 
     def _spill_prices(self, size: Floats) -> Floats:
         """[style, task]: the price for a task to move so many more bytes through DRAM, which its compute may hide."""
-        prices, chip, terrain, figures = self.aim.prices, self.chip, self.advisor.terrain, self.figures
+        prices, chip, terrain, figures = self.target.prices, self.chip, self.analytical.terrain, self.figures
         energy = chip.dram.energy + terrain.port_hops * terrain.hop_energy + chip.energy.sram_write
         cycles = size / chip.dram.bandwidth
         if chip.core.overlap:
@@ -124,7 +124,7 @@ class _Programme:
 
     def _band_limits(self) -> tuple[Ints, Ints]:
         """For each task, the last one whose rows it needs all of, and the last that needs its own output."""
-        graph, place = self.advisor.problem.graph, {task: number for number, task in enumerate(self.tasks)}
+        graph, place = self.analytical.problem.graph, {task: number for number, task in enumerate(self.tasks)}
         needs_from = np.full(len(self.tasks), -1)
         for number, task in enumerate(self.tasks):
             for _, source in graph.by_name[task].reads:

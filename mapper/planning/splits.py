@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from mapper.planning.footprints import Footprints
-from mapper.planning.prices import PRELOAD_EXPOSED, Prices, Terrain
+from mapper.planning.prices import PRELOAD_EXPOSED, NetworkAverages, ObjectiveWeights
 from simulator.cost.kernels.arrays import BITS, LATE, LOOPS
 from simulator.graph import ROWS, LoopKind
 from simulator.jit import Floats, Ints
@@ -52,7 +52,7 @@ class Estimates(NamedTuple):
 class SplitTable:
     """The splits of one task in one kind of run, with the terms of their estimated cost in one run."""
 
-    def __init__(self, problem: Problem, terrain: Terrain, shape: Footprints, run: Run) -> None:
+    def __init__(self, problem: Problem, terrain: NetworkAverages, shape: Footprints, run: Run) -> None:
         self._problem, self._terrain, self._shape = problem, terrain, shape
         self._runs = problem.batch // run.samples * run.bands * problem.graph.timesteps
         box = shape.extents.copy()
@@ -83,7 +83,9 @@ class SplitTable:
         ]
         return tuple(sorted(loops, key=lambda item: _LOOP_ORDER.get(item[0], 1)))
 
-    def estimate(self, prices: Prices, capacity: float, *, resident: bool, kept: bool, result: bool) -> Estimates:
+    def estimate(
+        self, prices: ObjectiveWeights, capacity: float, *, resident: bool, kept: bool, result: bool
+    ) -> Estimates:
         """With weights `resident` or streamed, and activations `kept` or spilled; a `result` is written out anyway."""
         shape, chip, terrain, runs = self._shape, self._problem.chip, self._terrain, self._runs
         held = shape.is_weight & resident
@@ -158,7 +160,7 @@ def once_tiled(weights: _Size, inputs: _Size, others: _Size, kept: _Size, capaci
     return scratch, 1 + (smaller > room) * (1.5 * np.sqrt(smaller / room) - 1)
 
 
-def total_price(estimates: Estimates, prices: Prices, dram_bandwidth: float, rent: float) -> Floats:
+def total_price(estimates: Estimates, prices: ObjectiveWeights, dram_bandwidth: float, rent: float) -> Floats:
     """`rent` is the price of a resident byte on each core."""
     cycles = estimates.cycles + PRELOAD_EXPOSED * estimates.preload_bytes / dram_bandwidth
     return estimates.price + prices.cycle * cycles + rent * estimates.resident_bytes

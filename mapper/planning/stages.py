@@ -4,7 +4,7 @@ from math import prod
 
 import numpy as np
 
-from mapper.planning.advisor import Advisor, Aim
+from mapper.planning.analytical import AnalyticalModel, PlanTarget
 from mapper.planning.segments import Segment, crossing_bytes
 from mapper.planning.splits import Estimates, Run
 from simulator.jit import Floats, Ints
@@ -15,25 +15,27 @@ _PINNED_SHARE = 0.6  # of a core that pinned weights may fill, beside a pipeline
 _HEAVY_CUT = 0.25  # of a stage's work: the imbalance that is worth not cutting at the largest tensor
 
 
-def share_out(advisor: Advisor, aim: Aim, segment: Segment) -> Stages:
+def share_out(analytical: AnalyticalModel, target: PlanTarget, segment: Segment) -> Stages:
     """Each stage's tasks and logical cores, in proportion to its time, with cuts where little crosses.
 
     Where there are chips enough, they are what is shared out, so that only the cuts cross between them.
     """
-    tasks, chip = segment.tasks, advisor.problem.chip
-    stages = min(segment.stages, len(tasks), aim.cores)
+    tasks, chip = segment.tasks, analytical.problem.chip
+    stages = min(segment.stages, len(tasks), target.cores)
     if stages == 1:
-        return [(tasks, range(aim.cores))]
+        return [(tasks, range(target.cores))]
     # On few cores a task's time says how much work it is, and not how badly it splits.
-    run = Run(segment.samples, segment.bands, max(aim.cores // stages, 1))
-    work = np.array([Estimates(*advisor.ranking(task, run, aim).best[0]).cycles for task in tasks])
-    shapes = [advisor.shape(task) for task in tasks]
+    run = Run(segment.samples, segment.bands, max(target.cores // stages, 1))
+    work = np.array([Estimates(*analytical.ranking(task, run, target).best[0]).cycles for task in tasks])
+    shapes = [analytical.shape(task) for task in tasks]
     pinned = np.array([shape.resident[0] @ shape.is_weight for shape in shapes]) * (not chip.has_dram)
-    pinned /= _PINNED_SHARE * aim.capacity
-    cuts = _cuts(np.maximum(work / work.sum(), pinned / aim.cores), crossing_bytes(advisor.problem, tasks), stages)
+    pinned /= _PINNED_SHARE * target.capacity
+    cuts = _cuts(
+        np.maximum(work / work.sum(), pinned / target.cores), crossing_bytes(analytical.problem, tasks), stages
+    )
     per_chip = prod(chip.levels[0].grid)
-    unit = per_chip if aim.cores >= stages * per_chip and aim.cores % per_chip == 0 else 1
-    counts = _counts(np.add.reduceat(work, cuts[:-1]), np.add.reduceat(pinned, cuts[:-1]) / unit, aim.cores // unit)
+    unit = per_chip if target.cores >= stages * per_chip and target.cores % per_chip == 0 else 1
+    counts = _counts(np.add.reduceat(work, cuts[:-1]), np.add.reduceat(pinned, cuts[:-1]) / unit, target.cores // unit)
     ends = (unit * counts.cumsum()).tolist()
     return [(tasks[cuts[s] : cuts[s + 1]], range(ends[s] - unit * int(counts[s]), ends[s])) for s in range(stages)]
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapper.planning.advisor import RENTS, Advisor, Aim, Option
+from mapper.planning.analytical import RENTS, AnalyticalModel, Option, PlanTarget
 from mapper.planning.chains import ChainSolver, Slot, stepped_frame
 from mapper.planning.splits import Estimates, Run
 from simulator.graph import ROWS, Graph, LoopKind
@@ -58,36 +58,40 @@ def working_bytes(figures: Estimates, last_reader: Ints) -> Floats:
     return live + figures.scratch_bytes
 
 
-def estimated(advisor: Advisor, aim: Aim, tasks: Sequence[str], run: Run, *, kept: bool = True) -> Floats:
+def estimated(
+    analytical: AnalyticalModel, target: PlanTarget, tasks: Sequence[str], run: Run, *, kept: bool = True
+) -> Floats:
     """[field, rent, task]. A task that cannot run in these bands gets figures that nothing can afford."""
     unaffordable = np.zeros((len(RENTS), len(Estimates._fields)))
-    unaffordable[:, Estimates._fields.index("resident_bytes")] = 2 * aim.capacity
+    unaffordable[:, Estimates._fields.index("resident_bytes")] = 2 * target.capacity
     figures = [
-        advisor.ranking(task, run, aim, kept=kept).best
-        if run.bands == 1 or has_rows(advisor.problem.graph, task, run.bands)
+        analytical.ranking(task, run, target, kept=kept).best
+        if run.bands == 1 or has_rows(analytical.problem.graph, task, run.bands)
         else unaffordable
         for task in tasks
     ]
     return np.array(figures).T
 
 
-def estimate_styles(advisor: Advisor, aim: Aim, tasks: Sequence[str], *, grouped: bool = True) -> Survey:
+def estimate_styles(
+    analytical: AnalyticalModel, target: PlanTarget, tasks: Sequence[str], *, grouped: bool = True
+) -> Survey:
     """Without `grouped`, tasks run one after another on the whole batch."""
-    batch, rents = advisor.problem.batch, list(range(len(RENTS))) if grouped else [len(RENTS) - 1]
-    runs = [Run(samples, 1, aim.cores) for samples in (step_sizes(batch) if grouped else [batch])]
-    runs += [Run(1, bands, aim.cores) for bands in (_band_counts(advisor, aim, tasks) if grouped else ())]
+    batch, rents = analytical.problem.batch, list(range(len(RENTS))) if grouped else [len(RENTS) - 1]
+    runs = [Run(samples, 1, target.cores) for samples in (step_sizes(batch) if grouped else [batch])]
+    runs += [Run(1, bands, target.cores) for bands in (_band_counts(analytical, target, tasks) if grouped else ())]
     styles = [
         Style(batch, 1, 0, spilled=True),
         *(Style(run.samples, run.bands, rent) for run in runs for rent in rents),
     ]
-    blocks = [estimated(advisor, aim, tasks, Run(batch, 1, aim.cores), kept=False)[:, :1]]
-    blocks += [estimated(advisor, aim, tasks, run)[:, rents] for run in runs]
+    blocks = [estimated(analytical, target, tasks, Run(batch, 1, target.cores), kept=False)[:, :1]]
+    blocks += [estimated(analytical, target, tasks, run)[:, rents] for run in runs]
     return Survey(tuple(tasks), styles, Estimates(*np.concatenate(blocks, axis=1)), None)
 
 
 def measure_styles(
-    advisor: Advisor,
-    aim: Aim,
+    analytical: AnalyticalModel,
+    target: PlanTarget,
     mapping: Mapping,
     tasks: Sequence[str],
     favourites: Sequence[int],
@@ -97,30 +101,30 @@ def measure_styles(
 ) -> Survey:
     """Solves the whole chain in each style, step sizes near the `favourites` first, until it is `enough`."""
     assert mapping.binding is not None
-    graph, batch, inside = advisor.problem.graph, advisor.problem.batch, set(tasks)
+    graph, batch, inside = analytical.problem.graph, analytical.problem.batch, set(tasks)
     sizes = sorted(step_sizes(batch), key=lambda size: min(max(size / f, f / size) for f in favourites))
     wanted = [Style(batch, 1, 0, spilled=True), *(Style(size, 1, rent) for size in sizes for rent in range(len(RENTS)))]
     styles, solutions = list[Style](), []
-    with advisor.model.at(mapping) as (ledger, _):
-        solver = ChainSolver(advisor, ledger, aim, spend)
+    with analytical.model.at(mapping) as (ledger, _):
+        solver = ChainSolver(analytical, ledger, target, spend)
         for style in wanted:
             if style.rent == 0 and len(styles) > len(set(favourites)) * len(RENTS) and enough():
                 break
             frame, slots = stepped_frame(batch, style.samples), []
             for task in tasks:
-                ranking = advisor.ranking(task, Run(style.samples, 1, aim.cores), aim, kept=not style.spilled)
-                hopeless = Estimates(*ranking.best[-1]).kept_bytes > _HOPELESS_SHARE * aim.capacity
+                ranking = analytical.ranking(task, Run(style.samples, 1, target.cores), target, kept=not style.spilled)
+                hopeless = Estimates(*ranking.best[-1]).kept_bytes > _HOPELESS_SHARE * target.capacity
                 keep = frozenset(graph.readers[task]) & ({task} if style.spilled else inside)
                 ranked = ranking.options[style.rent][: 1 if hopeless else None]
-                slots.append(Slot(task, frame, mapping.binding[: aim.cores], keep, ranked))
+                slots.append(Slot(task, frame, mapping.binding[: target.cores], keep, ranked))
             styles.append(style)
-            solutions.append(solver.solve(slots, {}, width, RENTS[style.rent], aim.capacity))
+            solutions.append(solver.solve(slots, {}, width, RENTS[style.rent], target.capacity))
     figures = np.array([[choice.figures for choice in solution] for solution in solutions]).transpose(2, 0, 1)
     return Survey(tuple(tasks), styles, Estimates(*figures), [[c.option for c in solution] for solution in solutions])
 
 
-def _band_counts(advisor: Advisor, aim: Aim, tasks: Sequence[str]) -> list[int]:
+def _band_counts(analytical: AnalyticalModel, target: PlanTarget, tasks: Sequence[str]) -> list[int]:
     """Bands are worth trying only where one sample's tensors crowd the cores."""
-    figures = Estimates(*estimated(advisor, aim, tasks, Run(1, 1, aim.cores))[:, -1:])
-    crowding = float(working_bytes(figures, last_readers(advisor.problem.graph, tasks)).max()) / aim.capacity
+    figures = Estimates(*estimated(analytical, target, tasks, Run(1, 1, target.cores))[:, -1:])
+    crowding = float(working_bytes(figures, last_readers(analytical.problem.graph, tasks)).max()) / target.capacity
     return sorted({max(round(crowding * factor), 2) for factor in (0.4, 0.8, 1.4, 2, 3)}) if crowding > 0.7 else []

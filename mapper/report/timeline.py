@@ -22,7 +22,7 @@ def timeline(model: CostModel, mapping: Mapping) -> dict[str, Any]:
     """Tasks are in running order. A task's `shades` has a digit for each row: 0 if absent, 9 if always computing."""
     chip = model.problem.chip
     # In the order of the logical cores, a task's cores mostly lie side by side.
-    cores = sorted(mapping.root.footprint) if mapping.binding is None else [*mapping.binding, *chip.live_cores]
+    cores = sorted(mapping.root.used_cores) if mapping.binding is None else [*mapping.binding, *chip.live_cores]
     cores = list(dict.fromkeys(cores))
     per_row = max(-(-len(cores) // _MOST_ROWS), 1)
     with model.at(mapping) as (ledger, folded):

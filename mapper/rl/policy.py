@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from envs.actions import ACTIONS
-from envs.estimates import ACTION_FEATURES
-from envs.features import LAYOUT, STATE_FEATURES, Observation
+from mapper.rl.v0.actions import ACTIONS
+from mapper.rl.v0.estimates import ACTION_FEATURES
+from mapper.rl.v0.features import LAYOUT, STATE_FEATURES, Observation
 from simulator import StmapError
 from simulator.files import PathLike
 

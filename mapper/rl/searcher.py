@@ -8,14 +8,14 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from envs.actions import ACTIONS, FIRST_PLACEMENT, HOLD, NEXT, PATTERNS, PLACEMENTS
-from envs.features import Observation
-from envs.selections import Selection
-from envs.workbench import View, Workbench
-from mapper.modules.tasks import ranked_splits
-from mapper.search import Search
-from mapper.searchers.local import greedy
-from mapper.searchers.space import Space, behind
+from mapper.passes.tasks import ranked_splits
+from mapper.rl.v0.actions import ACTIONS, FIRST_PLACEMENT, HOLD, NEXT, PATTERNS, PLACEMENTS
+from mapper.rl.v0.encoder import ActionEncoder, View
+from mapper.rl.v0.features import Observation
+from mapper.rl.v0.selections import Selection
+from mapper.search.local import greedy
+from mapper.search.space import Space, behind
+from mapper.search.state import Search
 
 _VERBS = np.array(
     [""] * FIRST_PLACEMENT
@@ -74,7 +74,7 @@ class _Agenda:
 
     def __init__(self, search: Search, searcher: PolicySearcher) -> None:
         self.search, self._searcher = search, searcher
-        self.bench = Workbench(search.context, search.objective, advise=partial(ranked_splits, search))
+        self.bench = ActionEncoder(search.context, search.objective, advise=partial(ranked_splits, search))
         self._rng = np.random.default_rng(search.rng.getrandbits(64))
         self._tried: set[int] = set()
         self._bar = _LEAST_ODDS
@@ -86,7 +86,7 @@ class _Agenda:
         self._fresh: dict[Selection, tuple[View, Observation]] = {}  # those scored since the mapping last changed
         self._known: dict[frozenset[int], Selection] = {}
         self.bench.confine(tasks)
-        self.bench.look(self.search.context, self.search.present.metrics)
+        self.bench.look(self.search.context, self.search.current.metrics)
         cycles = self.bench.costs[self.bench.order, 0]
         self._scan(np.argsort(-cycles, kind="stable").tolist())
 
@@ -113,7 +113,7 @@ class _Agenda:
         """Scores again what lies beside an edit. The rest is scored again only once it comes to the top."""
         self._tried.discard(int(view.keys[action]))  # a module may come back to the same state, and it gains again
         bench, graph = self.bench, self.search.context.graph
-        bench.look(self.search.context, self.search.present.metrics)
+        bench.look(self.search.context, self.search.current.metrics)
         self._fresh.clear()
         names = [bench.names[task] for task in view.selection]
         near = {other for name in names for other in (name, *graph.producers[name], *graph.readers[name])}

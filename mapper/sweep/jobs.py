@@ -7,8 +7,8 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-from mapper.optimizing import optimize
-from mapper.result import search_files
+from mapper.results.result import search_files
+from mapper.run.optimize import optimize
 from simulator.chip import Chip
 from simulator.errors import InfeasibleError, StmapError
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from itertools import product
 from typing import Any
 
-from mapper.flows import FLOWS
-from mapper.optimizing import DEFAULT_SECONDS
-from mapper.searchers import SEARCHERS
+from mapper.passes.flows import FLOWS
+from mapper.run.optimize import DEFAULT_SECONDS
+from mapper.run.searchers import SEARCHERS
 from mapper.sweep.spec import Spec
 from simulator import StmapError
 from simulator.chip import Chip

@@ -10,7 +10,7 @@ from simulator.cost.nest import Nest
 from simulator.graph import BATCH, ROWS, LoopKind
 from simulator.jit import Ints
 from simulator.lazy import lazy
-from simulator.schedule.frames import Frame, Share
+from simulator.schedule.iterations import BatchDivision, IterationSlice
 from simulator.schedule.nodes import Parts, part_count
 from simulator.schedule.pieces import cuts
 
@@ -23,9 +23,9 @@ _FIRST_STEP = np.zeros(1, np.int64)
 class Grid:
     """Grids are interned, so that caches can key on their identity."""
 
-    def __init__(self, nest: Nest, frame: Frame, split: Split, cores: tuple[int, ...]) -> None:
-        self.nest, self.frame, self.split = nest, frame, split
-        self.steps, self.copies = frame.steps, frame.copies
+    def __init__(self, nest: Nest, iterations: IterationSlice, split: Split, cores: tuple[int, ...]) -> None:
+        self.nest, self.iterations, self.split = nest, iterations, split
+        self.steps, self.copies = iterations.steps, iterations.copies
         self.cores = np.array(cores, np.int64)
         self.pieces = Pieces(*lay_out(self._runs(), self._split_table(), self._copy_table(), self.cores))
 
@@ -42,13 +42,13 @@ class Grid:
 
     @lazy
     def holders(self) -> Holders:
-        frame, task = self.frame, self.nest.task
+        iterations, task = self.iterations, self.nest.task
         axes = [self._sample_cells(), *(self._cells(loop, 0, task.loops[loop]) for loop in task.output_loops)]
         bands = []
-        if frame.rows:
+        if iterations.rows:
             rows = 1 + task.output_loops.index(ROWS)
-            bands = [self._cells(ROWS, *band) for band in frame.rows]
-            if not frame.inner:
+            bands = [self._cells(ROWS, *band) for band in iterations.rows]
+            if not iterations.inner:
                 starts = [edge for edges, _ in bands for edge in edges[:-1]]
                 axes[rows], bands = ([*starts, task.loops[ROWS]], axes[rows][1] * len(bands)), []
         width = max(len(edges) for edges, _ in axes)
@@ -62,22 +62,22 @@ class Grid:
         """The first samples of the steps that differ in which pieces of `producer` they read, and how often each is."""
         if self.steps == 1 or producer.holders.cells[0] == 1:
             return _FIRST_STEP, self.steps
-        starts = self.frame.step_starts(skip=self.frame.shared_depth(producer.frame))
+        starts = self.iterations.step_starts(skip=self.iterations.shared_depth(producer.iterations))
         return np.array(starts, np.int64), self.steps // len(starts)
 
     def suppliers(self, producer: "Grid") -> Ints:
         """For each piece, where the copy of `producer` that it reads begins."""
         if self.copies == 1:
             return np.zeros(len(self.cores), np.int64)
-        offsets = np.array(self.frame.supplier_offsets(producer.frame), np.int64)
+        offsets = np.array(self.iterations.supplier_offsets(producer.iterations), np.int64)
         return np.repeat(offsets * (len(producer.cores) // producer.copies), len(self.cores) // self.copies)
 
     def _runs(self) -> Ints:
-        box = [(0, self.frame.samples), *((0, extent) for extent in self.nest.task.loops.values())]
+        box = [(0, self.iterations.samples), *((0, extent) for extent in self.nest.task.loops.values())]
         runs = np.array([box], np.int64)
-        if self.frame.rows:
-            runs = runs.repeat(len(self.frame.rows), axis=0)
-            runs[:, self.nest.loops[ROWS]] = self.frame.rows
+        if self.iterations.rows:
+            runs = runs.repeat(len(self.iterations.rows), axis=0)
+            runs[:, self.nest.loops[ROWS]] = self.iterations.rows
         return runs
 
     def _split_table(self) -> Ints:
@@ -92,8 +92,8 @@ class Grid:
     def _copy_table(self) -> Ints:
         if self.copies == 1:
             return _ONE_COPY
-        spares = [offset > 0 for offset in self.frame.spare_offsets()]
-        return np.array(list(zip(self.frame.copy_starts(), spares, strict=True)), np.int64)
+        spares = [offset > 0 for offset in self.iterations.spare_offsets()]
+        return np.array(list(zip(self.iterations.copy_starts(), spares, strict=True)), np.int64)
 
     def _cells(self, loop: str, start: int, stop: int) -> tuple[list[int], list[int]]:
         """The edges of a loop's parts, and what each adds to a piece's number."""
@@ -105,18 +105,20 @@ class Grid:
         return [start, stop], [0]
 
     def _sample_cells(self) -> tuple[list[int], list[int]]:
-        frame = self.frame
-        edges, offsets = self._cells(BATCH, 0, frame.samples)
-        if len(offsets) == 1 and all(share is not Share.COPIES for share, _ in frame.levels):
-            return [0, frame.samples * self.steps], [0]
+        iterations = self.iterations
+        edges, offsets = self._cells(BATCH, 0, iterations.samples)
+        if len(offsets) == 1 and all(division is not BatchDivision.COPIES for division, _ in iterations.levels):
+            return [0, iterations.samples * self.steps], [0]
         per_copy = len(self.cores) // self.copies
-        copies = zip(frame.copy_starts(), frame.spare_offsets(), strict=True)
+        copies = zip(iterations.copy_starts(), iterations.spare_offsets(), strict=True)
         mains = [(start, copy * per_copy) for copy, (start, spare) in enumerate(copies) if not spare]
         cells = sorted(
             (step + start + edge, first + offset)
-            for step in frame.step_starts()
+            for step in iterations.step_starts()
             for start, first in mains
             for edge, offset in zip(edges, offsets, strict=False)
         )
         merged = [next(run) for _, run in groupby(cells, key=lambda cell: cell[1])]
-        return [*(edge for edge, _ in merged), frame.samples * self.steps * len(mains)], [piece for _, piece in merged]
+        return [*(edge for edge, _ in merged), iterations.samples * self.steps * len(mains)], [
+            piece for _, piece in merged
+        ]

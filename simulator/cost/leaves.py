@@ -18,7 +18,7 @@ from simulator.cost.kernels.traffic import dram_flow, kept_flow
 from simulator.cost.kernels.work import leaf_work
 from simulator.cost.nest import Nest, Unroll
 from simulator.jit import Floats, Ints
-from simulator.schedule.frames import Frame
+from simulator.schedule.iterations import IterationSlice
 from simulator.schedule.nodes import Leaf, Weights
 from simulator.schedule.pieces import tile_counts
 from simulator.schedule.problem import Problem
@@ -51,10 +51,10 @@ class LeafCosts:
         self._flows: Cache[Hashable, Floats] = Cache(CACHE_BYTES)
         self._costs: Cache[Hashable, LeafCost] = Cache(CACHE_BYTES)
 
-    def grid(self, nest: Nest, frame: Frame, split: Split, cores: tuple[int, ...]) -> Grid:
-        key = nest, frame, split, cores
+    def grid(self, nest: Nest, iterations: IterationSlice, split: Split, cores: tuple[int, ...]) -> Grid:
+        key = nest, iterations, split, cores
         if (grid := self._grids.get(key)) is None:
-            grid = Grid(nest, frame, split, cores)
+            grid = Grid(nest, iterations, split, cores)
             self._grids.put(key, grid, 2 * grid.pieces.boxes.nbytes + 3 * _ENTRY_BYTES)
         return grid
 
@@ -74,7 +74,7 @@ class LeafCosts:
         tiles = np.array(counts, np.int64) if counts else _UNTILED
         steps = grid.steps * self._timesteps
         work, stores, choice = leaf_work(
-            fabric, nest.arithmetic, grid.pieces, tiles, nest.unrollings(leaf.unroll), steps, grid.frame.inner
+            fabric, nest.arithmetic, grid.pieces, tiles, nest.unrollings(leaf.unroll), steps, grid.iterations.inner
         )
         claims, neuron_energy = None, 0.0
         if nest.cells or nest.task.updates or nest.is_carried or nest.task.fires:
@@ -94,7 +94,7 @@ class LeafCosts:
                     fetches = _fetches(read.resident if producer else read.fetched, counts)
                     firsts, most_fetches = firsts + flow / fetches, max(most_fetches, fetches)
             buffers.append(flow[self._buffers_at :])
-        runs = grid.frame.runs * self._timesteps
+        runs = grid.iterations.runs * self._timesteps
         tile_count = turns = 1
         if counts:
             tile_count = prod(count for _, count in counts)
@@ -156,8 +156,8 @@ class LeafCosts:
         per_run = flow[arrays.OPERAND_BYTES]
         if not fetched:
             flow[: self._buffers_at] = 0
-        flow[arrays.OPERAND_BYTES] = per_run * grid.frame.runs
-        flow[arrays.LOCAL_BYTES] = per_run * (grid.frame.runs - fetched)
+        flow[arrays.OPERAND_BYTES] = per_run * grid.iterations.runs
+        flow[arrays.LOCAL_BYTES] = per_run * (grid.iterations.runs - fetched)
         return self._remember(key, grid, flow)
 
     def _remember(self, key: Hashable, grid: Grid, flow: Floats) -> Floats:

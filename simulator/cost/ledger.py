@@ -16,7 +16,7 @@ from simulator.cost.leaves import LeafCost, LeafCosts
 from simulator.cost.nest import Nest
 from simulator.cost.outline import Outliner
 from simulator.jit import Floats, Ints
-from simulator.schedule.frames import Scope, Seat
+from simulator.schedule.iterations import ParentContext, PlacedLeaf
 from simulator.schedule.nodes import Group, Leaf, Mapping, Node
 from simulator.schedule.problem import Problem
 
@@ -66,13 +66,13 @@ class Ledger:
         if previous and previous[0] is mapping:
             return previous[1]
         self._current = None  # an interrupted update is started again from nothing
-        scope, seats = Scope(self.problem.graph, self.problem.batch), list[Seat]()
+        parent, placed_leaves = ParentContext(self.problem.graph, self.problem.batch), list[PlacedLeaf]()
         if previous and previous[0].binding == mapping.binding:
-            reshaped = _compare_children(previous[0].root.children, mapping.root.children, scope, seats)
+            reshaped = _compare_children(previous[0].root.children, mapping.root.children, parent, placed_leaves)
         else:
-            self.leaves, self.costs, reshaped, seats = {}, {}, True, list(scope.seats(mapping.root))
+            self.leaves, self.costs, reshaped, placed_leaves = {}, {}, True, list(parent.placed_leaves(mapping.root))
             self._claims = np.zeros_like(self._claims)
-        for name in self._seat(seats, mapping.binding):
+        for name in self._placed_leaf(placed_leaves, mapping.binding):
             self._cost(name)
         if previous and not reshaped:
             outline, nodes = previous[1].outline, previous[1].nodes
@@ -114,13 +114,13 @@ class Ledger:
             len(rows), CORE_ROWS, len(self.network.last_link)
         )
 
-    def _seat(self, seats: list[Seat], binding: tuple[int, ...] | None) -> set[str]:
+    def _placed_leaf(self, placed_leaves: list[PlacedLeaf], binding: tuple[int, ...] | None) -> set[str]:
         """Records where leaves now are, and returns the tasks whose cost that changes."""
         stale: set[str] = set()
-        for leaf, frame, cores in seats:
+        for leaf, iterations, cores in placed_leaves:
             name, old = leaf.name, self.leaves.get(leaf.name)
             physical = cores if binding is None else tuple(map(binding.__getitem__, cores))
-            grid = self.leaf_costs.grid(self._nests[name], frame, leaf.split, physical)
+            grid = self.leaf_costs.grid(self._nests[name], iterations, leaf.split, physical)
             if old is None or grid is not self.grids[name]:
                 stale.update(leaf.keep, self.problem.graph.later_readers.get(name, ()))
             elif old is leaf:
@@ -141,20 +141,22 @@ class Ledger:
         self.costs[name], self.rows[self.numbers[name]] = cost, cost.row
 
 
-def _compare_children(old: Sequence[Node], new: Sequence[Node], scope: Scope, seats: list[Seat]) -> bool:
+def _compare_children(
+    old: Sequence[Node], new: Sequence[Node], parent: ParentContext, placed_leaves: list[PlacedLeaf]
+) -> bool:
     """Adds the seats of `new` that may differ from those of `old`; True if the tree's shape differs too."""
     if len(old) != len(new):
         shared = set(map(id, old))
-        seats.extend(seat for node in new if id(node) not in shared for seat in scope.seats(node))
+        placed_leaves.extend(placed for node in new if id(node) not in shared for placed in parent.placed_leaves(node))
         return True
     reshaped = False
     for before, after in zip(old, new, strict=True):
         if before is after:
             continue
         if isinstance(before, Group) and isinstance(after, Group) and _hand_down_the_same(before, after):
-            reshaped |= _compare_children(before.children, after.children, scope.inside(after), seats)
+            reshaped |= _compare_children(before.children, after.children, parent.inside(after), placed_leaves)
         else:
-            seats.extend(scope.seats(after))
+            placed_leaves.extend(parent.placed_leaves(after))
             reshaped |= isinstance(before, Group) or isinstance(after, Group) or before.name != after.name
     return reshaped
 
@@ -163,6 +165,6 @@ def _hand_down_the_same(old: Group, new: Group) -> bool:
     return (
         (old.order, old.steps, old.bands, old.spare) == (new.order, new.steps, new.bands, new.spare)
         and old.copy_cores == new.copy_cores
-        and (not new.copy_cores or old.share == new.share)
+        and (not new.copy_cores or old.first_copy_cores == new.first_copy_cores)
         and (new.bands == 1 or old.child_with is new.child_with or old.tasks == new.tasks)
     )

@@ -82,8 +82,8 @@ class CostModel:
         ledger = self._ledgers.get(logical)
         if not logical:
             ledger = ledger or Ledger(self.problem, chip.network, self.nests)
-        elif ledger is None or len(ledger.network.last_link) <= max(mapping.root.footprint, default=0) + 1:
-            cores = 1 << max((chip.cores - 1, *mapping.root.footprint)).bit_length()
+        elif ledger is None or len(ledger.network.last_link) <= max(mapping.root.used_cores, default=0) + 1:
+            cores = 1 << max((chip.cores - 1, *mapping.root.used_cores)).bit_length()
             ledger = Ledger(self.problem, logical_network(chip, cores), self.nests)
         self._ledgers[logical] = ledger
         return ledger

@@ -7,7 +7,7 @@ import numpy as np
 from simulator.cost.kernels.fold import LEAF, PIPELINE, SEQUENCE, SIZE
 from simulator.graph import Graph
 from simulator.jit import Ints
-from simulator.schedule.frames import lags
+from simulator.schedule.iterations import lags
 from simulator.schedule.nodes import Group, Leaf, Node, Order
 
 

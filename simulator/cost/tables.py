@@ -44,7 +44,7 @@ def task_table(model: CostModel, mapping: Mapping) -> Table:
                         "unroll": " ".join(loop or "-" for loop in cost.unroll),
                         "cores": len(set(grid.cores.tolist())),
                         "copies": grid.copies,
-                        "runs": grid.frame.runs,
+                        "runs": grid.iterations.runs,
                         "output": "spill" if not kept else "both" if ledger.spills(leaf) else "keep",
                         "weights": leaf.weights.value if leaf.name in graph.weighted else "",
                         "macs": round(figures[rows.MACS]),
@@ -79,7 +79,7 @@ def core_table(model: CostModel, mapping: Mapping) -> Table:
             "peak_memory_bytes": round(folded.peaks[core]),
             "planned_memory_bytes": int(extents[core]),
         }
-        for core in (sorted(mapping.root.footprint) if logical else range(chip.cores))
+        for core in (sorted(mapping.root.used_cores) if logical else range(chip.cores))
     ]
 
 

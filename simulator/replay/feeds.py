@@ -8,7 +8,7 @@ from math import prod
 from simulator.graph import BATCH, Role, Source
 from simulator.replay.homes import Home
 from simulator.replay.program import Feed, Key, Region, Routine, Work, output_region
-from simulator.schedule.frames import Frame
+from simulator.schedule.iterations import IterationSlice
 from simulator.schedule.pieces import Box
 from simulator.schedule.problem import Problem
 
@@ -40,16 +40,18 @@ def resident_feeds(problem: Problem, routine: Routine, read: int) -> dict[int, F
 class TileFeeds:
     """A read that is fetched in every run, from the cores of its `home` or else from DRAM."""
 
-    def __init__(self, problem: Problem, routine: Routine, frame: Frame, read: int, home: Home | None) -> None:
-        self._task, self._frame, self._home = routine.task, frame, home
+    def __init__(
+        self, problem: Problem, routine: Routine, iterations: IterationSlice, read: int, home: Home | None
+    ) -> None:
+        self._task, self._frame, self._home = routine.task, iterations, home
         operand, self._source = routine.task.reads[read]
         self._late, self._dtype = operand.late, problem.stored_type(self._source.tensor)
         self._picked = home is None and routine.task.is_lookup(self._source)
         self._batched = self._picked or problem.graph.tensors[self._source.tensor].role is not Role.WEIGHT
         moving = routine.task.output_loops if self._picked else {var.name for var in self._source.variables}
         self._moving = [loop for loop in routine.task.loops if loop in moving]
-        self._suppliers = home.suppliers(frame) if home else [0] * frame.copies
-        self._per_copy = len(routine.stations) // frame.copies
+        self._suppliers = home.suppliers(iterations) if home else [0] * iterations.copies
+        self._per_copy = len(routine.stations) // iterations.copies
         self._regions: dict[Hashable, dict[Key, Region | None]] = {}
 
     def in_band(self, band: int, works: Sequence[Work]) -> list[tuple[Work, Feed]]:

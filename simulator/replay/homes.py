@@ -5,7 +5,7 @@ from itertools import groupby, product
 
 from simulator.graph import BATCH
 from simulator.replay.program import Block, Fragment, Key, Region, Routine, Supply, Work, region_bytes
-from simulator.schedule.frames import Frame, Share
+from simulator.schedule.iterations import BatchDivision, IterationSlice
 from simulator.tensor import DType
 
 _Holder = tuple[int, int]
@@ -46,17 +46,17 @@ class _Shelf:
 class Home:
     """A kept or carried output, as its readers see it."""
 
-    def __init__(self, routine: Routine, frame: Frame, dtype: DType, carried: bool = False) -> None:
+    def __init__(self, routine: Routine, iterations: IterationSlice, dtype: DType, carried: bool = False) -> None:
         def block_of(work: Work) -> Block | None:
             return work.carried if carried else work.block
 
-        self._ring, self._frame, self._dtype = routine.ring, frame, dtype
-        per_copy = len(routine.stations) // frame.copies
+        self._ring, self._frame, self._dtype = routine.ring, iterations, dtype
+        per_copy = len(routine.stations) // iterations.copies
         bands = [[(w.number // per_copy, block) for w in works if (block := block_of(w))] for works in routine.bands]
         whole = [[entry for band in bands for entry in band]]
-        self._shelves = [_Shelf(blocks) for blocks in (bands if frame.inner else whole)]
+        self._shelves = [_Shelf(blocks) for blocks in (bands if iterations.inner else whole)]
         self._holders: dict[int, _Holder] = {}
-        spares, steps = frame.spare_offsets(), frame.step_starts()
+        spares, steps = iterations.spare_offsets(), iterations.step_starts()
         shares = {
             (work.box[BATCH], (work.number // per_copy, block.first_sample))
             for works in routine.bands
@@ -65,19 +65,24 @@ class Home:
         }
         for samples, holder in shares:
             self._holders |= {step + sample: holder for step in steps for sample in samples}
-        self._cases: dict[tuple[Frame, tuple[range, ...], int], tuple[dict[int, int], list[_Case]]] = {}
+        self._cases: dict[tuple[IterationSlice, tuple[range, ...], int], tuple[dict[int, int], list[_Case]]] = {}
 
-    def suppliers(self, reader: Frame) -> list[int]:
+    def suppliers(self, reader: IterationSlice) -> list[int]:
         return reader.supplier_offsets(self._frame)
 
     def supply(
-        self, reader: Frame, band: int, samples: tuple[range, ...], supplier: int, regions: Mapping[Key, Region | None]
+        self,
+        reader: IterationSlice,
+        band: int,
+        samples: tuple[range, ...],
+        supplier: int,
+        regions: Mapping[Key, Region | None],
     ) -> Supply:
         """For a piece whose tiles have these `samples` in the reader's first step."""
         depth = reader.shared_depth(self._frame)
         period = reader.samples
-        for share, count in reader.levels[depth:]:
-            period *= 1 if share is Share.SPARES else count
+        for division, count in reader.levels[depth:]:
+            period *= 1 if division is BatchDivision.SPARES else count
         if (known := self._cases.get((reader, samples, supplier))) is None:
             numbers: dict[_Case, int] = {}
             by_sample = {

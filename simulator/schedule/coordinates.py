@@ -12,7 +12,7 @@ from simulator.chip import Chip
 from simulator.errors import StmapError
 from simulator.graph import BATCH, Task
 from simulator.schedule import rules
-from simulator.schedule.frames import Scope, Seat
+from simulator.schedule.iterations import ParentContext, PlacedLeaf
 from simulator.schedule.nodes import CELLS, LANES, Group, Leaf, Mapping, Node
 from simulator.schedule.pieces import Box, pieces, tile_ranges, tiles
 from simulator.schedule.printing import plain
@@ -97,14 +97,16 @@ def one_task(mapping: Mapping, target: Any) -> str:
 def locate(problem: Problem, mapping: Mapping, name: str, asked: Table[str, Any], unroll: Unroll) -> Place:
     """`unroll` is the task's unrolling as chosen, which the mapping may leave to the cost model."""
     task, path = problem.graph.by_name[name], mapping.path(name)
-    point, seat, phase = _point(problem, task, asked), _seat(problem, path), mapping.root.tasks.index(name)
-    slices = {point[BATCH] - point[BATCH] % seat.frame.samples - start for start in seat.frame.copy_starts()}
+    point, placed, phase = _point(problem, task, asked), _placed_leaf(problem, path), mapping.root.tasks.index(name)
+    slices = {
+        point[BATCH] - point[BATCH] % placed.iterations.samples - start for start in placed.iterations.copy_starts()
+    }
     found = []
-    for step, (first_sample, band) in enumerate(_runs(path, seat)):
-        for piece in pieces(task, seat, first_sample, band) if first_sample in slices else ():
+    for step, (first_sample, band) in enumerate(_runs(path, placed)):
+        for piece in pieces(task, placed, first_sample, band) if first_sample in slices else ():
             if all(value in piece.box[loop] for loop, value in point.items()):
-                number, tile = _tile_with(task, seat.leaf, piece.box, point)
-                core = seat.cores[piece.number]
+                number, tile = _tile_with(task, placed.leaf, piece.box, point)
+                core = placed.cores[piece.number]
                 position = None if mapping.binding is None else problem.chip.position(mapping.binding[core])
                 levels, cell = _levels(problem.chip, position), _cell(problem.chip, unroll, tile, point)
                 found.append(Place(name, point, core, position, levels, cell, phase, step, number, _turns(path, step)))
@@ -129,34 +131,34 @@ def work_at(
         if name not in chosen:
             continue
         task, path = problem.graph.by_name[name], mapping.path(name)
-        seat = _seat(problem, path)
-        cores = seat.cores if mapping.binding is None else [mapping.binding[logical] for logical in seat.cores]
-        if core not in cores or step >= seat.frame.runs:
+        placed = _placed_leaf(problem, path)
+        cores = placed.cores if mapping.binding is None else [mapping.binding[logical] for logical in placed.cores]
+        if core not in cores or step >= placed.iterations.runs:
             continue
-        for piece in pieces(task, seat, *_runs(path, seat)[step]):
+        for piece in pieces(task, placed, *_runs(path, placed)[step]):
             if cores[piece.number] != core or not all(piece.box.values()):
                 continue
             # A cell's points are a box only within a tile.
-            parts = [(None, piece.box)] if tile is None and cell is None else _tiles(task, seat.leaf, piece.box, tile)
+            parts = [(None, piece.box)] if tile is None and cell is None else _tiles(task, placed.leaf, piece.box, tile)
             for part, box in parts:
                 if points := box if cell is None else _on_cell(problem.chip, unrolls[name], box, cell):
-                    found.append(Work(name, points, number, step, seat.frame.runs, part, piece.spare))
+                    found.append(Work(name, points, number, step, placed.iterations.runs, part, piece.spare))
     return found
 
 
-def _seat(problem: Problem, path: Sequence[Node]) -> Seat:
+def _placed_leaf(problem: Problem, path: Sequence[Node]) -> PlacedLeaf:
     leaf = path[-1]
     assert isinstance(leaf, Leaf)
-    return Scope.above(problem, path).seat(leaf)
+    return ParentContext.above(problem, path).placed(leaf)
 
 
 def _groups(path: Sequence[Node]) -> list[Group]:
     return [node for node in path[1:] if isinstance(node, Group)]
 
 
-def _runs(path: Sequence[Node], seat: Seat) -> list[tuple[int, int]]:
+def _runs(path: Sequence[Node], placed: PlacedLeaf) -> list[tuple[int, int]]:
     """The first sample and the band of each run of a leaf, in running order."""
-    starts, groups = seat.frame.step_starts(), _groups(path)
+    starts, groups = placed.iterations.step_starts(), _groups(path)
     banded = next((depth for depth, group in enumerate(groups) if group.bands > 1), None)
     if banded is None:
         return [(start, 0) for start in starts]

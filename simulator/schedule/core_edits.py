@@ -28,7 +28,7 @@ def place(problem: Problem, mapping: Mapping, target: str, where: Any) -> Mappin
     for name in matches(mapping, target):
         path = mapping.path(name)
         node = path[-1]
-        need = node.pieces * node.copies if isinstance(node, Leaf) else len(node.share) * node.copies
+        need = node.pieces * node.copies if isinstance(node, Leaf) else len(node.first_copy_cores) * node.copies
         if len(cores) < need:
             raise StmapError(f"{name!r} needs {need} cores, and {len(cores)} are given; list {need}")
         if len(cores) > need and isinstance(node, Group):
@@ -43,7 +43,7 @@ def bind(problem: Problem, mapping: Mapping, positions: Any) -> Mapping:
     if not isinstance(positions, Table):
         raise StmapError(f"the binding is {quoted(positions)}; give logical cores and positions, as in {{0: [2, 3]}}")
     chosen = {whole(core, "a logical core", 0): physical_core(problem.chip, at) for core, at in positions.items()}
-    count = max((*chosen, *mapping.root.footprint), default=0) + 1
+    count = max((*chosen, *mapping.root.used_cores), default=0) + 1
     if count > MAX_LOGICAL_CORES:
         raise StmapError(f"logical core {count - 1} is beyond the limit of {MAX_LOGICAL_CORES}; use a lower number")
     live, bound = problem.chip.live_cores, mapping.binding or ()
@@ -72,7 +72,7 @@ def actual_core(chip: Chip, mapping: Mapping, core: Any) -> int:
     if is_list(core):
         mapping, core = _logical_at(chip, mapping, core)
     number = logical_core(mapping, core)
-    if mapping.binding is None and number not in mapping.root.footprint:
+    if mapping.binding is None and number not in mapping.root.used_cores:
         raise StmapError(f"nothing runs on logical core {number}; show() lists the cores in use")
     return number if mapping.binding is None else mapping.binding[number]
 
@@ -100,11 +100,11 @@ def _runs_of_cores(mapping: Mapping, text: str) -> list[int]:
 
 def _placed(group: Group, cores: list[int]) -> Node:
     """The first copy takes the first of the cores, the second the next, and so on."""
-    width = len(group.share)
+    width = len(group.first_copy_cores)
     copies = tuple(tuple(cores[copy * width : (copy + 1) * width]) for copy in range(group.copies))
     if group.copies > 1 and len(set(copies[0])) < width:
         raise StmapError(f"the first copy of {group.name!r} is given a core twice; give {width} different ones")
-    first = relabelled(group.but(copy_cores=()), dict(zip(group.share, copies[0], strict=True)))
+    first = relabelled(group.but(copy_cores=()), dict(zip(group.first_copy_cores, copies[0], strict=True)))
     return first.but(copy_cores=copies[1:])
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from simulator.errors import StmapError
 from simulator.graph import Graph
 from simulator.schedule import rules
-from simulator.schedule.frames import Scope
+from simulator.schedule.iterations import ParentContext
 from simulator.schedule.nodes import Group, Leaf, Mapping, Node, Order
 from simulator.schedule.problem import Problem
 from simulator.schedule.shares import copied, packed, replaced, resized, with_stand_ins
@@ -27,8 +27,8 @@ def gather(problem: Problem, mapping: Mapping, targets: Sequence[str], order: Or
     inside = {task for member in members for task in member.tasks}
     children = tuple(_keeping(problem.graph, member, inside, mapping.locks) for member in members)
     group = Group(_group_name(mapping, name), order, children)
-    if order is Order.PIPELINE and len(group.share) < sum(len(child.footprint) for child in children):
-        group = group.but(children=packed(mapping, [*path, group], children, group.share))
+    if order is Order.PIPELINE and len(group.first_copy_cores) < sum(len(child.used_cores) for child in children):
+        group = group.but(children=packed(mapping, [*path, group], children, group.first_copy_cores))
     return _with_children(mapping, path, (*before, group, *after))
 
 
@@ -39,9 +39,9 @@ def ungroup(problem: Problem, mapping: Mapping, target: str) -> Mapping:
     position = parent.child_with[group.name]
     children = (*parent.children[:position], *group.children, *parent.children[position + 1 :])
     for child in group.children:
-        rules.settled(child, Scope.above(problem, path))
+        rules.settled(child, ParentContext.above(problem, path))
     if parent.order is Order.PIPELINE and (group.order is Order.SEQUENCE or group.copy_cores):
-        children = packed(mapping, path[:-1], children, parent.share)
+        children = packed(mapping, path[:-1], children, parent.first_copy_cores)
     return _with_children(mapping, path[:-1], children)
 
 
@@ -61,7 +61,7 @@ def reorder(problem: Problem, mapping: Mapping, targets: Sequence[str]) -> Mappi
 def steps(problem: Problem, mapping: Mapping, target: str, n: Any, y: Any) -> Mapping:
     path, group = group_path(mapping, target)
     new = group.but(steps=whole(n, "n"), bands=whole(y, "y"))
-    return replaced(mapping, path, rules.settled(new, Scope.above(problem, path)))
+    return replaced(mapping, path, rules.settled(new, ParentContext.above(problem, path)))
 
 
 def replicate(problem: Problem, mapping: Mapping, target: str, count: Any, spare: Any) -> Mapping:
@@ -72,10 +72,10 @@ def replicate(problem: Problem, mapping: Mapping, target: str, count: Any, spare
         path = mapping.path(name)
         node = path[-1].but(spare=spare and copies > 1)
         if isinstance(node, Leaf):
-            node = node.but(copies=copies, cores=resized(mapping, path, node.footprint, node.pieces * copies))
+            node = node.but(copies=copies, cores=resized(mapping, path, node.used_cores, node.pieces * copies))
         else:
-            node = copied(mapping, path, node, copies, node.footprint)
-        mapping = replaced(mapping, path, rules.settled(node, Scope.above(problem, path)))
+            node = copied(mapping, path, node, copies, node.used_cores)
+        mapping = replaced(mapping, path, rules.settled(node, ParentContext.above(problem, path)))
     return mapping
 
 
@@ -92,12 +92,12 @@ def _with_children(mapping: Mapping, path: Sequence[Node], children: tuple[Node,
     assert isinstance(old, Group)
     group = old.but(children=children)
     if old.order is Order.PIPELINE and _total_width(group) > _total_width(old):
-        group = group.but(children=packed(mapping, path, children, old.share))
+        group = group.but(children=packed(mapping, path, children, old.first_copy_cores))
     return replaced(mapping, path, with_stand_ins(mapping, path, group))
 
 
 def _total_width(group: Group) -> int:
-    return sum(len(child.footprint) for child in group.children)
+    return sum(len(child.used_cores) for child in group.children)
 
 
 def _around(graph: Graph, parent: Group, positions: list[int]) -> tuple[list[Node], list[Node]]:

@@ -9,7 +9,7 @@ from typing import Any
 from simulator.errors import StmapError, suggest
 from simulator.graph import BATCH, Task
 from simulator.schedule import rules
-from simulator.schedule.frames import Scope
+from simulator.schedule.iterations import ParentContext
 from simulator.schedule.nodes import Leaf, Mapping, Node, Parts, Weights, part_count
 from simulator.schedule.problem import Problem
 from simulator.schedule.shares import MAX_LOGICAL_CORES, replaced, resized
@@ -25,13 +25,13 @@ def split(problem: Problem, mapping: Mapping, target: str, parts: Table[str, Any
     asked = {loop.lower(): _parts(loop, value) for loop, value in parts.items()}
 
     def edit(mapping: Mapping, path: list[Node], leaf: Leaf, task: Task) -> Node:
-        new, scope = leaf.but(split=_above_one(task, asked)), Scope.above(problem, path)
-        rules.check_split(task, new.split, scope.frame(leaf))
+        new, parent = leaf.but(split=_above_one(task, asked)), ParentContext.above(problem, path)
+        rules.check_split(task, new.split, parent.iterations(leaf))
         if isinstance(asked.get(BATCH), tuple):  # one part, as in n=[4], is dropped once its size is checked
             new = new.but(split=tuple(entry for entry in new.split if part_count(entry[1]) > 1))
         if new.pieces != leaf.pieces:
-            new = new.but(cores=resized(mapping, path, leaf.footprint, new.pieces * new.copies))
-        return rules.settled(new, scope) if new.tiles else new
+            new = new.but(cores=resized(mapping, path, leaf.used_cores, new.pieces * new.copies))
+        return rules.settled(new, parent) if new.tiles else new
 
     return _each_leaf(problem, mapping, target, edit)
 
@@ -41,7 +41,7 @@ def tile(problem: Problem, mapping: Mapping, target: str, counts: Table[str, Any
 
     def edit(_: Mapping, path: list[Node], leaf: Leaf, task: Task) -> Node:
         new = leaf.but(tiles=_above_one(task, asked))
-        rules.check_tiles(task, new, Scope.above(problem, path).frame(leaf))
+        rules.check_tiles(task, new, ParentContext.above(problem, path).iterations(leaf))
         return new
 
     return _each_leaf(problem, mapping, target, edit)

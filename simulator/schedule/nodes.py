@@ -91,7 +91,7 @@ class Leaf(_Value):
         return (self.name,)
 
     @lazy
-    def footprint(self) -> tuple[int, ...]:
+    def used_cores(self) -> tuple[int, ...]:
         return tuple(dict.fromkeys(self.cores))
 
     def leaves(self) -> Iterator[Leaf]:
@@ -126,15 +126,19 @@ class Group(_Value):
         return (self.name, *self.child_with)
 
     @lazy
-    def share(self) -> tuple[int, ...]:
+    def first_copy_cores(self) -> tuple[int, ...]:
         """The logical cores of the first copy, in order of first use."""
-        distinct = dict.fromkeys(child.footprint for child in self.children)
-        return tuple(dict.fromkeys(core for footprint in distinct for core in footprint))
+        distinct = dict.fromkeys(child.used_cores for child in self.children)
+        return tuple(dict.fromkeys(core for used_cores in distinct for core in used_cores))
 
     @lazy
-    def footprint(self) -> tuple[int, ...]:
+    def used_cores(self) -> tuple[int, ...]:
         """The logical cores of all copies."""
-        return tuple(dict.fromkeys(sum(self.copy_cores, self.share))) if self.copy_cores else self.share
+        return (
+            tuple(dict.fromkeys(sum(self.copy_cores, self.first_copy_cores)))
+            if self.copy_cores
+            else self.first_copy_cores
+        )
 
     def leaves(self) -> Iterator[Leaf]:
         for child in self.children:

@@ -5,7 +5,7 @@ from itertools import accumulate, pairwise, product
 from typing import NamedTuple
 
 from simulator.graph import BATCH, ROWS, LoopKind, Task
-from simulator.schedule.frames import Seat
+from simulator.schedule.iterations import PlacedLeaf
 from simulator.schedule.nodes import Leaf, Parts, part_count
 
 Box = Mapping[str, range]
@@ -31,18 +31,18 @@ def largest_part(parts: Parts, extent: int) -> int:
     return -(-extent // parts) if isinstance(parts, int) else max(parts)
 
 
-def pieces(task: Task, seat: Seat, first_sample: int = 0, band: int = 0) -> list[Piece]:
+def pieces(task: Task, placed: PlacedLeaf, first_sample: int = 0, band: int = 0) -> list[Piece]:
     """The pieces of the run that starts at one of the frame's `step_starts`."""
-    leaf, frame = seat.leaf, seat.frame
+    leaf, iterations = placed.leaf, placed.iterations
     whole = {loop: range(extent) for loop, extent in task.loops.items()}
-    if frame.rows:
-        whole[ROWS] = range(*frame.rows[band])
+    if iterations.rows:
+        whole[ROWS] = range(*iterations.rows[band])
     grid = list(product(*(range(part_count(parts)) for _, parts in leaf.split)))
     number_of = {digits: number for number, digits in enumerate(grid)}
     summed = [task.kinds.get(loop) is LoopKind.CONTRACTED for loop, _ in leaf.split]
     found: list[Piece] = []
-    for copy, (start, spare) in enumerate(zip(frame.copy_starts(), frame.spare_offsets(), strict=True)):
-        run = {BATCH: range(first_sample + start, first_sample + start + frame.samples), **whole}
+    for copy, (start, spare) in enumerate(zip(iterations.copy_starts(), iterations.spare_offsets(), strict=True)):
+        run = {BATCH: range(first_sample + start, first_sample + start + iterations.samples), **whole}
         edges = [cuts(parts, run[loop].start, run[loop].stop) for loop, parts in leaf.split]
         for digits in grid:
             parts = {loop: range(e[d], e[d + 1]) for (loop, _), e, d in zip(leaf.split, edges, digits, strict=True)}

@@ -30,7 +30,7 @@ def _lines(graph: Graph, mapping: Mapping, node: Node, indent: str) -> Iterator[
     facts = _leaf_facts(graph, node) if isinstance(node, Leaf) else _group_facts(node)
     if node.copies > 1:
         facts.append(f"{node.copies} {'spares' if node.spare else 'copies'}")
-    cores = node.cores if isinstance(node, Leaf) else node.footprint
+    cores = node.cores if isinstance(node, Leaf) else node.used_cores
     facts.append(f"core{'s' * (len(cores) > 1)} {core_text(cores)}")
     if node.name in mapping.locks:
         facts.append("locked")

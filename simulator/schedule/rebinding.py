@@ -22,7 +22,7 @@ def _by_rank(mapping: Mapping, old: Chip, new: Chip) -> dict[int, int]:
     """Each core goes to the one that is as far along the new chip's default order."""
     assert mapping.binding is not None
     rank = {core: place for place, core in enumerate(old.live_cores)}
-    ranks = {core: rank[mapping.binding[core]] for core in mapping.root.footprint}
+    ranks = {core: rank[mapping.binding[core]] for core in mapping.root.used_cores}
     if (needed := max(ranks.values(), default=0) + 1) > len(new.live_cores):
         raise StmapError(f"it uses {needed} cores, and there are {len(new.live_cores)}")
     return {core: new.live_cores[place] for core, place in ranks.items()}
@@ -31,7 +31,7 @@ def _by_rank(mapping: Mapping, old: Chip, new: Chip) -> dict[int, int]:
 def _round_faults(mapping: Mapping, _old: Chip, new: Chip) -> dict[int, int]:
     """Only the work of dead cores moves: to the nearest idle core or, if there is none, in with a neighbour."""
     assert mapping.binding is not None
-    homes, live = {core: mapping.binding[core] for core in mapping.root.footprint}, set(new.live_cores)
+    homes, live = {core: mapping.binding[core] for core in mapping.root.used_cores}, set(new.live_cores)
     guests = Counter(set(homes.values()))
     moves = {}
     for dead in sorted(set(homes.values()) - live):

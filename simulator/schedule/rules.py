@@ -4,7 +4,7 @@ from collections import Counter
 
 from simulator.errors import StmapError, suggest
 from simulator.graph import BATCH, ROWS, LoopKind, Task
-from simulator.schedule.frames import Frame, Scope
+from simulator.schedule.iterations import IterationSlice, ParentContext
 from simulator.schedule.nodes import LANES, Group, Leaf, Mapping, Node, Order, Parts, Weights, part_count
 from simulator.schedule.pieces import largest_part
 from simulator.schedule.problem import Problem
@@ -36,35 +36,35 @@ def loop_kind(task: Task, loop: str) -> LoopKind:
     return task.kinds[loop]
 
 
-def piece_extent(task: Task, leaf: Leaf, frame: Frame, loop: str) -> int:
+def piece_extent(task: Task, leaf: Leaf, iterations: IterationSlice, loop: str) -> int:
     """The most points that a piece has along a loop."""
-    return largest_part(dict(leaf.split).get(loop, 1), frame.extent(task, loop))
+    return largest_part(dict(leaf.split).get(loop, 1), iterations.extent(task, loop))
 
 
-def check_split(task: Task, split: tuple[tuple[str, Parts], ...], frame: Frame) -> None:
+def check_split(task: Task, split: tuple[tuple[str, Parts], ...], iterations: IterationSlice) -> None:
     for loop, parts in split:
         kind = loop_kind(task, loop)
         if not kind.can_split:
             others = ", ".join([BATCH, *(name for name in task.loops if task.kinds[name].can_split)])
             raise StmapError(f"loop {loop} of {task.name!r} cannot be split, as {_WHY_WHOLE[kind]}; split {others}")
-        extent = frame.extent(task, loop)
+        extent = iterations.extent(task, loop)
         if part_count(parts) > extent:
             raise StmapError(
                 f"{part_count(parts)} parts are more than the {extent} points of loop {loop} in a run of "
                 f"{task.name!r}; split it in {extent} at most"
             )
-        if isinstance(parts, tuple) and loop == ROWS and frame.rows:
+        if isinstance(parts, tuple) and loop == ROWS and iterations.rows:
             raise StmapError(f"{task.name!r} runs in bands, whose heights vary; split its loop y evenly")
         if isinstance(parts, tuple) and sum(parts) != extent:
             raise StmapError(f"the parts of loop {loop} of {task.name!r} add up to {sum(parts)}; make that {extent}")
 
 
-def check_tiles(task: Task, leaf: Leaf, frame: Frame) -> None:
+def check_tiles(task: Task, leaf: Leaf, iterations: IterationSlice) -> None:
     for loop, count in leaf.tiles:
         kind = loop_kind(task, loop)
         if not kind.can_tile:
             raise StmapError(f"loop {loop} of {task.name!r} cannot be tiled, as {_WHY_WHOLE[kind]}; tile another")
-        if count > (extent := piece_extent(task, leaf, frame, loop)):
+        if count > (extent := piece_extent(task, leaf, iterations, loop)):
             raise StmapError(
                 f"{count} tiles are more than the {extent} points of loop {loop} in a piece of {task.name!r}; "
                 f"use {extent} at most"
@@ -96,17 +96,17 @@ def check_residence(problem: Problem, leaf: Leaf) -> None:
         raise StmapError(f"{problem.chip.name} has no DRAM, so {leaf.name!r} must keep its output and pin its weights")
 
 
-def settled(node: Node, scope: Scope) -> Node:
+def settled(node: Node, parent: ParentContext) -> Node:
     """`node` in a scope that may have changed: its splits must still fit, and its tiles shrink to fit."""
     if isinstance(node, Group):
-        inner = scope.inside(node)
+        inner = parent.inside(node)
         children = tuple(settled(child, inner) for child in node.children)
         return node if children == node.children else node.but(children=children)
-    task, frame = scope.graph.by_name[node.name], scope.frame(node)
-    check_split(task, node.split, frame)
+    task, iterations = parent.graph.by_name[node.name], parent.iterations(node)
+    check_split(task, node.split, iterations)
     if not node.tiles:
         return node
-    counts = ((loop, min(count, piece_extent(task, node, frame, loop))) for loop, count in node.tiles)
+    counts = ((loop, min(count, piece_extent(task, node, iterations, loop))) for loop, count in node.tiles)
     tiles = tuple((loop, count) for loop, count in counts if count > 1)
     return node if tiles == node.tiles else node.but(tiles=tiles)
 
@@ -130,15 +130,15 @@ def check_mapping(problem: Problem, mapping: Mapping) -> None:
         raise StmapError("the tree uses a name twice, or locks one that it does not have")
     if mapping.binding is not None and not set(mapping.binding) <= set(problem.chip.live_cores):
         raise StmapError(f"it is bound to a core that {problem.chip.name} does not have alive")
-    if max(root.footprint, default=0) >= core_limit(mapping):
-        raise StmapError(f"it uses {max(root.footprint) + 1} cores, and there are {core_limit(mapping)}")
+    if max(root.used_cores, default=0) >= core_limit(mapping):
+        raise StmapError(f"it uses {max(root.used_cores) + 1} cores, and there are {core_limit(mapping)}")
     check_order(problem, root.tasks)
-    for leaf, frame, _ in Scope(graph, problem.batch).seats(root):
+    for leaf, iterations, _ in ParentContext(graph, problem.batch).placed_leaves(root):
         task = graph.by_name[leaf.name]
         if len(leaf.cores) < leaf.pieces * leaf.copies:
             raise StmapError(f"{leaf.name!r} has fewer cores than pieces")
-        check_split(task, leaf.split, frame)
-        check_tiles(task, leaf, frame)
+        check_split(task, leaf.split, iterations)
+        check_tiles(task, leaf, iterations)
         check_unroll(problem, task, leaf.unroll)
         check_residence(problem, leaf)
 
@@ -153,12 +153,12 @@ def check_locks(old: Mapping, new: Mapping) -> None:
 
 
 def _physical(mapping: Mapping, name: str) -> list[int] | None:
-    return None if mapping.binding is None else [mapping.binding[core] for core in mapping.node(name).footprint]
+    return None if mapping.binding is None else [mapping.binding[core] for core in mapping.node(name).used_cores]
 
 
 def _all_names(node: Node) -> list[str]:
     if isinstance(node, Leaf):
         return [node.name]
-    if any(len(copy) != len(node.share) for copy in node.copy_cores):
+    if any(len(copy) != len(node.first_copy_cores) for copy in node.copy_cores):
         raise StmapError(f"the copies of {node.name!r} are not all as wide")
     return [node.name, *(name for child in node.children for name in _all_names(child))]

@@ -92,7 +92,7 @@ class _Writer:
 
     def _build_group(self, goal: Group) -> Group:
         # A pipeline deals out cores in order of first use; in a sequence, every child starts from the lowest.
-        share = goal.share if goal.order is Order.PIPELINE else sorted(goal.share)
+        share = goal.first_copy_cores if goal.order is Order.PIPELINE else sorted(goal.first_copy_cores)
         group = relabelled(goal.but(copy_cores=()), {core: rank for rank, core in enumerate(share)})
         assert isinstance(group, Group)
         names = [child.name for child in group.children]
@@ -103,13 +103,13 @@ class _Writer:
         else:
             built = group.but(children=tuple(map(self._build, group.children)))
             self._say("pipeline", *names, name=group.name)
-            side_by_side = packed(self._cores, [built], built.children, built.share)
+            side_by_side = packed(self._cores, [built], built.children, built.first_copy_cores)
             for actual, child in zip(side_by_side, group.children, strict=True):
                 self._place(actual, child)
         if steps := {loop: count for loop, count in ((BATCH, group.steps), (ROWS, group.bands)) if count > 1}:
             self._say("steps", group.name, **steps)
         self._replicate(goal)
-        return copied(self._cores, [group], group, goal.copies, group.share) if goal.copies > 1 else group
+        return copied(self._cores, [group], group, goal.copies, group.first_copy_cores) if goal.copies > 1 else group
 
     def _splits_a_slice(self, leaf: Leaf) -> bool:
         """Whether uneven parts add up to a slice of the batch, and so must wait for the steps and copies above."""
@@ -164,7 +164,7 @@ class _Writer:
 def _cores(node: Node) -> tuple[int, ...]:
     if isinstance(node, Leaf):
         return node.cores
-    return tuple(core for copy in (node.share, *node.copy_cores) for core in copy)
+    return tuple(core for copy in (node.first_copy_cores, *node.copy_cores) for core in copy)
 
 
 def _words(value: Any) -> list[str]:

@@ -15,7 +15,7 @@ def core_limit(mapping: Mapping) -> int:
 
 
 def relabelled(node: Node, new: Table[int, int]) -> Node:
-    if all(new.get(core, core) == core for core in node.footprint):
+    if all(new.get(core, core) == core for core in node.used_cores):
         return node
     if isinstance(node, Leaf):
         return node.but(cores=tuple(new.get(core, core) for core in node.cores))
@@ -23,9 +23,11 @@ def relabelled(node: Node, new: Table[int, int]) -> Node:
     if not node.copy_cores:
         return group
     # Cores that become one need one stand-in: the first's.
-    firsts = {new.get(core, core): position for position, core in reversed(list(enumerate(node.share)))}
-    stand_ins = tuple(tuple(new.get(c := copy[firsts[core]], c) for core in group.share) for copy in node.copy_cores)
-    return group.but(copy_cores=stand_ins)
+    firsts = {new.get(core, core): position for position, core in reversed(list(enumerate(node.first_copy_cores)))}
+    replica_cores = tuple(
+        tuple(new.get(c := copy[firsts[core]], c) for core in group.first_copy_cores) for copy in node.copy_cores
+    )
+    return group.but(copy_cores=replica_cores)
 
 
 def resized(mapping: Mapping, path: Sequence[Node], cores: Sequence[int], need: int) -> tuple[int, ...]:
@@ -48,13 +50,13 @@ def packed(mapping: Mapping, path: Sequence[Node], children: Sequence[Node], poo
     fixed = _locked_shares(mapping, children)
     held = [core for share in fixed.values() for core in share]
     pool = tuple(dict.fromkeys((*held, *pool))) if held else pool
-    cores = iter(resized(mapping, path, pool, sum(len(child.footprint) for child in children))[len(held) :])
+    cores = iter(resized(mapping, path, pool, sum(len(child.used_cores) for child in children))[len(held) :])
     return tuple(child if child.name in fixed else _moved(child, cores) for child in children)
 
 
 def copied(mapping: Mapping, path: Sequence[Node], group: Group, copies: int, pool: Sequence[int]) -> Group:
     """`group` with so many copies, side by side on the first cores of `pool`."""
-    width = len(group.share)
+    width = len(group.first_copy_cores)
     cores = resized(mapping, path, pool, width * copies)
     first = _moved(group.but(copy_cores=()), cores)
     assert isinstance(first, Group)
@@ -67,8 +69,8 @@ def replaced(mapping: Mapping, path: Sequence[Node], node: Node, *, repack: bool
         parent, old = path[depth], path[depth + 1]
         assert isinstance(parent, Group)
         group = parent.with_child(parent.child_with[old.name], node)
-        if repack and parent.order is Order.PIPELINE and len(node.footprint) != len(old.footprint):
-            group = group.but(children=packed(mapping, path[: depth + 1], group.children, parent.share))
+        if repack and parent.order is Order.PIPELINE and len(node.used_cores) != len(old.used_cores):
+            group = group.but(children=packed(mapping, path[: depth + 1], group.children, parent.first_copy_cores))
         node = with_stand_ins(mapping, path[: depth + 1], group, repack=repack)
     return mapping.but(root=node)
 
@@ -77,14 +79,14 @@ def with_stand_ins(mapping: Mapping, path: Sequence[Node], group: Group, *, repa
     """`group`, which replaces the path's last node, with its copies made as wide as its first."""
     old = path[-1]
     assert isinstance(old, Group)
-    if not group.copy_cores or group.share == old.share:
+    if not group.copy_cores or group.first_copy_cores == old.first_copy_cores:
         return group
-    if set(group.share) == set(old.share):
-        order = [old.share.index(core) for core in group.share]
+    if set(group.first_copy_cores) == set(old.first_copy_cores):
+        order = [old.first_copy_cores.index(core) for core in group.first_copy_cores]
         return group.but(copy_cores=tuple(tuple(copy[position] for position in order) for copy in old.copy_cores))
-    if len(group.share) == len(old.share):
+    if len(group.first_copy_cores) == len(old.first_copy_cores):
         return group
-    pool = old.footprint if repack else tuple(dict.fromkeys((*group.share, *old.footprint)))
+    pool = old.used_cores if repack else tuple(dict.fromkeys((*group.first_copy_cores, *old.used_cores)))
     return copied(mapping, path, group, group.copies, pool)
 
 
@@ -93,14 +95,14 @@ def _locked_shares(mapping: Mapping, children: Sequence[Node]) -> dict[str, tupl
     shares: dict[str, tuple[int, ...]] = {}
     taken: set[int] = set()
     for child in children if mapping.locks else ():
-        if not mapping.locks.isdisjoint(child.names) and taken.isdisjoint(child.footprint):
-            shares[child.name] = child.footprint
-            taken.update(child.footprint)
+        if not mapping.locks.isdisjoint(child.names) and taken.isdisjoint(child.used_cores):
+            shares[child.name] = child.used_cores
+            taken.update(child.used_cores)
     return shares
 
 
 def _moved(node: Node, cores: Iterable[int]) -> Node:
-    return relabelled(node, dict(zip(node.footprint, cores, strict=False)))
+    return relabelled(node, dict(zip(node.used_cores, cores, strict=False)))
 
 
 def _enclosing_share(path: Sequence[Node]) -> tuple[int, ...]:
@@ -111,5 +113,5 @@ def _enclosing_share(path: Sequence[Node]) -> tuple[int, ...]:
         if group.order is Order.PIPELINE:
             break
         if group.copy_cores or parent.order is Order.PIPELINE:
-            return group.share
+            return group.first_copy_cores
     return ()

@@ -6,7 +6,7 @@ from itertools import groupby, product
 from math import ceil, prod
 
 from simulator.graph import LoopKind, Role, Source
-from simulator.schedule.frames import Scope, Share
+from simulator.schedule.iterations import BatchDivision, ParentContext
 from simulator.schedule.nodes import LANES, Weights
 from simulator.schedule.pieces import pieces, tile_ranges, tiles
 
@@ -25,15 +25,17 @@ class Tally:
 class Reference:
     def __init__(self, problem, mapping, network):
         self.problem, self.graph, self.chip, self.network = problem, problem.graph, problem.chip, network
-        self.seats = {seat.leaf.name: seat for seat in Scope(self.graph, problem.batch).seats(mapping.root)}
+        self.placed_leaves = {
+            placed.leaf.name: placed for placed in ParentContext(self.graph, problem.batch).placed_leaves(mapping.root)
+        }
         self.binding = mapping.binding
 
     def tally(self, name, unroll):
-        task, leaf, tally = self.graph.by_name[name], self.seats[name].leaf, Tally()
+        task, leaf, tally = self.graph.by_name[name], self.placed_leaves[name].leaf, Tally()
         self._compute(task, unroll, tally)
         self._size_outputs(task, tally)
         for place, (operand, source) in enumerate(task.reads):
-            producer = self.seats.get(source.tensor)
+            producer = self.placed_leaves.get(source.tensor)
             if self._is_weight(source) and leaf.weights is not Weights.STREAM:
                 self._preload(task, place, operand, source, tally)
             else:
@@ -46,35 +48,39 @@ class Reference:
 
     def _runs(self, task):
         """(band, the pieces that have work) for each run."""
-        seat = self.seats[task.name]
-        for first, band in product(seat.frame.step_starts(), range(len(seat.frame.rows or [0]))):
-            yield band, [piece for piece in pieces(task, seat, first, band) if all(piece.box.values())]
+        placed = self.placed_leaves[task.name]
+        for first, band in product(placed.iterations.step_starts(), range(len(placed.iterations.rows or [0]))):
+            yield band, [piece for piece in pieces(task, placed, first, band) if all(piece.box.values())]
 
     def _core(self, task, number):
-        logical = self.seats[task.name].cores[number]
+        logical = self.placed_leaves[task.name].cores[number]
         return logical if self.binding is None else self.binding[logical]
 
     def _digits(self, name, copy):
         """Which copy it is at each level of its frame."""
-        levels = self.seats[name].frame.levels
-        return list(product(*(range(1 if share is Share.STEPS else count) for share, count in levels)))[copy]
+        levels = self.placed_leaves[name].iterations.levels
+        return list(product(*(range(1 if division is BatchDivision.STEPS else count) for division, count in levels)))[
+            copy
+        ]
 
     def _spares_read(self, task, piece, producer):
         """The producer's spares that a piece reads: its own as far as their levels agree, and then the first."""
-        mine, theirs = self.seats[task.name].frame.levels, self.seats[producer].frame.levels
+        mine, theirs = self.placed_leaves[task.name].iterations.levels, self.placed_leaves[producer].iterations.levels
         digits = self._digits(task.name, piece.copy)
         return tuple(
             digits[depth] if mine[: depth + 1] == theirs[: depth + 1] else 0
-            for depth, (share, _) in enumerate(theirs)
-            if share is Share.SPARES
+            for depth, (division, _) in enumerate(theirs)
+            if division is BatchDivision.SPARES
         )
 
     def _holders(self, name, band, spares):
-        task, frame = self.graph.by_name[name], self.seats[name].frame
+        task, iterations = self.graph.by_name[name], self.placed_leaves[name].iterations
         for own_band, busy in self._runs(task):
-            for piece in busy if own_band == band or not frame.inner else ():
-                digits = zip(frame.levels, self._digits(name, piece.copy), strict=True)
-                if piece.owner == piece.number and spares == tuple(d for (s, _), d in digits if s is Share.SPARES):
+            for piece in busy if own_band == band or not iterations.inner else ():
+                digits = zip(iterations.levels, self._digits(name, piece.copy), strict=True)
+                if piece.owner == piece.number and spares == tuple(
+                    d for (s, _), d in digits if s is BatchDivision.SPARES
+                ):
                     yield self._core(task, piece.number), [piece.box[loop] for loop in ("n", *task.output_loops)]
 
     # Regions
@@ -89,7 +95,7 @@ class Reference:
     def _regions_in_turn(self, task, box, source, batched, late):
         """A region for each time that the tile changes along a loop that the source depends on."""
         loops = sorted({v.name for v in source.variables if v.name in box} | ({"n"} if batched else set()))
-        seen = list(tiles(task, self.seats[task.name].leaf, box))
+        seen = list(tiles(task, self.placed_leaves[task.name].leaf, box))
         if late:  # the epilogue runs in the tiles that end a reduction
             seen = [t for t in seen if all(t[o].stop == box[o].stop for o in task.loops if o not in task.output_loops)]
         changes = groupby(seen, key=lambda tile: [tile[loop] for loop in loops])
@@ -125,8 +131,8 @@ class Reference:
         return [(int(p), size * (i + 1) // count - size * i // count) for i, p in enumerate(self.network.ports)]
 
     def _load(self, size, cores, links, tally):
-        for port, share in self._by_port(size):
-            self._send(port, cores, share, links)
+        for port, division in self._by_port(size):
+            self._send(port, cores, division, links)
         tally.totals.update(dram=size, written=size * len(cores))
 
     def _fetch(self, task, place, operand, source, kept, tally):
@@ -167,20 +173,20 @@ class Reference:
         return arrivals
 
     def _preload(self, task, place, operand, source, tally):
-        seat, boxes, groups = self.seats[task.name], defaultdict(list), defaultdict(list)
+        placed, boxes, groups = self.placed_leaves[task.name], defaultdict(list), defaultdict(list)
         for _, busy in self._runs(task):
             for piece in (piece for piece in busy if piece.owner == piece.number or not operand.late):
                 boxes[piece.number].append(piece.box)
         for number, own in boxes.items():
             hull = {o: range(min(b[o].start for b in own), max(b[o].stop for b in own)) for o in own[0]}
             groups[self._region(source, hull, False)].append(self._core(task, number))
-        fetched = seat.leaf.weights is Weights.HOLD or (self.chip.has_dram and not self.problem.warm)
+        fetched = placed.leaf.weights is Weights.HOLD or (self.chip.has_dram and not self.problem.warm)
         for region, cores in groups.items():
             size = self._bytes(region, self.problem.stored_type(source.tensor)) if region else 0
             if fetched:
                 self._load(size, cores, tally.preload_links, tally)
             uses = size * len(cores)
-            tally.totals.update(operand=uses * seat.frame.runs, local=uses * (seat.frame.runs - fetched))
+            tally.totals.update(operand=uses * placed.iterations.runs, local=uses * (placed.iterations.runs - fetched))
             for core in cores:
                 tally.buffers[place][core] += self._aligned(size)
 
@@ -191,13 +197,17 @@ class Reference:
                 for region in self._regions_in_turn(task, piece.box, output, True, True):
                     size = self._bytes(region, self.problem.stored_type(task.name))
                     tally.totals.update(dram=size, read=size)
-                    for port, share in self._by_port(size):
-                        self._send(self._core(task, piece.number), [port], share, tally.links)
+                    for port, division in self._by_port(size):
+                        self._send(self._core(task, piece.number), [port], division, tally.links)
 
     # Arithmetic
 
     def _compute(self, task, unroll, tally):
-        leaf, wide, factors = self.seats[task.name].leaf, self.chip.precision.accumulator, defaultdict(lambda: 1)
+        leaf, wide, factors = (
+            self.placed_leaves[task.name].leaf,
+            self.chip.precision.accumulator,
+            defaultdict(lambda: 1),
+        )
         for loop, axis in zip(() if unroll == LANES else unroll, self.chip.core.array, strict=False):
             factors[loop] *= axis.size
         for _, busy in self._runs(task):
@@ -239,16 +249,16 @@ class Reference:
         return total
 
     def _size_outputs(self, task, tally):
-        seat, loops = self.seats[task.name], ("n", *task.output_loops)
+        placed, loops = self.placed_leaves[task.name], ("n", *task.output_loops)
         narrow, wide = self.problem.stored_type(task.name), self.chip.precision.accumulator
         outputs, sums, received, whole = defaultdict(list), defaultdict(list), defaultdict(list), defaultdict(dict)
-        is_cut = any(task.kinds.get(loop) is LoopKind.CONTRACTED for loop, _ in seat.leaf.split)
+        is_cut = any(task.kinds.get(loop) is LoopKind.CONTRACTED for loop, _ in placed.leaf.split)
         for band, busy in self._runs(task):
             for piece in busy:
-                ranges = tile_ranges(task, seat.leaf, piece.box)
+                ranges = tile_ranges(task, placed.leaf, piece.box)
                 folds = [level for level, loop in enumerate(ranges) if loop not in loops and len(ranges[loop]) > 1]
                 outer = list(ranges)[: min(folds, default=None)]
-                regions = {tuple(tile[loop] for loop in loops) for tile in tiles(task, seat.leaf, piece.box)}
+                regions = {tuple(tile[loop] for loop in loops) for tile in tiles(task, placed.leaf, piece.box)}
                 for region in regions:
                     unfinished = [r if o in outer else piece.box[o] for o, r in zip(loops, region, strict=True)]
                     sums[piece.number].append((self._bytes(unfinished, wide) * bool(folds or is_cut), False))
@@ -260,7 +270,9 @@ class Reference:
         for name, sizes in (("output", outputs), ("sums", sums), ("sums", received)):
             self._note(task, name, sizes, tally)
         for number, by_band in whole.items():
-            tally.buffers["kept"][self._core(task, number)] += (max if seat.frame.inner else sum)(by_band.values())
+            tally.buffers["kept"][self._core(task, number)] += (max if placed.iterations.inner else sum)(
+                by_band.values()
+            )
 
 
 def _points(task, box):

@@ -110,5 +110,5 @@ def test_a_batch_is_pipelined_over_cores_that_no_two_stages_share():
     result = optimize(load_graph(DATA / "tiny_mlp.onnx"), chip, 16, objective="latency", evals=100)
     (pipeline,) = result.context.mapping.root.children
     assert pipeline.order == "pipeline"
-    assert sum(len(stage.footprint) for stage in pipeline.children) == len(pipeline.footprint)
+    assert sum(len(stage.used_cores) for stage in pipeline.children) == len(pipeline.used_cores)
     assert verified(result.context).problems == []

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from envs import ACTIONS, MappingEnv
-from envs.features import STATE_FEATURES
+from mapper.rl.v0.features import STATE_FEATURES
 from simulator import Context, StmapError, load_chip, load_graph
 from simulator.schedule.nodes import Order
 

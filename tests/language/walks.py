@@ -44,7 +44,7 @@ def restarted(context):
 
 def cores_in_use(context):
     """One logical number for each core, however many are bound to it."""
-    binding, used = context.mapping.binding, context.mapping.root.footprint
+    binding, used = context.mapping.binding, context.mapping.root.used_cores
     return list({core if binding is None else binding[core]: core for core in used}.values())
 
 
@@ -60,7 +60,7 @@ def random_call(context, rng):
     run = siblings[first : first + rng.randint(1, 4)]
     name = rng.choice([None, *ODD_NAMES])
     node, readers = mapping.node(target), context.graph.readers[task.name]
-    width = (len(node.share) if isinstance(node, Group) else node.pieces) * node.copies
+    width = (len(node.first_copy_cores) if isinstance(node, Group) else node.pieces) * node.copies
 
     def core():
         return rng.randrange(chip.cores + 1)

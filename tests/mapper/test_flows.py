@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from experiments.chains import conv_chain
 from mapper import Decision, Flow, optimize
-from mapper.flows import FLOWS
+from mapper.passes.flows import FLOWS
 from simulator import Context, StmapError, load_graph
 from simulator.errors import InfeasibleError
 from simulator.schedule.nodes import Group, Order

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from mapper import optimize
-from mapper.runs import Watcher
+from mapper.run.jobs import Watcher
 from simulator import Context, StmapError
 from tests.mapper.problems import CRAMPED, DATA, PAIR, chip, edp, graph, start
 
@@ -83,8 +83,8 @@ def test_a_checkpoint_keeps_the_front_to_the_last_weighting(tmp_path, monkeypatc
             if search.budget.used > 0.9:
                 raise SystemExit
 
-    monkeypatch.setattr("mapper.checkpoints._FIRST_SECONDS", 0)
-    monkeypatch.setattr("mapper.checkpoints._WORK_PER_SAVE", 0)
+    monkeypatch.setattr("mapper.run.checkpoints._FIRST_SECONDS", 0)
+    monkeypatch.setattr("mapper.run.checkpoints._WORK_PER_SAVE", 0)
     problem, options = (graph("tiny_mlp"), chip(), 4), {"pareto": "latency,energy,memory", "out": tmp_path}
     with pytest.raises(SystemExit):
         optimize(*problem, **options, evals=60, _watcher=Killer())

@@ -9,8 +9,8 @@ from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
 
 from mapper import Decision, Flow, optimize
-from mapper.flows import FLOWS
-from mapper.searchers import SEARCHERS
+from mapper.passes.flows import FLOWS
+from mapper.run.searchers import SEARCHERS
 from simulator import StmapError
 from tests.mapper.problems import CRAMPED, PAIR, chip, edp, graph
 

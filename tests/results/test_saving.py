@@ -116,7 +116,7 @@ def test_other_peoples_files_stop_a_search_before_it_starts(tmp_path, monkeypatc
     (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / name).write_text("mine")
     before = contents(tmp_path)
-    monkeypatch.setattr("mapper.optimizing.run_workers", None)
+    monkeypatch.setattr("mapper.run.optimize.run_workers", None)
     assert str(tmp_path / name) in stmap(*MAP, *options, "--out", tmp_path, status=2).stderr
     assert contents(tmp_path) == before
 

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 from mapper import Decision, Flow, optimize
-from mapper.modules.planning import group
-from mapper.modules.tasks import refine, residences, split
+from mapper.passes.planning import group
+from mapper.passes.tasks import refine, residences, split
 from mapper.rl.policy import SHIPPED, Policy, read_arrays
 from mapper.rl.searcher import PolicySearcher
-from mapper.search import Search
+from mapper.search.state import Search
 from simulator import StmapError, load_chip, load_graph
 from simulator.cost.model import CostModel
 
@@ -69,7 +69,7 @@ def test_it_keeps_to_the_decisions_of_the_module_and_to_locks():
 
 def test_a_module_of_ones_own_is_still_explored():
     def keep(search):
-        search.present = search.judge(search.context)
+        search.current = search.evaluate(search.context)
         search.explore([Decision("keep", 1, lambda context, _: context.store("a", output="keep"))])
 
     assert optimize(tiny("two_conv"), CHIP, flow=Flow(keep), searcher="rl", evals=9).context.mapping.leaf("a").keep
@@ -82,7 +82,7 @@ def test_a_used_searcher_can_go_to_another_process():
 
 
 def test_searching_imports_no_pytorch():
-    script = "import sys, mapper.searchers as s; s.make_searcher('rl'); print('torch' in sys.modules)"
+    script = "import sys, mapper.run.searchers as s; s.make_searcher('rl'); print('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "False\n"
 
 

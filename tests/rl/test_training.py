@@ -51,7 +51,7 @@ def test_training_can_start_from_the_shipped_policy(tmp_path):
 
 
 def test_numpy_gives_the_scores_that_pytorch_does(torch):
-    from mapper.rl.network import Network
+    from mapper.training.network import Network
 
     network = Network()
     network.load_state_dict({name: torch.tensor(array) for name, array in read_arrays(SHIPPED).items()}, strict=False)

@@ -8,7 +8,7 @@ from simulator import Context, StmapError
 from simulator.context import cost_model
 from simulator.schedule import rules
 from simulator.schedule.bands import band_rows
-from simulator.schedule.frames import Scope
+from simulator.schedule.iterations import ParentContext
 from simulator.schedule.nodes import Leaf, Order
 from simulator.schedule.pieces import pieces, tiles
 from tests.cost.cases import BRANCHES, Net, chip, contexts
@@ -28,11 +28,11 @@ def mappings_on_the_way(ctx, rng, verbs):
 
 def assert_apart(node):
     if isinstance(node, Leaf):
-        assert len(node.footprint) == node.pieces * node.copies
+        assert len(node.used_cores) == node.pieces * node.copies
         return
-    assert len(node.footprint) == len(node.share) * node.copies
+    assert len(node.used_cores) == len(node.first_copy_cores) * node.copies
     if node.order is Order.PIPELINE:
-        assert len(node.share) == sum(len(child.footprint) for child in node.children)
+        assert len(node.first_copy_cores) == sum(len(child.used_cores) for child in node.children)
     for child in node.children:
         assert_apart(child)
 
@@ -59,21 +59,21 @@ def test_a_lock_holds_the_decisions_and_the_cores(ctx, rng):
     node, binding = ctx.mapping.node(name), ctx.mapping.binding
     for mapping in mappings_on_the_way(ctx, rng, VERBS):
         assert mapping.node(name) == node
-        assert all(mapping.binding[core] == binding[core] for core in node.footprint)
+        assert all(mapping.binding[core] == binding[core] for core in node.used_cores)
 
 
 @settings(max_examples=100)
 @given(contexts(), randoms)
 def test_the_tiles_cover_each_point_once_and_only_bands_repeat_any(ctx, rng):
-    for seat in Scope(ctx.graph, ctx.batch).seats(edit_at_random(ctx, rng, 40).mapping.root):
-        task, frame = ctx.graph.by_name[seat.leaf.name], seat.frame
+    for placed in ParentContext(ctx.graph, ctx.batch).placed_leaves(edit_at_random(ctx, rng, 40).mapping.root):
+        task, iterations = ctx.graph.by_name[placed.leaf.name], placed.iterations
         visits = np.zeros((ctx.batch, *task.loops.values()), int)
-        runs = [(first, band) for first in frame.step_starts() for band in range(len(frame.rows or [0]))]
-        for piece in (piece for run in runs for piece in pieces(task, seat, *run)):
-            for tile in tiles(task, seat.leaf, piece.box) if all(piece.box.values()) and not piece.spare else ():
+        runs = [(first, band) for first in iterations.step_starts() for band in range(len(iterations.rows or [0]))]
+        for piece in (piece for run in runs for piece in pieces(task, placed, *run)):
+            for tile in tiles(task, placed.leaf, piece.box) if all(piece.box.values()) and not piece.spare else ():
                 visits[tuple(slice(span.start, span.stop) for span in tile.values())] += 1
         assert visits.min() >= 1
-        assert visits.max() == 1 or frame.inner
+        assert visits.max() == 1 or iterations.inner
 
 
 @settings(max_examples=50)

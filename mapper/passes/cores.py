@@ -1,0 +1,85 @@
+"""Modules that change where logical cores are: place, merge and repair."""
+
+from functools import partial
+
+from mapper.passes.planning import group
+from mapper.search.space import Decision
+from mapper.search.state import Search
+from simulator import Context
+from simulator.chip import Chip
+from simulator.cost.kernels.rows import BUSY
+
+_SWAPS = (1, 2, 3, 4)
+_MOST_CORES_MOVED = 64
+_LIGHT_LOAD = 0.4  # of the busiest core's
+
+
+def place(search: Search) -> None:
+    """Binds logical to physical cores: whole orders first, then swaps."""
+    chip, used = search.context.chip, search.context.mapping.root.used_cores
+    orders = core_orders(chip)
+    decisions = [
+        Decision("order", len(orders), lambda context, option: _bind(search, context, orders[option]), len(used))
+    ]
+    if not search.context.mapping.locks:
+        decisions += [Decision(f"swap {c}", len(_SWAPS), partial(_swap, search, c)) for c in used[:_MOST_CORES_MOVED]]
+    search.explore(decisions)
+
+
+def merge(search: Search) -> None:
+    """Fuses a lightly used core with a neighbour, which saves the traffic between them."""
+    mapping = search.context.mapping
+    assert mapping.binding is not None
+    with search.model.at(mapping) as (ledger, _):
+        busy = ledger.core_figures(ledger.rows)[:, BUSY].sum(axis=0)
+    light = [core for core in mapping.root.used_cores if busy[mapping.binding[core]] < _LIGHT_LOAD * busy.max()]
+    search.explore([Decision(f"merge {core}", 2, partial(_merge, search, core)) for core in light[:_MOST_CORES_MOVED]])
+
+
+def repair(search: Search) -> None:
+    """Leaves the mapping at hand alone if it fits, once tiles and spills have made room. Plans afresh only if not."""
+    if search.best is None or not search.best_legal().metrics.legal:
+        group(search)
+
+
+def core_orders(chip: Chip) -> list[tuple[int, ...]]:
+    """Rows and columns, straight and winding, chip by chip; and the default order, turned and as it is."""
+    width, height = chip.levels[0].grid
+    rank = {core: place for place, core in enumerate(chip.live_cores)}
+    at = {core: chip.position(core) for core in chip.live_cores}
+    block = {core: (x // width, y // height) for core, (x, y) in at.items()}
+    first = {block[core]: rank[core] for core in reversed(chip.live_cores)}
+    keys = (
+        lambda x, y: (y, x),
+        lambda x, y: (x, y),
+        lambda x, y: (y, -x if y % 2 else x),
+        lambda x, y: (x, -y if x % 2 else y),
+        lambda x, y: (y // 2, x, y),
+        lambda x, y: (x // 2, y, x),
+        lambda x, y: (rank.get(x * chip.width + y, 0), 0),
+    )
+    orders = [tuple(sorted(at, key=lambda core: (first[block[core]], key(*at[core])))) for key in keys]
+    return list(dict.fromkeys([*orders, chip.live_cores]))
+
+
+def _bind(search: Search, context: Context, order: tuple[int, ...]) -> None:
+    context.bind({core: context.chip.position(at) for core, at in enumerate(order)})
+    _charge(search)
+
+
+def _swap(search: Search, core: int, context: Context, option: int) -> None:
+    binding = context.mapping.binding
+    assert binding is not None
+    other = (core + _SWAPS[option]) % len(binding)
+    context.bind({core: context.chip.position(binding[other]), other: context.chip.position(binding[core])})
+    _charge(search)
+
+
+def _merge(search: Search, core: int, context: Context, option: int) -> None:
+    context.merge(core + (1 if option else -1), core)
+    _charge(search)
+
+
+def _charge(search: Search) -> None:
+    """A new binding has every distinct task costed again."""
+    search.spend(len(set(search.model.nests.values())))

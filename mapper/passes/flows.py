@@ -1,0 +1,73 @@
+"""Flows: which modules run, in which order, and on what share of the budget."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from mapper.passes.cores import merge, place, repair
+from mapper.passes.grouping import fuse, regroup, replicate, shake, share_cores
+from mapper.passes.planning import group, layer_by_layer, pipeline_all, replan, survey
+from mapper.passes.tasks import refine, residences, split, split_alike
+from mapper.search.state import Search
+from simulator import StmapError
+from simulator.objectives import unknown
+
+Module = Callable[[Search], None]
+
+
+class Flow(NamedTuple):
+    """`first` makes a mapping whatever the budget. Then each of `rounds` gets its share of what is left, in turn."""
+
+    first: Module
+    rounds: Sequence[tuple[Module, float]] = ()
+
+    @staticmethod
+    def named(name: str) -> "Flow":
+        if name.lower() not in FLOWS:
+            raise StmapError(f"--flow: {unknown(name, 'flow', FLOWS)}")
+        return FLOWS[name.lower()]
+
+
+FLOWS = {
+    "auto": Flow(
+        group,
+        [
+            (replan, 0.2),
+            (replicate, 0.1),
+            (place, 0.04),
+            (survey, 0.5),
+            (fuse, 0.1),
+            (regroup, 0.35),
+            (share_cores, 0.1),
+            (residences, 0.1),
+            (split, 0.25),
+            (merge, 0.03),
+            (refine, 0.25),
+            (shake, 0.55),
+            (place, 0.15),
+            (refine, 1.0),
+        ],
+    ),
+    "rule": Flow(group),
+    "repair": Flow(repair),
+    "sequential": Flow(layer_by_layer, [(split, 0.3), (residences, 0.2), (place, 0.1), (refine, 1.0)]),
+    "pipelined": Flow(pipeline_all, [(replicate, 0.1), (split, 0.3), (residences, 0.2), (place, 0.2), (refine, 1.0)]),
+    "fused": Flow(group, [(fuse, 0.2), (split_alike, 0.4), (merge, 0.1), (residences, 0.2), (refine, 1.0)]),
+}
+
+
+def run_module(search: Search, module: Module, share: float) -> None:
+    search.module = getattr(module, "__name__", type(module).__name__)
+    with search.budget.stage(share):
+        module(search)
+    search.restore_best()
+
+
+def run_rounds(search: Search, flow: Flow) -> None:
+    """Goes round until the budget is spent, or a whole round has nothing to try."""
+    while search.budget.progress < 1:
+        spent = search.budget.evaluations
+        for module, share in flow.rounds:
+            if search.budget.progress < 1:
+                run_module(search, module, share)
+        if search.budget.evaluations == spent:
+            return

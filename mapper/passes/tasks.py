@@ -1,0 +1,224 @@
+"""Modules that change single tasks: their splits, tiles and residences."""
+
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from itertools import islice, pairwise
+from math import prod
+
+from mapper.passes.stakes import stakes, twins
+from mapper.planning.building import set_keep, set_split
+from mapper.planning.chains import inherited
+from mapper.planning.fitting import room_for, tilings
+from mapper.planning.splits import Run, Split, other_orders
+from mapper.search.space import Decision
+from mapper.search.state import Search
+from simulator import Context
+from simulator.schedule.iterations import IterationSlice, ParentContext
+from simulator.schedule.nodes import Group, Order, Weights, part_count
+
+_SPLITS = 36
+_RUN_LENGTHS = (1, 2, 3, 6)
+_NUDGES = 24
+_TILINGS = 4
+
+Move = Callable[[Search, Sequence[str], Context, int], None]
+
+
+def split(search: Search) -> None:
+    """Tries other splits of each task; repeated layers change together."""
+    search.explore(_decisions(search, [(_ranked, _SPLITS, 1), (_follow, 4, 1)], alone=False))
+
+
+def split_alike(search: Search) -> None:
+    """Gives all tasks of a segment one split, so that matching pieces run on one core."""
+    stake = stakes(search)
+    segments = [[task for task in node.tasks if task in stake] for node in search.context.mapping.root.children]
+    search.explore(
+        [
+            Decision(f"alike {tasks[0]}", _SPLITS, partial(_alike, search, tasks), sum(map(stake.__getitem__, tasks)))
+            for tasks in segments
+            if tasks
+        ]
+    )
+
+
+def polish(search: Search, tasks: Collection[str]) -> None:
+    """The quickest gains for some tasks that have just been planned afresh."""
+    moves: list[tuple[Move, int, float]] = [(_follow, 2, 1), (_ranked, 3, 1), *_memory_moves(search)[:2]]
+    search.explore(_decisions(search, moves, alone=False, only=tasks))
+
+
+def residences(search: Search) -> None:
+    """Keeps or spills outputs, streams, holds or pins weights, and tiles to suit."""
+    search.explore(_decisions(search, _memory_moves(search), alone=False))
+
+
+def refine(search: Search) -> None:
+    """All small changes at once."""
+    moves: list[tuple[Move, int, float]] = [(_ranked, _SPLITS, 2), (_follow, 4, 1), (_nudge, _NUDGES, 2)]
+    moves += [(_run, _SPLITS * len(_RUN_LENGTHS), 2), (_move, 8, 0.5), *_memory_moves(search)]
+    search.explore(_decisions(search, moves, alone=True), "anneal")
+
+
+def _memory_moves(search: Search) -> list[tuple[Move, int, float]]:
+    if not search.context.chip.has_dram:
+        return [(_tiles, _TILINGS, 0.3)]
+    return [(_weights, 2 + search.model.problem.warm, 0.7), (_output, 3, 0.4), (_tiles, _TILINGS, 0.3)]
+
+
+def _decisions(
+    search: Search, moves: Sequence[tuple[Move, int, float]], *, alone: bool, only: Collection[str] | None = None
+) -> list[Decision]:
+    """One for each class of twins and, if `alone`, for each of their members too."""
+    stake = {task: cost for task, cost in stakes(search).items() if only is None or task in only}
+    sets = [(tasks, sum(stake[task] for task in tasks)) for tasks in twins(search, stake)]
+    sets += [((task,), stake[task] / 2) for tasks, _ in sets if alone and len(tasks) > 1 for task in tasks]
+    return [
+        Decision(
+            f"{move.__name__.lstrip('_')} {tasks[0]} ×{len(tasks)}",
+            count,
+            partial(move, search, tasks),
+            w * share,
+            tasks,
+            "store" if move in (_weights, _output, _tiles) else "split",
+        )
+        for tasks, w in sets
+        for move, count, share in moves
+    ]
+
+
+def _setting(search: Search, context: Context, task: str) -> tuple[IterationSlice, Sequence[int]]:
+    """A task's frame, and the cores that it may use without making any share grow."""
+    path = context.mapping.path(task)
+    iterations, cores = (
+        ParentContext.above(search.model.problem, path).iterations(context.mapping.leaf(task)),
+        range(search.target.cores),
+    )
+    share: Sequence[int] = cores
+    for parent, node in pairwise(path):
+        if isinstance(parent, Group) and (parent.order is Order.PIPELINE or parent.copy_cores):
+            share = node.used_cores if parent.order is Order.PIPELINE else parent.first_copy_cores
+    return iterations, share
+
+
+def ranked_splits(search: Search, context: Context, task: str) -> list[Split]:
+    """The formula's ranking, with the best for thriftier uses of memory mixed in."""
+    iterations, cores = _setting(search, context, task)
+    leaf = context.mapping.leaf(task)
+    # Without DRAM a task has been packed onto some of the cores, and the others have little room for it.
+    width = (
+        len(cores) // leaf.copies
+        if context.chip.has_dram
+        else min(len(cores) // leaf.copies, 2 << (leaf.pieces - 1).bit_length())
+    )
+    run = Run(iterations.samples, len(iterations.rows) if iterations.rows else 1, max(width, 1))
+    kept = bool(leaf.keep) or any(task in context.mapping.leaf(p).keep for p in context.graph.producers[task])
+    return search.analytical.ranking(task, run, search.target, kept=kept or not context.chip.has_dram).splits
+
+
+def _resplit(search: Search, context: Context, task: str, wanted: Split, *, adapt: bool = False) -> None:
+    if task in context.mapping.locks:
+        return
+    iterations, cores = _setting(search, context, task)
+    leaf = context.mapping.leaf(task)
+    chosen = inherited(wanted, context.graph.by_name[task], iterations, len(cores) // leaf.copies)
+    if chosen is not None and (chosen != leaf.split or adapt):
+        count = prod(parts for _, parts in chosen)
+        set_split(context, task, chosen, _nearest(leaf.used_cores, cores, count) if leaf.copies == 1 else None)
+
+
+def _nearest(own: Sequence[int], share: Sequence[int], count: int) -> Sequence[int]:
+    """So many of a share's cores: a task's own, and then those next to them."""
+    if count == len(share) or tuple(own) == tuple(share[: len(own)]):
+        return share[:count]
+    if count <= len(own):
+        return own[:count]
+    taken, middle = set(own), sum(own) / len(own)
+    return sorted([*own, *sorted(set(share) - taken, key=lambda core: (abs(core - middle), core))[: count - len(own)]])
+
+
+def _ranked(search: Search, tasks: Sequence[str], context: Context, option: int) -> None:
+    for wanted in ranked_splits(search, context, tasks[0])[option : option + 1]:
+        for task in tasks:
+            _resplit(search, context, task, wanted)
+
+
+def _alike(search: Search, tasks: Sequence[str], context: Context, option: int) -> None:
+    heaviest = max(tasks, key=lambda task: context.graph.by_name[task].macs)
+    _ranked(search, [heaviest, *tasks], context, option)
+
+
+def _run(search: Search, tasks: Sequence[str], context: Context, option: int) -> None:
+    """Splits a task and the next few alike, as a change of layout in one alone costs two reshuffles."""
+    rank, length = divmod(option, len(_RUN_LENGTHS))
+    chain = list(tasks)
+    for _ in range(_RUN_LENGTHS[length]):
+        chain += [reader for task in chain[-len(tasks) :] for reader in context.graph.readers[task][:1]]
+    _ranked(search, list(dict.fromkeys(chain)), context, rank)
+
+
+def _follow(search: Search, tasks: Sequence[str], context: Context, option: int) -> None:
+    """Takes the split of a producer or a reader."""
+    place, forwards = divmod(option, 2)
+    for task in tasks:
+        for neighbour in (context.graph.readers if forwards else context.graph.producers)[task][place : place + 1]:
+            theirs = tuple((loop, part_count(parts)) for loop, parts in context.mapping.leaf(neighbour).split)
+            _resplit(search, context, task, theirs, adapt=True)
+
+
+def _nudge(search: Search, tasks: Sequence[str], context: Context, option: int) -> None:
+    """Renumbers the pieces, moves a factor of two from one loop to another, or changes one count a little."""
+    task = context.graph.by_name[tasks[0]]
+    now = tuple((loop, part_count(parts)) for loop, parts in context.mapping.leaf(task.name).split)
+    loops = [loop for loop in ("n", *task.loops) if loop == "n" or task.kinds[loop].can_split]
+    counts, near = dict(now), [*other_orders(now), now[::-1], (*now[1:], *now[:1])]
+    for loop, parts in now:
+        if parts % 2 == 0:
+            near += [
+                tuple((counts | {loop: parts // 2, to: 2 * counts.get(to, 1)}).items()) for to in loops if to != loop
+            ]
+    near += [tuple((counts | {loop: new}).items()) for loop, parts in now for new in (parts // 2, parts - 1, parts + 1)]
+    near += [tuple((counts | {loop: 2 * counts.get(loop, 1)}).items()) for loop in loops]
+    wanted = tuple(item for item in near[option % len(near)] if item[1] > 1)
+    for name in tasks:
+        _resplit(search, context, name, wanted)
+
+
+def _move(search: Search, tasks: Sequence[str], context: Context, option: int) -> None:
+    """Puts a task that leaves cores idle on others: spread out, or further along."""
+    for task in tasks:
+        cores, need = _setting(search, context, task)[1], len(context.mapping.leaf(task).cores)
+        if need < len(cores):
+            spread = [cores[place * len(cores) // need] for place in range(need)]
+            context.place(task, cores[(len(cores) - need) * option // 7 :][:need] if option else spread)
+
+
+def _weights(_search: Search, tasks: Sequence[str], context: Context, option: int) -> None:
+    """Holds what was streamed and the reverse: for the first task, or for all. The third option pins."""
+    if tasks[0] in context.graph.weighted and (option != 1 or len(tasks) > 1):
+        streamed = context.mapping.leaf(tasks[0]).weights is Weights.STREAM
+        for task in tasks[: 1 if option == 1 else None]:
+            context.store(task, weights="pin" if option == 2 else "hold" if streamed else "stream")
+            context.tile(task)
+
+
+def _output(_search: Search, tasks: Sequence[str], context: Context, option: int) -> None:
+    """Keeps the output for all readers, for none, or for the nearest only."""
+    for task in tasks:
+        readers = context.graph.readers[task]
+        keep = frozenset((readers, (), readers[:1])[option])
+        if keep != context.mapping.leaf(task).keep:
+            set_keep(context, task, keep)
+            for changed in (name for name in (task, *readers) if name not in context.mapping.locks):
+                context.tile(changed)
+
+
+def _tiles(search: Search, tasks: Sequence[str], context: Context, option: int) -> None:
+    if not context.mapping.leaf(tasks[0]).tiles:
+        return
+    with search.model.at(context.mapping) as (ledger, folded):
+        room = min(room_for(ledger, folded, task, search.target.capacity) for task in tasks)
+        chosen = list(islice(tilings(search.analytical, search.target, ledger, tasks[0], room), option, option + 1))
+    for tiles in chosen:
+        for task in tasks:
+            context.tile(task, **dict(tiles))

@@ -1,0 +1,1 @@
+"""The result of a search, and the results that were saved."""

@@ -1,0 +1,275 @@
+"""What an agent sees of a mapping, and what its actions do to it. The environment and the `rl` searcher share it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from math import log, log1p, log2
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mapper.rl.v0 import tables as t
+from mapper.rl.v0.actions import ACTIONS, ADVISED, CURSOR, FIRST_PATTERN, PATTERNS, TEMPLATES, VERBS, WIDTH, slot_loops
+from mapper.rl.v0.estimates import ACTION_FEATURES, survey
+from mapper.rl.v0.features import (
+    BOUND,
+    OBSERVATION_SIZE,
+    SCENE_FEATURES,
+    STATE_FEATURES,
+    TASK_FEATURES,
+    Observation,
+    describe,
+)
+from mapper.rl.v0.patterns import patterned
+from mapper.rl.v0.selections import Selection, most_pieces, roams, selections_at
+from mapper.rl.v0.verbs import Edit, Offer, in_turn, offers, placements, resplit, store
+from simulator import Context, Metrics
+from simulator.context import cost_model
+from simulator.cost.grid import Grid
+from simulator.cost.kernels import fold, rows
+from simulator.jit import Ints
+from simulator.objectives import Objective
+from simulator.schedule.nodes import Group, Leaf, Node, Order, Parts, Weights, part_count
+
+Split = Sequence[tuple[str, Parts]]
+Advise = Callable[[Context, str], Sequence[Split]]
+
+
+class View(NamedTuple):
+    """The actions on one selection. The mask leaves those of the cursor open."""
+
+    observation: Observation
+    mask: NDArray[np.bool_]
+    keys: Ints  # equal for the same edit in the same surroundings
+    selection: Selection
+    offers: list[Offer]
+    templates: Ints
+
+    @property
+    def features(self) -> Observation:
+        """[action, feature], as a view of the observation."""
+        return self.observation[STATE_FEATURES:].reshape(len(ACTIONS), ACTION_FEATURES)
+
+    def close(self, actions: Sequence[int] | NDArray[np.bool_]) -> None:
+        self.mask[actions], self.features[actions] = False, 0
+
+
+class ActionEncoder:
+    """Tasks are known by their place in the graph. `look` comes first, and again after each change of the mapping."""
+
+    def __init__(
+        self, context: Context, objective: Objective, scope: Collection[str] | None = None, advise: Advise | None = None
+    ) -> None:
+        self.model, graph = cost_model(context), context.graph
+        self.names, self.tables = [task.name for task in graph.tasks], t.make_tables(self.model)
+        self._objective, self._advise = objective, advise
+        self._numbers = {name: number for number, name in enumerate(self.names)}
+        self._loops = [slot_loops(task) for task in graph.tasks]
+        self.states, self.kept = np.zeros((len(self.names), t.STATE), np.int64), np.zeros(len(self.tables.reads), int)
+        self._leaves: list[Leaf | None] = [None] * len(self.names)
+        self._grids: list[Grid] = []
+        self._layouts: dict[object, list[int]] = {}
+        self._sizes: dict[object, list[int]] = {}
+        self.confine(scope)
+        self._cores = len(context.chip.live_cores)
+        self._leaning = objective.leanings()
+        self._steady = self._steady_features()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _reopened, (self.context, self._objective, set(self.names) - self._outside, self._advise)
+
+    def confine(self, scope: Collection[str] | None) -> None:
+        """From the next `look`, only these tasks may change."""
+        self._outside = frozenset() if scope is None else frozenset(self.names).difference(scope)
+        self._locks: frozenset[str] | None = None
+        self._outline: Ints | None = None
+
+    def look(self, context: Context, metrics: Metrics) -> None:
+        self.context, self.metrics, mapping = context, metrics, context.mapping
+        if mapping.locks != self._locks:
+            self._locks, self._leaves, self._outline = mapping.locks, [None] * len(self.names), None
+            self._fixed = self._outside.union(task for name in mapping.locks for task in mapping.node(name).tasks)
+        with self.model.at(mapping) as (ledger, self._folded):
+            self.costs = ledger.rows[:, : rows.FIGURES].copy()
+            leaves = list(map(ledger.leaves.__getitem__, self.names))
+            grids = list(map(ledger.grids.__getitem__, self.names))
+        for task, leaf in enumerate(leaves):
+            if leaf is not self._leaves[task] or grids[task] is not self._grids[task]:
+                self._note(task, leaf, grids[task])
+        self._leaves, self._grids = list(leaves), grids
+        if self._folded.outline is not self._outline:
+            self._outline = self._folded.outline
+            self.order = [self._numbers[name] for name in mapping.root.tasks if name not in self._fixed]
+        latency, energy, hops = self._leaning
+        total = (latency + energy + hops) / 2
+        self._rates = (
+            latency / total / max(metrics.latency_cycles, 1),
+            (energy + hops) / total / (metrics.energy_pj + 1),
+        )
+
+    def selections(self, place: int) -> list[Selection]:
+        """Those that begin with the task at a place in `order`."""
+        root = self.context.mapping.root
+        segment = root.children[root.child_with[self.names[self.order[place]]]]
+        return selections_at(self.order, place, self._grids, {self._numbers[name] for name in segment.tasks})
+
+    def view(self, selection: Selection, regret: float = 0.0) -> View:
+        """`regret` is what an undo would gain."""
+        first, mapping, selected = selection[0], self.context.mapping, np.array(selection)
+        producer, reader = self._neighbours(selection)
+        paths = {task: mapping.path(self.names[task]) for task in (*selection, producer, reader) if task >= 0}
+        for task, path in paths.items():
+            self.states[task, t.CORES] = most_pieces(path, self._cores)
+        path, leaves = paths[first], [leaf for task in selection if (leaf := self._leaves[task])]
+        observation, keys = np.zeros(OBSERVATION_SIZE, np.float32), np.zeros(len(ACTIONS), np.int64)
+        offered: list[Offer] = ["it acts on one task, and several are selected"] * len(VERBS)
+        if len(selection) == 1:
+            offered = offers(self.context, path, self._grids[first].iterations, self._free)
+        idle = [leaf for leaf in leaves if len(leaf.cores) < self._cores and roams(paths[self._numbers[leaf.name]])]
+        offered += placements(idle, self._cores)
+        templates = self._templates(first, producer, reader)
+        view = View(observation, np.zeros(len(ACTIONS), bool), keys, selection, offered, templates)
+        features, scales = view.features, self._scene(observation, path, selected, regret)
+        around = observation[SCENE_FEATURES:STATE_FEATURES].reshape(3, TASK_FEATURES)
+        tables, states = self.tables, self.states
+        describe(tables, states, self.costs, self._folded.fullest, scales, np.array([first, producer, reader]), around)
+        rest = features[FIRST_PATTERN:], keys[FIRST_PATTERN:]
+        survey(tables, states, self.kept, selected, PATTERNS, view.templates, scales, *rest)
+        features[:FIRST_PATTERN, 0] = [True] * len(CURSOR) + [not isinstance(offer, str) for offer in offered]
+        keys[:FIRST_PATTERN] = hash((*leaves, path[1].name, self._grids[first].iterations)) // 256 + np.arange(
+            FIRST_PATTERN
+        )
+        view.mask[:] = features[:, 0]
+        return view
+
+    def edit(self, view: View, action: int) -> Offer:
+        """What an action, other than the cursor's, does; or why it cannot be done."""
+        if action < FIRST_PATTERN:
+            return view.offers[action - len(CURSOR)]
+        selected = np.array(view.selection)
+        after = patterned(self.tables, self.states, selected, PATTERNS[action - FIRST_PATTERN], view.templates)
+        changes = [(task, self.states[task].tolist(), after[task].tolist()) for task in view.selection]
+        edits = [self._change(task, old, new) for task, old, new in changes if old != new]
+        if not edits:
+            return "it would change no selected task, or need more points or cores than there are"
+        return partial(in_turn, edits)
+
+    def task_features(self) -> Observation:
+        """[task, feature]."""
+        for task, name in enumerate(self.names):
+            self.states[task, t.CORES] = most_pieces(self.context.mapping.path(name), self._cores)
+        features, tasks = np.zeros((len(self.names), TASK_FEATURES), np.float32), np.arange(len(self.names))
+        describe(self.tables, self.states, self.costs, self._folded.fullest, np.array(self._rates), tasks, features)
+        return features
+
+    def _change(self, task: int, old: list[int], new: list[int]) -> Edit:
+        name = self.names[task]
+        if new[t.HELD] != old[t.HELD]:
+            home = "stream" if old[t.HELD] else "pin" if self.model.problem.warm else "hold"
+            return partial(store, name, [name], weights=home)
+        if new[t.KEEPS] != old[t.KEEPS]:
+            readers = [reader for reader in self.context.graph.readers[name] if reader not in self._fixed]
+            return partial(store, name, [name, *readers], output="keep" if new[t.KEEPS] else "spill")
+        slots = (slot for slot in new[t.ORDER : t.ORDER + WIDTH] if new[t.PARTS + slot] > 1)
+        return partial(resplit, name, {self._loops[task][slot]: new[t.PARTS + slot] for slot in slots})
+
+    def _note(self, number: int, leaf: Leaf, grid: Grid) -> None:
+        graph, iterations = self.context.graph, grid.iterations
+        if (sizes := self._sizes.get((number, iterations))) is None:
+            task, loops = grid.nest.task, self._loops[number]
+            box = [iterations.extent(task, loop) if loop else 1 for loop in loops]
+            limits = [extent if t.can_split(task, loop) else 1 for loop, extent in zip(loops, box, strict=True)]
+            sizes = self._sizes[number, iterations] = [*box, *limits, iterations.runs, iterations.copies, 0]
+        readers = graph.readers[leaf.name]
+        spills = len(leaf.keep) < len(readers) or leaf.name in graph.results
+        flags = leaf.weights is not Weights.STREAM, len(leaf.keep), spills, bool(leaf.tiles), leaf.name in self._fixed
+        self.states[number] = [*self._layout(number, leaf.split), *sizes, *flags]
+        if (old := self._leaves[number]) is None or old.keep != leaf.keep:
+            for reader in readers:
+                for read, (_, source) in enumerate(graph.by_name[reader].reads):
+                    if source.tensor == leaf.name:
+                        self.kept[self.tables.starts[self._numbers[reader], 0] + read] = reader in leaf.keep
+
+    def _layout(self, task: int, split: Split) -> list[int]:
+        """A split as the parts of each slot, and then the slots in order."""
+        loops = self._loops[task]
+        if (layout := self._layouts.get(key := (loops, tuple(split)))) is None:
+            parts = {loops.index(loop): part_count(parts) for loop, parts in split if loop in loops}
+            order = dict.fromkeys((*parts, *range(WIDTH)))
+            layout = self._layouts[key] = [*(parts.get(slot, 1) for slot in range(WIDTH)), *order]
+        return layout
+
+    def _templates(self, first: int, producer: int, reader: int) -> Ints:
+        templates = np.zeros((len(TEMPLATES), 2 * WIDTH), np.int64)
+        for row, task in enumerate((first, producer, reader)):
+            if task >= 0:
+                templates[row] = self.states[task, : 2 * WIDTH]
+        if self._advise and (advice := self._advise(self.context, self.names[first])[:ADVISED]):
+            templates[-ADVISED:][: len(advice)] = [self._layout(first, split) for split in advice]
+        return templates
+
+    def _neighbours(self, selection: Selection) -> tuple[int, int]:
+        """The first task's main producer, and the first reader beyond the selection; -1 if there is none."""
+        graph, name = self.context.graph, self.names[selection[0]]
+        producer = next((self._numbers[other] for other in graph.producers[name] if other != name), -1)
+        readers = (self._numbers[reader] for task in selection for reader in graph.readers[self.names[task]])
+        return producer, next((reader for reader in readers if reader not in selection), -1)
+
+    def _free(self, node: Node) -> bool:
+        return not self._fixed or self._fixed.isdisjoint(node.tasks)
+
+    def _scene(self, observation: Observation, path: list[Node], selected: Ints, regret: float) -> NDArray[np.float64]:
+        """Fills in the features of the selection, its segment, the totals and the chip; returns the kernels' scales."""
+        metrics, folded, segment, sram = self.metrics, self._folded, path[1], self.tables.chip[t.SRAM]
+        members = [self._numbers[name] for name in segment.tasks]
+        cycles = float(folded.times[folded.lifetimes[members[0], fold.NODE] - _depth_of_first(segment), 0])
+        figures = self.costs[members].sum(axis=0).tolist()
+        room, segment_room = (max(sram - folded.fullest[tasks].max(), sram / 100) for tasks in (selected, members))
+        dram_cycles = (figures[rows.DRAM_BYTES] + figures[rows.PRELOAD_BYTES]) / self.tables.chip[t.DRAM_BANDWIDTH]
+        excess = sum(max(limit.excess(limit.actual(metrics)), 0) for limit in self._objective.limits)
+        scene = [
+            log2(len(selected)) / 4,
+            log2(len(members)) / 4,
+            any(isinstance(node, Group) and node.order is Order.PIPELINE for node in path),
+            log2(segment.bands) / 4 if isinstance(segment, Group) else 0,
+            cycles / max(metrics.latency_cycles, 1),
+            figures[rows.CYCLES] / max(cycles, 1),
+            dram_cycles / max(cycles, 1),
+            room / sram,
+            segment_room / sram,
+            log(max(metrics.latency_cycles, 1) / max(metrics.latency_bound_cycles, 1)) / 2,
+            log((metrics.energy_pj + 1) / (metrics.energy_bound_pj + 1)) / 2,
+            log1p(metrics.overflow_bytes / sram) / 2,
+            metrics.compute_utilization,
+            metrics.load_balance,
+            excess,
+            10 * regret,
+        ]
+        observation[:SCENE_FEATURES] = np.minimum(scene + self._steady, BOUND)
+        np.maximum(observation, -BOUND, out=observation)
+        return np.array([*self._rates, segment_room, room])
+
+    def _steady_features(self) -> list[float]:
+        chip, figures = self.model.problem.chip, self.tables.chip.tolist()
+        return [
+            log2(figures[t.ALL_CORES]) / 6,
+            chip.core.overlap,
+            chip.has_dram,
+            sum(level.multicast for level in chip.levels) / len(chip.levels),
+            log(figures[t.DRAM_BANDWIDTH] / figures[t.LINK_BANDWIDTH]) / 3,
+            log((figures[t.HOP_ENERGY] + 0.01) / (figures[t.WRITE_ENERGY] + 0.01)) / 3,
+            *(leaning / sum(self._leaning) for leaning in self._leaning),
+        ]
+
+
+def _reopened(context: Context, objective: Objective, scope: Collection[str], advise: Advise | None) -> ActionEncoder:
+    bench = ActionEncoder(context, objective, scope, advise)
+    bench.look(context, context.evaluate())
+    return bench
+
+
+def _depth_of_first(node: Node) -> int:
+    """How many rows of the outline lie between a node and its first task."""
+    return 0 if isinstance(node, Leaf) else 1 + _depth_of_first(node.children[0])

@@ -1,0 +1,56 @@
+"""The layout of an observation, and the features of tasks."""
+
+from math import log2
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mapper.rl.v0 import tables as t
+from mapper.rl.v0.actions import ACTIONS, WIDTH
+from mapper.rl.v0.estimates import ACTION_FEATURES, PER_CYCLE, PER_PICOJOULE, squash
+from mapper.rl.v0.tables import Tables
+from simulator.cost.kernels import rows as ledger
+from simulator.jit import Floats, Ints, kernel
+
+Observation = NDArray[np.float32]
+
+TASK_FEATURES = 3 * WIDTH + 17
+SCENE_FEATURES = 25
+STATE_FEATURES = SCENE_FEATURES + 3 * TASK_FEATURES
+OBSERVATION_SIZE = STATE_FEATURES + len(ACTIONS) * ACTION_FEATURES
+BOUND = 4.0
+
+LAYOUT = f"stmap/Mapping-v0:{STATE_FEATURES}+{len(ACTIONS)}x{ACTION_FEATURES}"
+"""A policy records this. A change to the meaning of any feature or action needs a new version of the environment."""
+
+
+@kernel
+def describe(
+    tables: Tables, states: Ints, costs: Floats, fullest: Floats, scales: Floats, tasks: Ints, features: Observation
+) -> None:
+    """Fills in a row of features for each of `tasks`; that of task -1 stays zero."""
+    chip = tables.chip
+    for number in range(len(tasks)):
+        task, row, pieces = tasks[number], features[number], 1
+        if task < 0:
+            continue
+        state, cost = states[task], costs[task]
+        for place in range(WIDTH - 1, -1, -1):
+            slot = state[t.ORDER + place]
+            parts = state[t.PARTS + slot]
+            row[slot], row[WIDTH + slot] = log2(state[t.BOX + slot]) / 8, log2(parts) / 4
+            row[2 * WIDTH + slot] = log2(2 * pieces) / 4 if parts > 1 else 0
+            pieces *= parts
+        rest, cycles = row[3 * WIDTH :], max(cost[ledger.CYCLES], 1)
+        rest[0], rest[1] = 1, pieces / max(state[t.CORES], 1)
+        rest[2], rest[3] = squash(1e3 * cycles * scales[PER_CYCLE]), cost[ledger.ARRAY_CYCLES] / cycles
+        rest[4], rest[5] = cost[ledger.VECTOR_CYCLES] / cycles, cost[ledger.LINK_CYCLES] / cycles
+        rest[6] = cost[ledger.DRAM_BYTES] / chip[t.DRAM_BANDWIDTH] / cycles
+        rest[7] = squash(1e3 * cost[ledger.LINK_ENERGY] * scales[PER_PICOJOULE])
+        rest[8] = cost[ledger.LOCAL_BYTES] / max(cost[ledger.OPERAND_BYTES], 1)
+        rest[9] = squash(10 * tables.shapes[task, t.WEIGHT_BYTES] / chip[t.SRAM])
+        rest[10], rest[11] = squash(3 * fullest[task] / chip[t.SRAM]), squash(state[t.RUNS] - 1)
+        rest[12], rest[13] = state[t.HELD], state[t.KEEPS] / max(tables.shapes[task, t.READERS], 1)
+        rest[14], rest[15], rest[16] = state[t.SPILLS], state[t.TILED], squash(state[t.COPIES] - 1)
+        for column in range(TASK_FEATURES):
+            row[column] = min(row[column], BOUND)

@@ -1,0 +1,52 @@
+"""Which tasks an action applies to, and which cores they may use."""
+
+from collections.abc import Collection, Sequence
+from itertools import pairwise
+
+from simulator.cost.grid import Grid
+from simulator.schedule.nodes import Group, Node, Order
+
+Selection = tuple[int, ...]
+"""Tasks, by their places in the graph. The cursor is on the first."""
+
+_RUN_LENGTHS = (1, 2, 3, 5, 8)
+
+
+def selections_at(order: Sequence[int], place: int, grids: Sequence[Grid], segment: Collection[int]) -> list[Selection]:
+    """The task at a place of the running order; ever longer runs from it, with their repeats; then whole stretches.
+
+    A change of layout in one task alone costs two reshuffles, so most gains need several tasks to change together.
+    """
+    first, checked = order[place], 1
+    found: list[Selection] = [(first,)]
+    starts = [start for start, task in enumerate(order) if grids[task] is grids[first]]
+    for length in (length for length in _RUN_LENGTHS if place + length <= len(order)):
+        for step in range(checked, length):
+            grid = grids[order[place + step]]
+            starts = [start for start in starts if start + step < len(order) and grids[order[start + step]] is grid]
+        repeats = (task for start in starts for task in order[start : start + length])
+        found.append(tuple(dict.fromkeys((*order[place : place + length], *repeats))))
+        checked = length
+    if not place or grids[order[place - 1]].split != grids[first].split:
+        unlike = (later for later in range(place, len(order)) if grids[order[later]].split != grids[first].split)
+        found.append(tuple(order[place : next(unlike, None)]))
+    if not place or order[place - 1] not in segment:
+        found.append(tuple(task for task in order[place:] if task in segment))
+    return list(dict.fromkeys(found))
+
+
+def most_pieces(path: Sequence[Node], cores: int) -> int:
+    """For the task at the end of a path: its own share, and its part of the cores that its segment leaves."""
+    share, copies = cores, 1
+    for parent, node in pairwise(path[1:]):
+        assert isinstance(parent, Group)
+        if parent.order is Order.PIPELINE or parent.copy_cores:
+            copies *= parent.copies
+            own = node.used_cores if parent.order is Order.PIPELINE else parent.first_copy_cores
+            share = len(own) + (cores - len(path[1].used_cores)) // copies
+    return share // path[-1].copies
+
+
+def roams(path: Sequence[Node]) -> bool:
+    """Whether no pipeline or copy ties the task to a share of the cores."""
+    return not any(node.copies > 1 or (isinstance(node, Group) and node.order is Order.PIPELINE) for node in path[1:])

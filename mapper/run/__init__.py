@@ -1,0 +1,1 @@
+"""Runs a search from start to end: `optimize`, its workers and its checkpoints."""

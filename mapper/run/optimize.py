@@ -1,0 +1,145 @@
+"""The mapper's entry point."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from math import isfinite
+
+from mapper.passes.flows import Flow
+from mapper.planning.fitting import check_can_fit
+from mapper.results.result import Result, check_out
+from mapper.run.checkpoints import drop_checkpoint, read_progress
+from mapper.run.jobs import Job, Outcome, Watcher, with_default_limit
+from mapper.run.searchers import make_searcher
+from mapper.run.starting import started_from
+from mapper.run.workers import run_workers
+from mapper.search.objectives import Objective
+from mapper.search.pareto import Front
+from mapper.search.space import Searcher
+from simulator import Context, Metrics, StmapError
+from simulator.chip import Chip
+from simulator.context import cost_model, with_mapping
+from simulator.files import PathLike
+from simulator.graph import Graph
+from simulator.objectives import figure_name
+from simulator.results import JOURNAL
+from simulator.schedule.targets import whole
+
+DEFAULT_SECONDS = 5.0
+_MOST_WORKERS = 256
+
+
+def optimize(
+    graph: Graph,
+    chip: Chip,
+    batch: int = 1,
+    *,
+    objective: str | Mapping[str, float] = "edp",
+    limits: Iterable[str] = (),
+    pareto: str | Sequence[str] = (),
+    flow: str | Flow | None = None,
+    searcher: str | Searcher | None = None,
+    seconds: float | None = None,
+    evals: int | None = None,
+    seed: int = 0,
+    warm: bool = False,
+    start: Context | None = None,
+    workers: int = 1,
+    out: PathLike | None = None,
+    resume: bool = False,
+    storage: str | None = None,
+    policy: PathLike | None = None,
+    _watcher: Watcher | None = None,
+) -> Result:
+    """Searches for a mapping. The arguments are the options of `stmap map`; with `out`, the result is saved there.
+
+    If no legal mapping is found, or a limit is not met, the result is the closest one.
+    """
+    context = Context(graph, chip, batch, warm=warm)
+    figures = _pareto_figures(pareto)
+    named = searcher.lower() if isinstance(searcher, str) else None
+    journal = named == "optuna" and storage is None
+    folder = None if out is None else check_out(out, front=bool(figures), journal=journal)
+    _check_budget(seconds, evals, workers)
+    if resume and folder is None:
+        raise StmapError("--resume needs the folder of the earlier run; give --out")
+    if storage is not None and named != "optuna":
+        raise StmapError("--storage is where Optuna keeps its studies; add --searcher optuna")
+    if policy is not None and named != "rl":
+        raise StmapError("--policy is what the rl searcher follows; add --searcher rl")
+    if isinstance(searcher, str):
+        searcher = make_searcher(searcher, storage or (folder and folder / JOURNAL), figures, policy)
+    flow = flow or ("repair" if start and start.chip.faults != chip.faults else "auto")
+    job = Job(
+        context=context,
+        started=False,
+        objective=Objective.parse(objective, [limits] if isinstance(limits, str) else limits, chip),
+        flow=Flow.named(flow) if isinstance(flow, str) else flow,
+        searcher=searcher,
+        seconds=DEFAULT_SECONDS if seconds is None and evals is None else seconds,
+        evals=evals,
+        seed=seed,
+        pareto=figures,
+        out=folder,
+        progress=read_progress(folder, context, with_front=bool(figures)) if resume and folder else None,
+    )
+    check_can_fit(cost_model(context).problem)
+    if earlier := job.progress.context if job.progress else start:
+        job = replace(job, context=_bound(started_from(context, earlier)), started=True)
+    watcher = _watcher or Watcher()
+    job = with_default_limit(job, context, watcher)
+    result = _merged(job, run_workers(job, workers if job.flow.rounds else 1, watcher))
+    if folder:
+        result.save(folder)
+        drop_checkpoint(folder)
+    return result
+
+
+def _merged(job: Job, outcomes: list[Outcome]) -> Result:
+    ranked = [with_mapping(job.context, found.mapping) for found in sorted(outcomes, key=lambda found: found.cost)]
+    context, front = next((own for own in ranked if own.evaluate().legal), ranked[0]), Front(job.pareto)
+    for mapping in (mapping for outcome in outcomes for mapping in outcome.front):
+        front.offer_saved(with_mapping(job.context, mapping), job.objective)
+    history: list[dict[str, float]] = []
+    for row in sorted((row for outcome in outcomes for row in outcome.history), key=lambda row: row["seconds"]):
+        if not history or row["cost"] < history[-1]["cost"]:
+            history.append(row)
+    carried = job.progress.evaluations if job.progress else 0
+    return Result(
+        context=context,
+        evaluations=carried + sum(outcome.evaluations - carried for outcome in outcomes),
+        search_seconds=max(outcome.seconds for outcome in outcomes),
+        unmet=_unmet(job, context.evaluate()),
+        pareto=tuple(point.context for point in front.points()),
+        _history=tuple(history),
+    )
+
+
+def _unmet(job: Job, metrics: Metrics) -> tuple[str, ...]:
+    more = ", or search for longer" if job.flow.rounds else ", or search with --flow auto"
+    remedy = "relax it" + more * (not job.objective.ruled_out(metrics))
+    return tuple(f"{message}; {remedy}" for message in job.objective.unmet(metrics))
+
+
+def _bound(context: Context) -> Context:
+    if context.mapping.binding is None:
+        context.bind()
+    return context
+
+
+def _pareto_figures(pareto: str | Sequence[str]) -> tuple[str, ...]:
+    written = pareto.split(",") if isinstance(pareto, str) else pareto
+    figures = tuple(dict.fromkeys(figure_name(name, "--pareto") for name in written))
+    if len(figures) == 1:
+        raise StmapError("--pareto: a front needs two figures or more, as in latency,energy")
+    return figures
+
+
+def _check_budget(seconds: float | None, evals: int | None, workers: int) -> None:
+    if seconds is not None and not (isfinite(seconds) and seconds >= 0):
+        raise StmapError(f"--seconds is {seconds}; give a number, 0 or more")
+    if evals is not None:
+        whole(evals, "--evals", 0)
+    if whole(workers, "--workers") > _MOST_WORKERS:
+        raise StmapError(f"--workers is {workers}; the limit is {_MOST_WORKERS}")

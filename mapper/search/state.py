@@ -1,0 +1,170 @@
+"""The state of a search: the mapping at hand, the best so far, and what has been spent."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from math import inf, log1p
+from typing import Any, NamedTuple
+
+from mapper.planning.analytical import AnalyticalModel, PlanTarget
+from mapper.planning.building import Builder
+from mapper.planning.fitting import legalize_memory
+from mapper.search.budget import Budget
+from mapper.search.local import LOCAL_SEARCHERS
+from mapper.search.objectives import Objective
+from mapper.search.space import Decision, Searcher, Space
+from simulator import Context, Metrics, StmapError
+from simulator.context import cost_model, with_mapping
+
+Edit = Callable[[Context], object]
+
+_OVERFLOWING = 1e4  # worse than any unmet limit
+_HEADROOM = 0.985  # of SRAM that live bytes may fill, as addresses leave gaps
+_LEAF_COST = 0.25  # evaluations: an edit has about four leaves costed again
+_FUTILE_COST = 0.25  # evaluations, for an edit that is refused or changes nothing
+
+
+class Trial(NamedTuple):
+    cost: float  # the penalty included
+    penalty: float  # for an overflow or an unmet limit
+    context: Context
+    metrics: Metrics
+
+
+class OutOfBudget(Exception):
+    """Abandons a plan that is half made."""
+
+
+class Search:
+    """A module works on `context` through `attempt`, `improve` and `explore`."""
+
+    def __init__(
+        self, context: Context, objective: Objective, budget: Budget, seed: int, searcher: Searcher | None = None
+    ) -> None:
+        self.objective, self.budget, self.rng = objective, budget, random.Random(seed)
+        self.model = cost_model(context)
+        self.analytical = AnalyticalModel(self.model)
+        self.searcher = searcher
+        self.module = "start"
+        self.history: list[dict[str, Any]] = []
+        self.watchers: list[Callable[[Trial], None]] = []
+        least, chip = self.model.bounds, context.chip
+        memory = [limit.value for limit in objective.limits if limit.name == "memory" and limit.at_most]
+        capacity = int(min([chip.core.sram * _HEADROOM, *memory]))
+        prices = objective.prices(1.3 * least.latency_cycles, 1.5 * least.energy_pj, least.energy_pj / 20)
+        self.target = PlanTarget(prices, max(capacity, 1), len(chip.live_cores))
+        self.current = Trial(inf, 0.0, context, context.evaluate())
+        self.best: Trial | None = None  # the cheapest seen, whose addresses may not be planned yet
+        self._proven: Trial | None = None
+        self._may_abandon = False
+
+    @property
+    def context(self) -> Context:
+        """The mapping at hand. Read it; edits go through `attempt` or `improve`."""
+        return self.current.context
+
+    def attempt(self, edit: Edit, target: PlanTarget | None = None) -> Trial | None:
+        """Edits a fork, repairs its memory and costs it. None if the edit is refused or changes nothing."""
+        fork = with_mapping(self.context, self.context.mapping)
+        try:
+            edit(fork)
+            if fork.mapping != self.context.mapping:
+                legalize_memory(fork, self.analytical, target or self.target)
+        except (StmapError, OutOfBudget):
+            fork = self.context
+        if fork.mapping == self.context.mapping:
+            self.budget.evaluations += _FUTILE_COST
+            return None
+        return self.evaluate(fork)
+
+    def improve(self, edit: Edit, target: PlanTarget | None = None) -> bool:
+        """Keeps an edit, and the aim that it was made for, if it lowers the cost."""
+        return self.accept(self.attempt(edit, target), target)
+
+    def accept(self, trial: Trial | None, target: PlanTarget | None = None) -> bool:
+        if trial is None or trial.cost >= self.current.cost:
+            return False
+        self.current, self.target = trial, target or self.target
+        return True
+
+    def repair(self) -> None:
+        """Makes the mapping at hand fit, if it overflows."""
+        if self.current.metrics.overflow_bytes:
+            self.improve(lambda context: legalize_memory(context, self.analytical, self.target))
+
+    def explore(self, decisions: Sequence[Decision], default: str = "greedy") -> None:
+        """Lets the user's searcher, or else the one named, go through the decisions until the stage ends."""
+        if decisions and self.budget.progress < 1:
+            space = Space(self, decisions)
+            (self.searcher or LOCAL_SEARCHERS[default])(space)
+            self.current = space.best
+
+    def evaluate(self, context: Context) -> Trial:
+        metrics = context.evaluate()
+        self.budget.evaluations += 1
+        self._may_abandon = True
+        penalty = self.objective.penalty(metrics)
+        if metrics.overflow_bytes:
+            penalty += _OVERFLOWING * (1 + log1p(metrics.overflow_bytes / context.chip.core.sram))
+        trial = Trial(self.objective.value(metrics) + penalty, penalty, context, metrics)
+        if self.best is None or trial.cost < self.best.cost - 1e-12:
+            self.best = trial
+            self._record(trial)
+        for watcher in self.watchers:
+            watcher(trial)
+        return trial
+
+    def builder(self, width: int, target: PlanTarget | None = None) -> Builder:
+        """A searcher that the user chose takes the place of the dynamic programme over splits."""
+        return Builder(self.analytical, target or self.target, 0 if self.searcher else width, self.spend)
+
+    def reprice(self) -> PlanTarget:
+        """The aim, at the objective's slopes around the mapping at hand."""
+        metrics, limits = self.current.metrics, self.objective.limits
+        pressing = [limit for limit in limits if limit.excess(limit.actual(metrics)) > -0.1]
+        prices = self.objective.prices(metrics.latency_cycles, metrics.energy_pj, metrics.noc_byte_hops, pressing)
+        return self.target._replace(prices=prices)
+
+    def best_legal(self) -> Trial:
+        """The cheapest mapping that is proven legal; the closest to it, if none is."""
+        for _ in range(6):
+            best = self.best
+            if best is None or best is self._proven or best.metrics.overflow_bytes:
+                break
+            if best.metrics.legal:
+                self._proven = best
+            elif not self._retreat(best):
+                break
+        return self._proven or self.best or self.current
+
+    def restore_best(self) -> None:
+        """Goes on from the best mapping."""
+        self.current = self.best = self.best_legal()
+
+    def _retreat(self, best: Trial) -> bool:
+        """The live bytes fit but their addresses do not, so the search leaves more room from now on."""
+        capacity = int(min(self.target.capacity, best.metrics.peak_memory_bytes) * 0.96)
+        fork = best.context.fork()
+        with suppress(StmapError):
+            legalize_memory(fork, self.analytical, self.target._replace(capacity=capacity))
+        if fork.mapping == best.context.mapping or all(v.core is None for v in best.metrics.violations):
+            return False
+        self.target, self.best = self.target._replace(capacity=capacity), self._proven
+        self.history = [row for row in self.history if self._proven and row["cost"] >= self._proven.cost]
+        trial = self.evaluate(fork)
+        self.current = self.best or trial
+        return True
+
+    def spend(self, leaves: int) -> None:
+        """Charges the budget for leaves that are costed outside an evaluation."""
+        self.budget.evaluations += leaves * _LEAF_COST
+        if self._may_abandon and self.budget.used >= 1:
+            raise OutOfBudget
+
+    def _record(self, trial: Trial) -> None:
+        if not trial.metrics.overflow_bytes:
+            spent = {"seconds": round(self.budget.elapsed, 4), "evaluations": int(self.budget.evaluations)}
+            figures = {"latency_cycles": trial.metrics.latency_cycles, "energy_pj": trial.metrics.energy_pj}
+            self.history.append({**spent, "module": self.module, "cost": trial.cost, **figures})

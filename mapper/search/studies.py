@@ -1,0 +1,111 @@
+"""Optuna as a searcher, through ask and tell."""
+
+from __future__ import annotations
+
+import uuid
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import optuna
+from optuna.storages import BaseStorage, JournalStorage
+from optuna.storages.journal import JournalFileBackend
+
+from mapper.search.space import Space
+from simulator import StmapError
+from simulator.objectives import log_figure
+
+_DECISIONS_PER_STUDY = 3
+_MOST_OPTIONS = 10
+_TRIALS_PER_STUDY = 32
+_LEAVE = -1
+
+
+class OptunaSearcher:
+    """Runs short studies over a few decisions each, as TPE learns little about hundreds at once.
+
+    With several `figures` it uses NSGA-II on them. An overflow or a broken limit is a violated constraint.
+    """
+
+    def __init__(self, storage: str | Path | None = None, figures: Sequence[str] = ()) -> None:
+        self._location, self._figures = storage, tuple(figures)
+        self._storage: BaseStorage | None = None
+        self._run, self._studies = uuid.uuid4().hex[:6], 0
+        if "://" in str(storage):
+            self._opened()  # now, or workers would race to create its tables
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return OptunaSearcher, (self._location, self._figures)
+
+    def __call__(self, space: Space) -> None:
+        verbosity = optuna.logging.get_verbosity()
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
+                while space.progress < 1:
+                    self._study(space, list(dict.fromkeys(space.draw() for _ in range(_DECISIONS_PER_STUDY))))
+        finally:
+            optuna.logging.set_verbosity(verbosity)
+
+    def _study(self, space: Space, decisions: list[int]) -> None:
+        options = {d: [_LEAVE, *range(min(space.options[d], _MOST_OPTIONS))] for d in decisions}
+        distributions = {space.names[d]: optuna.distributions.CategoricalDistribution(options[d]) for d in decisions}
+        study, tried = self._new_study(space), dict[tuple[int, ...], tuple[list[float], float]]()
+        # Each decision is first changed alone, which is where most gains lie and what the sampler learns from.
+        for option in range(2):
+            for changed in (d for d in decisions if option < space.options[d]):
+                study.enqueue_trial({space.names[d]: option if d == changed else _LEAVE for d in decisions})
+        best, least = None, space.cost
+        for _ in range(min(_TRIALS_PER_STUDY, 2 * sum(map(len, options.values())))):
+            if space.progress >= 1:
+                break
+            trial = study.ask(distributions)  # type: ignore[arg-type]
+            picked = tuple(trial.params[space.names[d]] for d in decisions)
+            if picked not in tried:
+                cost = space.attempt({d: o for d, o in zip(decisions, picked, strict=True) if o != _LEAVE})
+                tried[picked] = self._outcome(space)
+                if cost < least:
+                    best, least = space.last, cost
+            values, violation = tried[picked]
+            trial.set_constraint("overflow or unmet limit", violation)
+            study.tell(trial, values)
+        space.last = best
+        space.keep()
+        self._store(study, space.module)
+
+    def _outcome(self, space: Space) -> tuple[list[float], float]:
+        trial = space.last or space.kept
+        values = [log_figure(name, trial.metrics) for name in self._figures] or [trial.cost]
+        return values, trial.penalty
+
+    def _new_study(self, space: Space) -> optuna.Study:
+        seed = space.rng.getrandbits(31)
+        sampler: optuna.samplers.BaseSampler
+        if len(self._figures) > 1:
+            sampler = optuna.samplers.NSGAIISampler(population_size=8, seed=seed)
+        else:
+            sampler = optuna.samplers.TPESampler(n_startup_trials=6, seed=seed)
+        return optuna.create_study(sampler=sampler, directions=["minimize"] * max(len(self._figures), 1))
+
+    def _store(self, study: optuna.Study, module: str) -> None:
+        """A study runs in memory and is stored once it ends, which takes one write for a trial instead of several."""
+        if (storage := self._opened()) is not None:
+            self._studies += 1
+            name = f"{self._run} {self._studies:04} {module}"
+            stored = optuna.create_study(storage=storage, study_name=name, directions=study.directions)
+            stored.add_trials(study.get_trials(deepcopy=False, states=[optuna.trial.TrialState.COMPLETE]))
+
+    def _opened(self) -> BaseStorage | None:
+        if self._storage is None and self._location is not None:
+            try:
+                if "://" in str(self._location):
+                    self._storage = optuna.storages.RDBStorage(str(self._location))
+                else:
+                    Path(self._location).parent.mkdir(parents=True, exist_ok=True)
+                    self._storage = JournalStorage(JournalFileBackend(str(self._location)))
+            except Exception as error:  # SQLAlchemy and each database driver have error types of their own
+                cause = str(error).partition("\n")[0]
+                raise StmapError(f"--storage: cannot open it ({cause}); give a URL such as sqlite:///s.db") from None
+        return self._storage
