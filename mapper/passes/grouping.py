@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from math import inf, prod
 
-from mapper.passes.stakes import stakes
+from mapper.passes.cost_shares import cost_shares
 from mapper.passes.tasks import polish
-from mapper.planning.analytical import RENTS
-from mapper.planning.building import dissolve, set_keep
+from mapper.planning.analytical import MEMORY_PENALTIES
+from mapper.planning.building import set_keep, ungroup_tasks
+from mapper.planning.configs import estimate_configs, has_rows, last_readers, step_sizes
 from mapper.planning.segments import Segment, plan_segments
-from mapper.planning.surveys import estimate_styles, has_rows, last_readers, step_sizes
 from mapper.search.space import Decision
 from mapper.search.state import Search
 from simulator import Context, StmapError
@@ -42,7 +42,9 @@ def shake(search: Search) -> None:
         decision = search.rng.choices(decisions, [d.weight**0.5 * d.options**0.5 for d in decisions])[0]
         option = int(decision.options * search.rng.random() ** 1.5)
         trial = search.attempt(lambda context: decision.apply(context, option))  # noqa: B023
-        if trial is None or trial.cost > before.cost + _SHAKE_REACH * decision.weight / sum(stakes(search).values()):
+        if trial is None or trial.cost > before.cost + _SHAKE_REACH * decision.weight / sum(
+            cost_shares(search).values()
+        ):
             continue
         old, search.current = set(before.context.mapping.root.leaves()), trial
         polish(search, [leaf.name for leaf in trial.context.mapping.root.leaves() if leaf not in old])
@@ -51,7 +53,7 @@ def shake(search: Search) -> None:
 
 
 def _regrouping_moves(search: Search) -> list[tuple[Move, int]]:
-    moves: list[tuple[Move, int]] = [(_rent, len(RENTS))]
+    moves: list[tuple[Move, int]] = [(_memory_penalty, len(MEMORY_PENALTIES))]
     if search.context.batch > 1:
         moves.append((_steps, 4))
     if search.context.chip.has_dram:
@@ -76,9 +78,9 @@ def replicate(search: Search) -> None:
 
 def _decisions(search: Search, moves: Sequence[tuple[Move, int]]) -> list[Decision]:
     """A segment is known by a task in its middle, which outlasts moves of its ends."""
-    stake, mapping = stakes(search), search.context.mapping
+    shares, mapping = cost_shares(search), search.context.mapping
     free = [segment.tasks for segment in mapping.root.children if mapping.locks.isdisjoint(segment.names)]
-    weighed = sorted(((sum(stake[task] for task in tasks), tasks[len(tasks) // 2]) for tasks in free), reverse=True)
+    weighed = sorted(((sum(shares[task] for task in tasks), tasks[len(tasks) // 2]) for tasks in free), reverse=True)
     return [
         Decision(f"{move.__name__.lstrip('_')} {task}", options, partial(move, search, task), weight)
         for weight, task in weighed[:_MOST_SEGMENTS]
@@ -108,7 +110,7 @@ def _rebuild(search: Search, context: Context, *segments: Segment) -> None:
             check_bandable(context.graph, segment.tasks)
             if not all(has_rows(context.graph, task, segment.bands) for task in segment.tasks):
                 raise StmapError("there are more bands than rows")
-    dissolve(context, [task for segment in segments for task in segment.tasks])
+    ungroup_tasks(context, [task for segment in segments for task in segment.tasks])
     for segment in segments:
         search.builder(_BEAM).build(context, segment)
 
@@ -130,8 +132,8 @@ def _set_exit(context: Context, tasks: Sequence[str], kept: bool) -> None:
         set_keep(context, task, keep | readers if kept else keep - readers)
 
 
-def _rent(search: Search, task: str, context: Context, option: int) -> None:
-    _rebuild(search, context, _around(context, task)._replace(rent=option))
+def _memory_penalty(search: Search, task: str, context: Context, option: int) -> None:
+    _rebuild(search, context, _around(context, task)._replace(memory_penalty=option))
 
 
 def _replan(search: Search, task: str, context: Context, option: int) -> None:
@@ -139,7 +141,7 @@ def _replan(search: Search, task: str, context: Context, option: int) -> None:
     slack, span = divmod(option, len(_WINDOWS))
     tasks = tuple(name for offset in _WINDOWS[span] for name in _around(context, task, offset).tasks)
     target = search.target._replace(capacity=int(search.target.capacity * _SLACKS[slack]))
-    survey = estimate_styles(search.analytical, search.target, tasks)
+    survey = estimate_configs(search.analytical, search.target, tasks)
     search.builder(_BEAM).build_plan(context, plan_segments(search.analytical, target, survey))
 
 

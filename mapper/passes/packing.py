@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 
 from mapper.planning.analytical import PlanTarget
-from mapper.planning.building import build_seated, free_runs
-from mapper.planning.packing import RENTS, Packer
+from mapper.planning.building import build_placed, unlocked_spans
+from mapper.planning.configs import step_sizes
+from mapper.planning.packing import MEMORY_PENALTIES, Packer
 from mapper.planning.segments import Segment
-from mapper.planning.surveys import step_sizes
 from mapper.search.state import Search
 from simulator import Context
 from simulator.cost.kernels.rows import KEPT, RESIDENT
@@ -19,16 +19,16 @@ _BEAM = 2
 
 def pack(search: Search, target: PlanTarget, samples: int = 1, *, first_only: bool = False) -> None:
     """Tries dearer rents until the weights fit, and one more."""
-    runs = free_runs(search.context)
+    runs = unlocked_spans(search.context)
     tasks = [task for run in runs for task in run]
     if not tasks:
         return
     packer, fitted = Packer(search.analytical, target, tasks, samples, _taken(search, target, tasks)), 0
-    for rent in RENTS:
-        placed, lacking = packer.pack(*rent)
-        if lacking and (samples > 1 or (rent < RENTS[-1] and lacking > 0.5 * target.capacity)):
+    for memory_penalty in MEMORY_PENALTIES:
+        placed, lacking = packer.pack(*memory_penalty)
+        if lacking and (samples > 1 or (memory_penalty < MEMORY_PENALTIES[-1] and lacking > 0.5 * target.capacity)):
             continue
-        trial = search.attempt(partial(build_seated, runs, dict(zip(tasks, placed, strict=True)), samples), target)
+        trial = search.attempt(partial(build_placed, runs, dict(zip(tasks, placed, strict=True)), samples), target)
         search.accept(trial, target)
         fitted += trial is not None and not trial.metrics.overflow_bytes
         if fitted >= 2 - first_only or (search.budget.progress >= 1 and not search.current.metrics.overflow_bytes):
@@ -37,16 +37,16 @@ def pack(search: Search, target: PlanTarget, samples: int = 1, *, first_only: bo
 
 def pack_tightly(search: Search, target: PlanTarget, context: Context) -> None:
     """Packs a fork of the mapping at hand afresh and as tightly as can be, whatever that costs."""
-    runs = free_runs(context)
+    runs = unlocked_spans(context)
     tasks = [task for run in runs for task in run]
-    placed, _ = Packer(search.analytical, target, tasks, 1, _taken(search, target, tasks)).pack(*RENTS[-2])
-    build_seated(runs, dict(zip(tasks, placed, strict=True)), 1, context)
+    placed, _ = Packer(search.analytical, target, tasks, 1, _taken(search, target, tasks)).pack(*MEMORY_PENALTIES[-2])
+    build_placed(runs, dict(zip(tasks, placed, strict=True)), 1, context)
 
 
 def repack(search: Search) -> None:
     """Packs again at the prices that the mapping at hand shows: with larger steps, on fewer cores, and in stages."""
-    target, context = search.reprice(), search.context
-    runs, sizes = free_runs(context), step_sizes(context.batch)
+    target, context = search.linearized_target(), search.context
+    runs, sizes = unlocked_spans(context), step_sizes(context.batch)
     attempts: list[Callable[[], object]] = [partial(pack, search, target, samples) for samples in sizes[:3]]
     for stages in (1, 4, 2, 8, 16, 32, 64):
         for samples in sizes[:: max(len(sizes) // 2, 1)] if len(runs) == 1 else ():

@@ -8,10 +8,10 @@ from math import prod
 from mapper.passes.packing import pack, pack_tightly, repack
 from mapper.passes.seating import reseat, seat
 from mapper.planning.analytical import PlanTarget
-from mapper.planning.building import free_runs, unmerge
+from mapper.planning.building import unlocked_spans, unmerge
+from mapper.planning.configs import estimate_configs, measure_configs, step_sizes
 from mapper.planning.seating import needs_seats
 from mapper.planning.segments import Plan, Segment, plan_segments
-from mapper.planning.surveys import estimate_styles, measure_styles, step_sizes
 from mapper.search.state import OutOfBudget, Search
 from simulator import Context
 from simulator.schedule.nodes import Group
@@ -47,10 +47,10 @@ def replan(search: Search) -> None:
     if not search.context.chip.has_dram:
         repack(search)
         return
-    search.target = search.reprice()
+    search.target = search.linearized_target()
     tried: set[PlanTarget] = set()
     while search.budget.progress < 1:
-        target = next((target for target in _nearby_aims(search) if target not in tried), None)
+        target = next((target for target in _nearby_targets(search) if target not in tried), None)
         if target is None:
             return
         tried.add(target)
@@ -59,7 +59,7 @@ def replan(search: Search) -> None:
 
 def survey(search: Search) -> None:
     """Plans again from the simulator's own costs of every task in every style of segment. Bands stay as they are."""
-    context, target = search.context, search.reprice()
+    context, target = search.context, search.linearized_target()
     if search.searcher or not context.chip.has_dram:
         return
     search.target = target
@@ -69,9 +69,9 @@ def survey(search: Search) -> None:
     def enough() -> bool:
         return search.budget.progress > 0.7
 
-    for tasks in free_runs(context, keep_bands=True):
+    for tasks in unlocked_spans(context, keep_bands=True):
         with suppress(OutOfBudget):
-            found = measure_styles(
+            found = measure_configs(
                 search.analytical, target, context.mapping, tasks, favourites, _BEAM, search.spend, enough
             )
             for slack in _SLACKS:
@@ -81,32 +81,35 @@ def survey(search: Search) -> None:
                     break
 
 
-def build_all(search: Search, target: PlanTarget, width: int, style: str, context: Context) -> None:
+def build_all(search: Search, target: PlanTarget, width: int, config: str, context: Context) -> None:
     builder = search.builder(width, target)
     unmerge(context)
-    for tasks in free_runs(context):
-        found = estimate_styles(search.analytical, target, tasks, grouped=style != "ungrouped")
+    for tasks in unlocked_spans(context):
+        found = estimate_configs(search.analytical, target, tasks, grouped=config != "ungrouped")
         plan = plan_segments(search.analytical, target, found)
-        if style == "pipelined":
+        if config == "pipelined":
             samples = step_sizes(context.batch)[0]
-            piped = (s._replace(samples=samples, stages=len(s.tasks), spilled=False, rent=None) for s in plan.segments)
+            piped = (
+                s._replace(samples=samples, stages=len(s.tasks), spilled=False, memory_penalty=None)
+                for s in plan.segments
+            )
             plan = Plan(list(piped), plan.kept_cuts)
-        builder.build_plan(context, plan, grouped=style != "ungrouped")
+        builder.build_plan(context, plan, grouped=config != "ungrouped")
 
 
-def _first_plan(search: Search, style: str) -> None:
+def _first_plan(search: Search, config: str) -> None:
     if needs_seats(search.analytical.problem):
         seat(search, search.target, first_only=True)
-        if not search.current.metrics.overflow_bytes and style != "pipelined":
+        if not search.current.metrics.overflow_bytes and config != "pipelined":
             return
     if not search.context.chip.has_dram:
-        for tasks in free_runs(search.context) if style == "pipelined" else ():
+        for tasks in unlocked_spans(search.context) if config == "pipelined" else ():
             search.improve(partial(search.builder(0).build, segment=Segment(tasks, 1, stages=len(tasks))))
-        if style != "pipelined" or search.best is None or search.current.metrics.overflow_bytes:
+        if config != "pipelined" or search.best is None or search.current.metrics.overflow_bytes:
             pack(search, search.target, first_only=True)
         return
-    search.improve(partial(build_all, search, search.target, 0, style))
-    if search.current.metrics.overflow_bytes and style != "ungrouped":
+    search.improve(partial(build_all, search, search.target, 0, config))
+    if search.current.metrics.overflow_bytes and config != "ungrouped":
         search.improve(partial(build_all, search, search.target, 0, "ungrouped"))
 
 
@@ -114,7 +117,7 @@ def _pin_weights(search: Search) -> None:
     """In a warm run pinned weights cost nothing, so as many stay as fit: all, if they can be packed."""
 
     def pin(context: Context) -> None:
-        for task in (task for run in free_runs(context) for task in run):
+        for task in (task for run in unlocked_spans(context) for task in run):
             context.store(task, weights="pin")
 
     search.improve(pin)
@@ -146,7 +149,7 @@ def _settled(search: Search, target: PlanTarget) -> PlanTarget:
     return target._replace(capacity=min(target.capacity, search.target.capacity))
 
 
-def _nearby_aims(search: Search) -> Iterator[PlanTarget]:
+def _nearby_targets(search: Search) -> Iterator[PlanTarget]:
     """Most promising first. They follow the aim at hand, so a change that helps is taken further."""
     target, objective, metrics = search.target, search.objective, search.current.metrics
     live, sram = len(search.context.chip.live_cores), search.context.chip.core.sram
@@ -154,8 +157,8 @@ def _nearby_aims(search: Search) -> Iterator[PlanTarget]:
     if objective.cares_for("memory"):
         for share in (0.25, 0.5, 0.7, 0.85):
             yield target._replace(capacity=max(int(min(metrics.peak_memory_bytes, target.capacity) * share), 1))
-    hurried = target._replace(prices=target.prices._replace(cycle=target.prices.cycle * 4))
-    relaxed = target._replace(prices=target.prices._replace(cycle=target.prices.cycle / 4))
+    hurried = target._replace(objective=target.objective._replace(cycle=target.objective.cycle * 4))
+    relaxed = target._replace(objective=target.objective._replace(cycle=target.objective.cycle / 4))
     idle = metrics.compute_utilization < 0.25
     if objective.limits or not objective.cares_for("latency") or idle:
         for cores in (target.cores // 2, target.cores * 3 // 4, target.cores // 4, min(target.cores * 4 // 3, live)):

@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 from mapper.planning.analytical import PlanTarget
-from mapper.planning.building import build_seated, free_runs
+from mapper.planning.building import build_placed, unlocked_spans
+from mapper.planning.configs import step_sizes
 from mapper.planning.seating import Seater
-from mapper.planning.surveys import step_sizes
 from mapper.search.state import Search
 from simulator.cost.claims import capacities
 from simulator.jit import Floats
@@ -19,7 +19,7 @@ _STAGES = (8, 4, 16, 2)
 
 def seat(search: Search, target: PlanTarget, samples: int = 1, *, stages: int = 1, first_only: bool = False) -> None:
     """Claims less and less of the chip, until a mapping fits or, without `first_only`, the budget ends."""
-    runs = free_runs(search.context)
+    runs = unlocked_spans(search.context)
     if not (tasks := [task for run in runs for task in run]):
         return
     seater = Seater(search.analytical, target, tasks, samples, _taken(search, target, tasks))
@@ -27,14 +27,14 @@ def seat(search: Search, target: PlanTarget, samples: int = 1, *, stages: int = 
         seats, lacking = seater.seat(fill, stages)
         if lacking and (fill or stages > 1):
             continue
-        search.improve(partial(build_seated, runs, seats, samples), target)
+        search.improve(partial(build_placed, runs, seats, samples), target)
         if (first_only or search.budget.progress >= 1) and search.best and not search.current.metrics.overflow_bytes:
             return
 
 
 def reseat(search: Search) -> None:
     """Seats again at the prices that the mapping at hand shows: in stages, with larger steps, and on fewer cores."""
-    target, sizes = search.reprice(), step_sizes(search.context.batch)
+    target, sizes = search.linearized_target(), step_sizes(search.context.batch)
     fewer = [(target._replace(cores=target.cores // share), 1) for share in (2, 4, 16) if target.cores >= share]
     for stages in _STAGES if search.context.batch > 1 else ():
         if search.budget.progress < 1:

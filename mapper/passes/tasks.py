@@ -5,14 +5,14 @@ from functools import partial
 from itertools import islice, pairwise
 from math import prod
 
-from mapper.passes.stakes import stakes, twins
+from mapper.passes.cost_shares import cost_shares, identical_layers
 from mapper.planning.building import set_keep, set_split
-from mapper.planning.chains import inherited
-from mapper.planning.fitting import room_for, tilings
-from mapper.planning.splits import Run, Split, other_orders
+from mapper.planning.chains import adapt_split
+from mapper.planning.legalize import room_for, tilings
 from mapper.search.space import Decision
 from mapper.search.state import Search
 from simulator import Context
+from simulator.estimate.splits import RunShape, Split, other_orders
 from simulator.schedule.iterations import IterationSlice, ParentContext
 from simulator.schedule.nodes import Group, Order, Weights, part_count
 
@@ -31,11 +31,11 @@ def split(search: Search) -> None:
 
 def split_alike(search: Search) -> None:
     """Gives all tasks of a segment one split, so that matching pieces run on one core."""
-    stake = stakes(search)
-    segments = [[task for task in node.tasks if task in stake] for node in search.context.mapping.root.children]
+    shares = cost_shares(search)
+    segments = [[task for task in node.tasks if task in shares] for node in search.context.mapping.root.children]
     search.explore(
         [
-            Decision(f"alike {tasks[0]}", _SPLITS, partial(_alike, search, tasks), sum(map(stake.__getitem__, tasks)))
+            Decision(f"alike {tasks[0]}", _SPLITS, partial(_alike, search, tasks), sum(map(shares.__getitem__, tasks)))
             for tasks in segments
             if tasks
         ]
@@ -70,9 +70,9 @@ def _decisions(
     search: Search, moves: Sequence[tuple[Move, int, float]], *, alone: bool, only: Collection[str] | None = None
 ) -> list[Decision]:
     """One for each class of twins and, if `alone`, for each of their members too."""
-    stake = {task: cost for task, cost in stakes(search).items() if only is None or task in only}
-    sets = [(tasks, sum(stake[task] for task in tasks)) for tasks in twins(search, stake)]
-    sets += [((task,), stake[task] / 2) for tasks, _ in sets if alone and len(tasks) > 1 for task in tasks]
+    shares = {task: cost for task, cost in cost_shares(search).items() if only is None or task in only}
+    sets = [(tasks, sum(shares[task] for task in tasks)) for tasks in identical_layers(search, shares)]
+    sets += [((task,), shares[task] / 2) for tasks, _ in sets if alone and len(tasks) > 1 for task in tasks]
     return [
         Decision(
             f"{move.__name__.lstrip('_')} {tasks[0]} ×{len(tasks)}",
@@ -111,7 +111,7 @@ def ranked_splits(search: Search, context: Context, task: str) -> list[Split]:
         if context.chip.has_dram
         else min(len(cores) // leaf.copies, 2 << (leaf.pieces - 1).bit_length())
     )
-    run = Run(iterations.samples, len(iterations.rows) if iterations.rows else 1, max(width, 1))
+    run = RunShape(iterations.samples, len(iterations.rows) if iterations.rows else 1, max(width, 1))
     kept = bool(leaf.keep) or any(task in context.mapping.leaf(p).keep for p in context.graph.producers[task])
     return search.analytical.ranking(task, run, search.target, kept=kept or not context.chip.has_dram).splits
 
@@ -121,7 +121,7 @@ def _resplit(search: Search, context: Context, task: str, wanted: Split, *, adap
         return
     iterations, cores = _setting(search, context, task)
     leaf = context.mapping.leaf(task)
-    chosen = inherited(wanted, context.graph.by_name[task], iterations, len(cores) // leaf.copies)
+    chosen = adapt_split(wanted, context.graph.by_name[task], iterations, len(cores) // leaf.copies)
     if chosen is not None and (chosen != leaf.split or adapt):
         count = prod(parts for _, parts in chosen)
         set_split(context, task, chosen, _nearest(leaf.used_cores, cores, count) if leaf.copies == 1 else None)

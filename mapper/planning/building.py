@@ -7,24 +7,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapper.planning.analytical import RENTS, AnalyticalModel, Option, PlanTarget
-from mapper.planning.chains import ChainSolver, Slot, stepped_frame
+from mapper.planning.analytical import MEMORY_PENALTIES, AnalyticalModel, Option, PlanTarget
+from mapper.planning.chains import ChainSolver, LayerContext, batch_slice
+from mapper.planning.configs import estimated, last_readers, working_bytes
 from mapper.planning.segments import Plan, Segment
-from mapper.planning.splits import Estimates, Run, Split
-from mapper.planning.stages import Stages, share_out
-from mapper.planning.surveys import estimated, last_readers, working_bytes
+from mapper.planning.stages import Stages, assign_stages
 from simulator import Context
+from simulator.estimate.splits import Estimates, RunShape, Split
 from simulator.schedule.bands import band_rows
 from simulator.schedule.nodes import Group, Leaf
 
 
-class Seat(NamedTuple):
+class Placement(NamedTuple):
     split: Split
     cores: list[int]  # logical
     stage: int = 0  # of a pipeline
 
 
-def free_runs(context: Context, *, keep_bands: bool = False) -> list[tuple[str, ...]]:
+def unlocked_spans(context: Context, *, keep_bands: bool = False) -> list[tuple[str, ...]]:
     """The runs of tasks between the segments that hold something locked or, with `keep_bands`, run in bands."""
     runs: list[list[str]] = [[]]
     for segment in context.mapping.root.children:
@@ -36,7 +36,7 @@ def free_runs(context: Context, *, keep_bands: bool = False) -> list[tuple[str, 
     return [tuple(run) for run in runs if run]
 
 
-def dissolve(context: Context, tasks: Sequence[str]) -> None:
+def ungroup_tasks(context: Context, tasks: Sequence[str]) -> None:
     """Makes each of the tasks a segment of its own."""
     for task in tasks:
         while isinstance(segment := context.mapping.path(task)[1], Group):
@@ -71,11 +71,13 @@ def set_split(context: Context, task: str, split: Split, cores: Sequence[int] | 
         context.place(task, cores)
 
 
-def build_seated(runs: Sequence[tuple[str, ...]], seats: Mapping[str, Seat], samples: int, context: Context) -> None:
+def build_placed(
+    runs: Sequence[tuple[str, ...]], seats: Mapping[str, Placement], samples: int, context: Context
+) -> None:
     """Makes each run of tasks one segment, with every task on the cores of its seat and its weights pinned."""
     unmerge(context)
     for tasks in runs:
-        dissolve(context, tasks)
+        ungroup_tasks(context, tasks)
         for task in tasks:
             if context.mapping.leaf(task).copies > 1:
                 context.replicate(task, 1)
@@ -100,13 +102,13 @@ class Builder:
         width: int = 0,
         spend: Callable[[int], None] = lambda _: None,
     ):
-        self._advisor, self._aim, self._width, self._spend = analytical, target, width, spend
+        self._analytical, self._target, self._width, self._spend = analytical, target, width, spend
         self._graph, self._batch = analytical.problem.graph, analytical.problem.batch
 
     def build_plan(self, context: Context, plan: Plan, *, grouped: bool = True) -> None:
         home = {task: number for number, segment in enumerate(plan.segments) for task in segment.tasks}
         spills_before = np.concatenate([[0], np.logical_not(plan.kept_cuts).cumsum()])
-        dissolve(context, list(home))
+        ungroup_tasks(context, list(home))
         for task, number in home.items():
             readers = (reader for reader in self._graph.readers[task] if reader in home)
             keep = frozenset(reader for reader in readers if spills_before[home[reader]] == spills_before[number])
@@ -117,8 +119,8 @@ class Builder:
 
     def build(self, context: Context, segment: Segment, *, grouped: bool = True) -> None:
         """The tasks' segments are dissolved first. Edges that leave or enter keep their residence."""
-        dissolve(context, segment.tasks)
-        stages = share_out(self._advisor, self._aim, segment)
+        ungroup_tasks(context, segment.tasks)
+        stages = assign_stages(self._analytical, self._target, segment)
         cores = {task: share for tasks, share in stages for task in tasks}
         for task, option in zip(segment.tasks, segment.options or self._choose(context, segment, stages), strict=True):
             self._set_leaf(context, context.mapping.leaf(task), option, cores[task])
@@ -145,35 +147,41 @@ class Builder:
         if context.chip.has_dram and leaf.weights != weights:
             context.store(leaf.name, weights=weights)
 
-    def _rent_and_room(self, segment: Segment, stages: Stages) -> tuple[int, float]:
+    def _penalty_and_room(self, segment: Segment, stages: Stages) -> tuple[int, float]:
         """The segment's rent, or the cheapest that fits, and the room that its resident weights then leave."""
-        fits, resident = np.ones(len(RENTS), bool), np.zeros(len(RENTS))
+        fits, resident = np.ones(len(MEMORY_PENALTIES), bool), np.zeros(len(MEMORY_PENALTIES))
         for tasks, cores in stages:
-            run = Run(segment.samples, segment.bands, len(cores))
-            figures = Estimates(*estimated(self._advisor, self._aim, tasks, run, kept=not segment.spilled))
+            run = RunShape(segment.samples, segment.bands, len(cores))
+            figures = Estimates(*estimated(self._analytical, self._target, tasks, run, kept=not segment.spilled))
             working = working_bytes(figures, last_readers(self._graph, tasks)).max(axis=1) * min(len(stages), 2)
             resident = np.maximum(resident, figures.resident_bytes.sum(axis=1))
-            fits &= working + figures.resident_bytes.sum(axis=1) <= self._aim.capacity
-        rent = segment.rent if segment.rent is not None else int(fits.argmax()) if fits.any() else len(RENTS) - 1
-        return rent, self._aim.capacity - min(float(resident[rent]), 0.8 * self._aim.capacity)
+            fits &= working + figures.resident_bytes.sum(axis=1) <= self._target.capacity
+        memory_penalty = (
+            segment.memory_penalty
+            if segment.memory_penalty is not None
+            else int(fits.argmax())
+            if fits.any()
+            else len(MEMORY_PENALTIES) - 1
+        )
+        return memory_penalty, self._target.capacity - min(float(resident[memory_penalty]), 0.8 * self._target.capacity)
 
     def _choose(self, context: Context, segment: Segment, stages: Stages) -> list[Option]:
-        graph, mapping, (rent, room) = self._graph, context.mapping, self._rent_and_room(segment, stages)
+        graph, mapping, (memory_penalty, room) = self._graph, context.mapping, self._penalty_and_room(segment, stages)
         cores = {task: share for tasks, share in stages for task in tasks}
-        runs = {task: Run(segment.samples, segment.bands, len(share)) for task, share in cores.items()}
+        runs = {task: RunShape(segment.samples, segment.bands, len(share)) for task, share in cores.items()}
         ranked = [
-            self._advisor.ranking(task, run, self._aim, kept=not segment.spilled).options[rent]
+            self._analytical.ranking(task, run, self._target, kept=not segment.spilled).options[memory_penalty]
             for task, run in runs.items()
         ]
         if not self._width or segment.spilled:
             return [options[0] for options in ranked]
         assert mapping.binding is not None
         rows = band_rows(graph, segment.tasks, segment.bands) if segment.bands > 1 else {}
-        frame = stepped_frame(self._batch, segment.samples)
-        slots = [
-            Slot(
+        iterations = batch_slice(self._batch, segment.samples)
+        layers = [
+            LayerContext(
                 task,
-                frame._replace(rows=rows[task], inner=task != segment.tasks[-1]) if rows else frame,
+                iterations._replace(rows=rows[task], inner=task != segment.tasks[-1]) if rows else iterations,
                 mapping.binding[cores[task].start : cores[task].stop],
                 mapping.leaf(task).keep.union(reader for reader in graph.readers[task] if reader in cores),
                 options,
@@ -181,9 +189,12 @@ class Builder:
             for task, options in zip(segment.tasks, ranked, strict=True)
         ]
         entering = [(p, task) for task in cores for p in graph.producers[task] if p not in cores]
-        with self._advisor.model.at(mapping) as (ledger, _):
+        with self._analytical.model.at(mapping) as (ledger, _):
             outside = {(p, task): ledger.grids[p] for p, task in entering if task in ledger.leaves[p].keep}
             # The stages of a pipeline run side by side, so each one's time counts for less.
-            prices = self._aim.prices._replace(cycle=self._aim.prices.cycle / len(stages))
-            solver = ChainSolver(self._advisor, ledger, self._aim._replace(prices=prices), self._spend)
-            return [choice.option for choice in solver.solve(slots, outside, self._width, RENTS[rent], room)]
+            objective = self._target.objective._replace(cycle=self._target.objective.cycle / len(stages))
+            solver = ChainSolver(self._analytical, ledger, self._target._replace(objective=objective), self._spend)
+            return [
+                choice.option
+                for choice in solver.solve(layers, outside, self._width, MEMORY_PENALTIES[memory_penalty], room)
+            ]

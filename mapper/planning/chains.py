@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mapper.planning.analytical import AnalyticalModel, Option, PlanTarget
-from mapper.planning.splits import Estimates, Split, once_tiled, other_orders
 from simulator.cost.grid import Grid
 from simulator.cost.kernels import rows
 from simulator.cost.ledger import Ledger
+from simulator.estimate.splits import Estimates, Split, estimate_tiled, other_orders
 from simulator.graph import Task
 from simulator.schedule.iterations import BatchDivision, IterationSlice
 from simulator.schedule.nodes import Leaf, Weights
@@ -25,7 +25,7 @@ _MOVEMENT = (rows.DRAM_BYTES, rows.LINK_ENERGY, rows.BYTE_HOPS)
 _CROWDING = 0.15  # the price of a core's worth of bytes that do not fit, and that a repair will send to DRAM
 
 
-class Slot(NamedTuple):
+class LayerContext(NamedTuple):
     """A task to be decided, in its surroundings."""
 
     name: str
@@ -48,11 +48,13 @@ class _State(NamedTuple):
     chosen: tuple[Choice, "_State"] | None
 
 
-def stepped_frame(batch: int, samples: int) -> IterationSlice:
+def batch_slice(batch: int, samples: int) -> IterationSlice:
     return IterationSlice(((BatchDivision.STEPS, batch // samples),) if samples < batch else (), samples)
 
 
-def inherited(split: Iterable[tuple[str, object]], task: Task, iterations: IterationSlice, cores: int) -> Split | None:
+def adapt_split(
+    split: Iterable[tuple[str, object]], task: Task, iterations: IterationSlice, cores: int
+) -> Split | None:
     """A neighbour's split in this task's own loops: channels are `g` in a depthwise task and `k` around it."""
     adapted = []
     for loop, parts in split:
@@ -70,43 +72,50 @@ class ChainSolver:
     ) -> None:
         chip = analytical.problem.chip
         self._graph, self._nests, self._costs = analytical.problem.graph, analytical.model.nests, ledger.leaf_costs
-        self._advisor, self._ledger, self._spend, self._aim = analytical, ledger, spend, target
+        self._analytical, self._ledger, self._spend, self._target = analytical, ledger, spend, target
         self._has_dram = chip.has_dram
-        self._rates = analytical.rates(target.prices)
-        self._untimed_rates = analytical.rates(target.prices._replace(cycle=0))
+        self._rates = analytical.rates(target.objective)
+        self._untimed_rates = analytical.rates(target.objective._replace(cycle=0))
         self._movement_rates = self._rates * np.isin(np.arange(rows.FIGURES), _MOVEMENT)
         self._choices: dict[object, dict[Option, Choice]] = {}
 
     def solve(
-        self, slots: list[Slot], outside: Table[tuple[str, str], Grid], width: int, rent: float, room: float
+        self,
+        layers: list[LayerContext],
+        outside: Table[tuple[str, str], Grid],
+        width: int,
+        memory_penalty: float,
+        room: float,
     ) -> list[Choice]:
         """`outside` has the grid of each (producer, reader) edge that enters the segment kept.
 
         A core full of resident weights costs `rent`, and kept tensors and scratch should stay within `room`.
         """
-        keeps, capacity = {slot.name: slot.keep for slot in slots}, self._aim.capacity
-        place = {slot.name: number for number, slot in enumerate(slots)}
-        until = {slot.name: max((place.get(reader, 0) for reader in slot.keep), default=0) for slot in slots}
+        keeps, capacity = {layer.name: layer.keep for layer in layers}, self._target.capacity
+        place = {layer.name: number for number, layer in enumerate(layers)}
+        until = {layer.name: max((place.get(reader, 0) for reader in layer.keep), default=0) for layer in layers}
         states = [_State(0.0, {}, None)]
-        for number, slot in enumerate(slots):
-            sources = [source.tensor for _, source in self._graph.by_name[slot.name].reads]
-            inner = [slot.name in keeps.get(source, ()) and source != slot.name for source in sources]
-            own, lasts = self._own_options(slot, width), until[slot.name] > number
+        for number, layer in enumerate(layers):
+            sources = [source.tensor for _, source in self._graph.by_name[layer.name].reads]
+            inner = [layer.name in keeps.get(source, ()) and source != layer.name for source in sources]
+            own, lasts = self._own_options(layer, width), until[layer.name] > number
             found: dict[tuple[Grid, ...], _State] = {}
             for state in states:
                 producers = tuple(
-                    state.live[source].grid if inside else outside.get((source, slot.name))
+                    state.live[source].grid if inside else outside.get((source, layer.name))
                     for source, inside in zip(sources, inner, strict=True)
                 )
                 free = room - sum(choice.figures[_KEPT] for choice in state.live.values())
                 live = {name: choice for name, choice in state.live.items() if until[name] > number}
                 grids = tuple(choice.grid for choice in live.values())
-                for choice in self._choose_from(slot, own, producers):
+                for choice in self._choose_from(layer, own, producers):
                     figures, key = choice.figures, (*grids, choice.grid) if lasts else grids
                     lack = max(figures[_KEPT] + figures[_SCRATCH] - max(free, 0), 0)
-                    price = state.price + choice.price + (rent * figures[_RESIDENT] + _CROWDING * lack) / capacity
+                    price = (
+                        state.price + choice.price + (memory_penalty * figures[_RESIDENT] + _CROWDING * lack) / capacity
+                    )
                     if key not in found or price < found[key].price:
-                        found[key] = _State(price, {**live, slot.name: choice} if lasts else live, (choice, state))
+                        found[key] = _State(price, {**live, layer.name: choice} if lasts else live, (choice, state))
             states = sorted(found.values(), key=lambda state: state.price)[:width]
         chosen, state = [], states[0]
         while state.chosen:
@@ -114,47 +123,49 @@ class ChainSolver:
             chosen.append(choice)
         return chosen[::-1]
 
-    def _own_options(self, slot: Slot, width: int) -> tuple[Option, ...]:
+    def _own_options(self, layer: LayerContext, width: int) -> tuple[Option, ...]:
         """The formula's favourites, and its best of each other family, as it misjudges what neighbours save."""
         families: dict[frozenset[str], Option] = {}
-        for option in slot.ranked:
+        for option in layer.ranked:
             families.setdefault(frozenset(dict(option.split)), option)
-        options = list(dict.fromkeys((*slot.ranked[:width], *list(families.values())[: width + 1])))
+        options = list(dict.fromkeys((*layer.ranked[:width], *list(families.values())[: width + 1])))
         return (*options, *(Option(order, o.resident) for o in options[:width] for order in other_orders(o.split)))
 
-    def _inherited_options(self, slot: Slot, producers: tuple[Grid | None, ...]) -> list[Option]:
-        task, homes = self._graph.by_name[slot.name], dict.fromkeys(option.resident for option in slot.ranked)
+    def _inherited_options(self, layer: LayerContext, producers: tuple[Grid | None, ...]) -> list[Option]:
+        task, homes = self._graph.by_name[layer.name], dict.fromkeys(option.resident for option in layer.ranked)
         splits = [grid.split for grid in dict.fromkeys(producers) if grid][:3]
         if "c" in task.loops:
             splits += [tuple(("c" if loop == "k" else loop, parts) for loop, parts in split) for split in splits]
-        adapted = (inherited(split, task, slot.iterations, len(slot.cores)) for split in dict.fromkeys(splits))
+        adapted = (adapt_split(split, task, layer.iterations, len(layer.cores)) for split in dict.fromkeys(splits))
         return [Option(split, resident) for split in adapted if split is not None for resident in homes]
 
-    def _choose_from(self, slot: Slot, own: tuple[Option, ...], producers: tuple[Grid | None, ...]) -> list[Choice]:
-        spills = len(slot.keep) < len(self._graph.readers[slot.name]) or slot.name in self._graph.results
-        setting = self._nests[slot.name], slot.iterations, slot.cores, producers, bool(slot.keep), spills
+    def _choose_from(
+        self, layer: LayerContext, own: tuple[Option, ...], producers: tuple[Grid | None, ...]
+    ) -> list[Choice]:
+        spills = len(layer.keep) < len(self._graph.readers[layer.name]) or layer.name in self._graph.results
+        setting = self._nests[layer.name], layer.iterations, layer.cores, producers, bool(layer.keep), spills
         known = self._choices.setdefault(setting, {})
-        options = dict.fromkeys((*own, *self._inherited_options(slot, producers))) if len(slot.ranked) > 1 else own
+        options = dict.fromkeys((*own, *self._inherited_options(layer, producers))) if len(layer.ranked) > 1 else own
         for option in options:
             if option not in known:
-                known[option] = self._measure(slot, option, producers, spills)
+                known[option] = self._measure(layer, option, producers, spills)
         return [known[option] for option in options]
 
-    def _measure(self, slot: Slot, option: Option, producers: tuple[Grid | None, ...], spills: bool) -> Choice:
+    def _measure(self, layer: LayerContext, option: Option, producers: tuple[Grid | None, ...], spills: bool) -> Choice:
         self._spend(1)
-        pieces, shape = prod(parts for _, parts in option.split), self._advisor.shape(slot.name)
-        grid = self._costs.grid(self._nests[slot.name], slot.iterations, option.split, slot.cores[:pieces])
-        if slot.name in slot.keep:
-            reads = zip(self._graph.by_name[slot.name].reads, producers, strict=True)
-            producers = tuple(grid if source.tensor == slot.name else other for (_, source), other in reads)
+        pieces, shape = prod(parts for _, parts in option.split), self._analytical.footprints(layer.name)
+        grid = self._costs.grid(self._nests[layer.name], layer.iterations, option.split, layer.cores[:pieces])
+        if layer.name in layer.keep:
+            reads = zip(self._graph.by_name[layer.name].reads, producers, strict=True)
+            producers = tuple(grid if source.tensor == layer.name else other for (_, source), other in reads)
         home = Weights.STREAM if not option.resident else Weights.HOLD if self._has_dram else Weights.PIN
-        cost = self._costs.cost(grid, Leaf(slot.name, keep=slot.keep, weights=home), spills, producers)
+        cost = self._costs.cost(grid, Leaf(layer.name, keep=layer.keep, weights=home), spills, producers)
         _, scratch, kept, resident = self._ledger.core_figures(cost.row[None])[0].max(axis=1).tolist()
-        row, passes, capacity = cost.row[: rows.FIGURES], 1.0, self._aim.capacity
+        row, passes, capacity = cost.row[: rows.FIGURES], 1.0, self._target.capacity
         if scratch > capacity / 16:
             sizes = np.array(cost.read_buffers).reshape(len(producers), -1).max(axis=1, initial=0) * ~shape.is_late
             weights, inputs = float(sizes @ shape.is_weight) * (not option.resident), float(sizes @ ~shape.is_weight)
-            scratch, passes = once_tiled(weights, inputs, max(scratch - weights - inputs, 0), kept, capacity)
+            scratch, passes = estimate_tiled(weights, inputs, max(scratch - weights - inputs, 0), kept, capacity)
         again = (passes - 1) * float(row @ self._movement_rates)
         cycles, dram, preload = row[[rows.CYCLES, rows.DRAM_BYTES, rows.PRELOAD_BYTES]].tolist()
         figures = cycles, float(row @ self._untimed_rates) + again, dram * passes, preload, resident, scratch, kept

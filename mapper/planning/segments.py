@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mapper.planning.analytical import AnalyticalModel, Option, PlanTarget
-from mapper.planning.surveys import Survey, last_readers, working_bytes
+from mapper.planning.configs import ConfigCosts, last_readers, working_bytes
 from simulator.jit import Floats, Ints
 from simulator.schedule.bands import follows_rows
 from simulator.schedule.problem import Problem
@@ -21,7 +21,7 @@ class Segment(NamedTuple):
     bands: int = 1
     stages: int = 1  # of a pipeline
     spilled: bool = False  # its tasks stand alone and pass everything through DRAM
-    rent: int | None = None  # a place in RENTS; None for the cheapest that fits
+    memory_penalty: int | None = None  # a place in RENTS; None for the cheapest that fits
     options: tuple[Option, ...] | None = None  # for each task, if they are settled
 
 
@@ -38,23 +38,23 @@ def crossing_bytes(problem: Problem, tasks: tuple[str, ...]) -> Floats:
     return change.cumsum()[:-1]
 
 
-def plan_segments(analytical: AnalyticalModel, target: PlanTarget, survey: Survey) -> Plan:
-    return _Programme(analytical, target, survey).solve()
+def plan_segments(analytical: AnalyticalModel, target: PlanTarget, survey: ConfigCosts) -> Plan:
+    return SegmentDP(analytical, target, survey).solve()
 
 
-class _Programme:
+class SegmentDP:
     """Arrays are [style, task], or by cut: cut i lies before task i."""
 
-    def __init__(self, analytical: AnalyticalModel, target: PlanTarget, survey: Survey) -> None:
-        problem, styles = analytical.problem, survey.styles
+    def __init__(self, analytical: AnalyticalModel, target: PlanTarget, survey: ConfigCosts) -> None:
+        problem, configs = analytical.problem, survey.configs
         self.analytical, self.target, self.chip, self.survey = analytical, target, problem.chip, survey
         self.tasks, self.figures = survey.tasks, survey.figures
         self.last_reader = last_readers(problem.graph, self.tasks)
         self.working = working_bytes(self.figures, self.last_reader)
-        self.spilled = np.array([style.spilled for style in styles])[:, None]
-        self.bands = np.array([style.bands for style in styles])[:, None]
-        self.runs = np.array([problem.batch // style.samples for style in styles])[:, None] * self.bands
-        self.halos = np.array([analytical.shape(task).halo_share for task in self.tasks])
+        self.spilled = np.array([config.spilled for config in configs])[:, None]
+        self.bands = np.array([config.bands for config in configs])[:, None]
+        self.runs = np.array([problem.batch // config.samples for config in configs])[:, None] * self.bands
+        self.halos = np.array([analytical.footprints(task).halo_share for task in self.tasks])
         self.needs_from, self.needed_until = self._band_limits()
         crossing = crossing_bytes(problem, self.tasks)
         shares = np.where(self.runs > 1, crossing * _UNEVENNESS / target.cores, 0)
@@ -76,17 +76,19 @@ class _Programme:
                         total = np.where(left >= self.kept_cut_bytes[:, ends], entered, np.inf)
                     else:
                         total = np.where(left >= 0, entered + self.store_price[:, start : ends.stop - 1], np.inf)
-                    styles = total.argmin(axis=0)
-                    total = total[styles, np.arange(len(styles))] + best[kept_in, start] + _SEGMENT_PRICE
+                    configs = total.argmin(axis=0)
+                    total = total[configs, np.arange(len(configs))] + best[kept_in, start] + _SEGMENT_PRICE
                     better = np.flatnonzero(total < best[kept_out, ends])
                     best[kept_out, ends][better] = total[better]
-                    came[kept_out, ends][better] = np.column_stack(np.broadcast_arrays(start, kept_in, styles[better]))
+                    came[kept_out, ends][better] = np.column_stack(np.broadcast_arrays(start, kept_in, configs[better]))
         plan, end, kept = Plan([], []), count, 0
         while end:
             start, kept_in, chosen = came[kept, end].tolist()
-            (samples, bands, rent, spilled), options = self.survey.styles[chosen], self.survey.options
+            (samples, bands, memory_penalty, spilled), options = self.survey.configs[chosen], self.survey.options
             decided = options and tuple(options[chosen][start:end])
-            plan.segments.append(Segment(self.tasks[start:end], samples, bands, 1, spilled, rent, decided or None))
+            plan.segments.append(
+                Segment(self.tasks[start:end], samples, bands, 1, spilled, memory_penalty, decided or None)
+            )
             plan.kept_cuts.append(bool(kept))
             end, kept = start, kept_in
         return Plan(plan.segments[::-1], plan.kept_cuts[::-1])
@@ -103,7 +105,7 @@ class _Programme:
             cycles = np.maximum(cycles + stall, preload + dram)
         else:
             cycles += preload
-        price = self.target.prices.cycle * cycles + figures.price[:, span].cumsum(axis=1) * (1 + recomputed / 2)
+        price = self.target.objective.cycle * cycles + figures.price[:, span].cumsum(axis=1) * (1 + recomputed / 2)
         used = np.maximum.accumulate(self.working[:, span], axis=1) * (1 + recomputed)
         room = np.where(self.spilled, 0, self.target.capacity - used - figures.resident_bytes[:, span].cumsum(axis=1))
         if self.bands.max() > 1:
@@ -114,12 +116,12 @@ class _Programme:
 
     def _spill_prices(self, size: Floats) -> Floats:
         """[style, task]: the price for a task to move so many more bytes through DRAM, which its compute may hide."""
-        prices, chip, terrain, figures = self.target.prices, self.chip, self.analytical.terrain, self.figures
-        energy = chip.dram.energy + terrain.port_hops * terrain.hop_energy + chip.energy.sram_write
+        objective, chip, network, figures = self.target.objective, self.chip, self.analytical.network, self.figures
+        energy = chip.dram.energy + network.port_hops * network.hop_energy + chip.energy.sram_write
         cycles = size / chip.dram.bandwidth
         if chip.core.overlap:
             cycles = np.maximum(cycles + figures.dram_bytes / chip.dram.bandwidth - figures.cycles, 0.1 * cycles)
-        price = size * (prices.picojoule * energy + prices.hop * terrain.port_hops) + prices.cycle * cycles
+        price = size * (objective.picojoule * energy + objective.hop * network.port_hops) + objective.cycle * cycles
         return np.where(self.spilled, 0, price)
 
     def _band_limits(self) -> tuple[Ints, Ints]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from mapper.planning.analytical import AnalyticalModel, PlanTarget
 from mapper.planning.segments import Segment, crossing_bytes
-from mapper.planning.splits import Estimates, Run
+from simulator.estimate.splits import Estimates, RunShape
 from simulator.jit import Floats, Ints
 
 Stages = list[tuple[tuple[str, ...], range]]
@@ -15,7 +15,7 @@ _PINNED_SHARE = 0.6  # of a core that pinned weights may fill, beside a pipeline
 _HEAVY_CUT = 0.25  # of a stage's work: the imbalance that is worth not cutting at the largest tensor
 
 
-def share_out(analytical: AnalyticalModel, target: PlanTarget, segment: Segment) -> Stages:
+def assign_stages(analytical: AnalyticalModel, target: PlanTarget, segment: Segment) -> Stages:
     """Each stage's tasks and logical cores, in proportion to its time, with cuts where little crosses.
 
     Where there are chips enough, they are what is shared out, so that only the cuts cross between them.
@@ -25,9 +25,9 @@ def share_out(analytical: AnalyticalModel, target: PlanTarget, segment: Segment)
     if stages == 1:
         return [(tasks, range(target.cores))]
     # On few cores a task's time says how much work it is, and not how badly it splits.
-    run = Run(segment.samples, segment.bands, max(target.cores // stages, 1))
+    run = RunShape(segment.samples, segment.bands, max(target.cores // stages, 1))
     work = np.array([Estimates(*analytical.ranking(task, run, target).best[0]).cycles for task in tasks])
-    shapes = [analytical.shape(task) for task in tasks]
+    shapes = [analytical.footprints(task) for task in tasks]
     pinned = np.array([shape.resident[0] @ shape.is_weight for shape in shapes]) * (not chip.has_dram)
     pinned /= _PINNED_SHARE * target.capacity
     cuts = _cuts(

@@ -7,7 +7,7 @@ from dataclasses import replace
 from math import isfinite
 
 from mapper.passes.flows import Flow
-from mapper.planning.fitting import check_can_fit
+from mapper.planning.feasibility import check_can_fit
 from mapper.results.result import Result, check_out
 from mapper.run.checkpoints import drop_checkpoint, read_progress
 from mapper.run.jobs import Job, Outcome, Watcher, with_default_limit

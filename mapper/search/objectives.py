@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from math import log
 
-from mapper.planning.prices import ObjectiveWeights
 from simulator import objectives
+from simulator.estimate.rates import ObjectiveWeights
 from simulator.objectives import Limit
 
 
 class Objective(objectives.Objective):
-    def prices(self, latency: float, energy: float, hops: float, pressing: Iterable[Limit] = ()) -> ObjectiveWeights:
+    def linearize(self, latency: float, energy: float, hops: float, pressing: Iterable[Limit] = ()) -> ObjectiveWeights:
         """The objective's slopes near these figures, with the limits that press on it counted in."""
         leanings = self.leanings(pressing)
         slopes = (

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from mapper.planning.analytical import AnalyticalModel, PlanTarget
 from mapper.planning.building import Builder
-from mapper.planning.fitting import legalize_memory
+from mapper.planning.legalize import legalize_memory
 from mapper.search.budget import Budget
 from mapper.search.local import LOCAL_SEARCHERS
 from mapper.search.objectives import Objective
@@ -53,8 +53,8 @@ class Search:
         least, chip = self.model.bounds, context.chip
         memory = [limit.value for limit in objective.limits if limit.name == "memory" and limit.at_most]
         capacity = int(min([chip.core.sram * _HEADROOM, *memory]))
-        prices = objective.prices(1.3 * least.latency_cycles, 1.5 * least.energy_pj, least.energy_pj / 20)
-        self.target = PlanTarget(prices, max(capacity, 1), len(chip.live_cores))
+        weights = objective.linearize(1.3 * least.latency_cycles, 1.5 * least.energy_pj, least.energy_pj / 20)
+        self.target = PlanTarget(weights, max(capacity, 1), len(chip.live_cores))
         self.current = Trial(inf, 0.0, context, context.evaluate())
         self.best: Trial | None = None  # the cheapest seen, whose addresses may not be planned yet
         self._proven: Trial | None = None
@@ -120,12 +120,12 @@ class Search:
         """A searcher that the user chose takes the place of the dynamic programme over splits."""
         return Builder(self.analytical, target or self.target, 0 if self.searcher else width, self.spend)
 
-    def reprice(self) -> PlanTarget:
+    def linearized_target(self) -> PlanTarget:
         """The aim, at the objective's slopes around the mapping at hand."""
         metrics, limits = self.current.metrics, self.objective.limits
         pressing = [limit for limit in limits if limit.excess(limit.actual(metrics)) > -0.1]
-        prices = self.objective.prices(metrics.latency_cycles, metrics.energy_pj, metrics.noc_byte_hops, pressing)
-        return self.target._replace(prices=prices)
+        weights = self.objective.linearize(metrics.latency_cycles, metrics.energy_pj, metrics.noc_byte_hops, pressing)
+        return self.target._replace(objective=weights)
 
     def best_legal(self) -> Trial:
         """The cheapest mapping that is proven legal; the closest to it, if none is."""

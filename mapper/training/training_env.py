@@ -8,7 +8,7 @@ import numpy as np
 
 from envs.mapping_env import MappingEnv
 from mapper.passes.tasks import ranked_splits
-from mapper.planning.fitting import legalize_memory
+from mapper.planning.legalize import legalize_memory
 from mapper.rl.v0.encoder import Split
 from mapper.rl.v0.features import Observation
 from mapper.run.optimize import optimize

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapper.planning.footprints import Footprints
 from simulator.chip import Chip
+from simulator.estimate.footprints import Footprints
 from simulator.graph import LoopKind
 from simulator.jit import Floats
 
@@ -15,7 +15,7 @@ _MOST_TILINGS = 20_000
 _MOST_FAMILIES = 4
 
 
-class Demand(NamedTuple):
+class UntiledPiece(NamedTuple):
     """What one piece needs if it is not tiled."""
 
     extents: tuple[int, ...]  # along the footprints' loops
@@ -25,12 +25,12 @@ class Demand(NamedTuple):
     unrolled: tuple[int, ...]  # the array's factor along each loop
 
 
-def rank_tilings(chip: Chip, shape: Footprints, demand: Demand, room: float) -> list[Tiles]:
+def rank_tilings(chip: Chip, shape: Footprints, piece: UntiledPiece, room: float) -> list[Tiles]:
     """Some that fit by formula, from its cheapest families; the smallest alone if none does."""
-    extents, buffers = np.array(demand.extents, float), np.array(demand.buffers, float)
+    extents, buffers = np.array(piece.extents, float), np.array(piece.buffers, float)
     untiled = shape.sizes(extents[None])[0]
-    need = buffers.sum() + shape.outputs(extents[None])[0] * (2 * shape.sum_ratio if demand.summed else 1)
-    counts = _tile_counts(demand.extents, 8 * need / max(room, 1))
+    need = buffers.sum() + shape.outputs(extents[None])[0] * (2 * shape.sum_ratio if piece.summed else 1)
+    counts = _tile_counts(piece.extents, 8 * need / max(room, 1))
     tile = np.ceil(extents / counts)
     sizes, output = shape.sizes(tile) * (buffers / np.maximum(untiled, 1e-9)), shape.outputs(tile)
     folded = (counts[:, ~shape.in_output] > 1).any(axis=1)
@@ -39,13 +39,13 @@ def rank_tilings(chip: Chip, shape: Footprints, demand: Demand, room: float) -> 
     several = (counts[:, shape.in_output] > 1).any(axis=1)
     scratch = (np.ceil(sizes / chip.core.alignment) * chip.core.alignment * np.where(moves, slots, 1)).sum(axis=1)
     output = output / shape.nest.ordered_points
-    scratch += (output + chip.core.alignment) * np.where(several, slots, 1) * (not demand.keeps)
-    scratch += (output * shape.sum_ratio + chip.core.alignment) * (2 if demand.summed else folded)
+    scratch += (output + chip.core.alignment) * np.where(several, slots, 1) * (not piece.keeps)
+    scratch += (output * shape.sum_ratio + chip.core.alignment) * (2 if piece.summed else folded)
     fits = np.flatnonzero(scratch <= room)
     if not len(fits):
         fits = scratch.argmin(keepdims=True)
     counts, tile, sizes = counts[fits], tile[fits], sizes[fits]
-    unrolled = np.array(demand.unrolled)
+    unrolled = np.array(piece.unrolled)
     idle = (np.ceil(tile / unrolled) * counts / np.ceil(extents / unrolled)).prod(axis=1)
     folds = counts[:, ~shape.in_output].prod(axis=1)
     # In bytes moved: idle cells are charged as if they slowed all traffic down, and accumulators cost a little.

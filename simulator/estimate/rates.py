@@ -23,13 +23,13 @@ class ObjectiveWeights(NamedTuple):
     hop: float
 
 
-def row_rates(chip: Chip, prices: ObjectiveWeights) -> Floats:
+def row_rates(chip: Chip, objective: ObjectiveWeights) -> Floats:
     """The price of each figure in a row of the simulator's ledger."""
     energies = [sum(energy_terms(chip, unit, 0).values()) for unit in np.eye(rows.FIGURES).tolist()]
-    rates: Floats = prices.picojoule * np.array(energies)
-    rates[rows.CYCLES] += prices.cycle
-    rates[rows.BYTE_HOPS] += prices.hop
-    rates[rows.PRELOAD_BYTES] += prices.cycle * PRELOAD_EXPOSED / chip.dram.bandwidth
+    rates: Floats = objective.picojoule * np.array(energies)
+    rates[rows.CYCLES] += objective.cycle
+    rates[rows.BYTE_HOPS] += objective.hop
+    rates[rows.PRELOAD_BYTES] += objective.cycle * PRELOAD_EXPOSED / chip.dram.bandwidth
     return rates
 
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapper.planning.analytical import RENTS, AnalyticalModel, Option, PlanTarget
-from mapper.planning.chains import ChainSolver, Slot, stepped_frame
-from mapper.planning.splits import Estimates, Run
+from mapper.planning.analytical import MEMORY_PENALTIES, AnalyticalModel, Option, PlanTarget
+from mapper.planning.chains import ChainSolver, LayerContext, batch_slice
+from simulator.estimate.splits import Estimates, RunShape
 from simulator.graph import ROWS, Graph, LoopKind
 from simulator.jit import Floats, Ints
 from simulator.schedule.nodes import Mapping
@@ -16,16 +16,16 @@ _MOST_STEP_SIZES = 8
 _HOPELESS_SHARE = 0.8  # of SRAM: a task whose output alone takes more is not worth measuring in that style
 
 
-class Style(NamedTuple):
+class SegmentConfig(NamedTuple):
     samples: int
     bands: int
-    rent: int  # a place in RENTS
+    memory_penalty: int  # a place in RENTS
     spilled: bool = False
 
 
-class Survey(NamedTuple):
+class ConfigCosts(NamedTuple):
     tasks: tuple[str, ...]
-    styles: list[Style]
+    configs: list[SegmentConfig]
     figures: Estimates  # each field is [style, task]
     options: list[list[Option]] | None  # [style][task], if they were measured
 
@@ -59,10 +59,10 @@ def working_bytes(figures: Estimates, last_reader: Ints) -> Floats:
 
 
 def estimated(
-    analytical: AnalyticalModel, target: PlanTarget, tasks: Sequence[str], run: Run, *, kept: bool = True
+    analytical: AnalyticalModel, target: PlanTarget, tasks: Sequence[str], run: RunShape, *, kept: bool = True
 ) -> Floats:
     """[field, rent, task]. A task that cannot run in these bands gets figures that nothing can afford."""
-    unaffordable = np.zeros((len(RENTS), len(Estimates._fields)))
+    unaffordable = np.zeros((len(MEMORY_PENALTIES), len(Estimates._fields)))
     unaffordable[:, Estimates._fields.index("resident_bytes")] = 2 * target.capacity
     figures = [
         analytical.ranking(task, run, target, kept=kept).best
@@ -73,23 +73,26 @@ def estimated(
     return np.array(figures).T
 
 
-def estimate_styles(
+def estimate_configs(
     analytical: AnalyticalModel, target: PlanTarget, tasks: Sequence[str], *, grouped: bool = True
-) -> Survey:
+) -> ConfigCosts:
     """Without `grouped`, tasks run one after another on the whole batch."""
-    batch, rents = analytical.problem.batch, list(range(len(RENTS))) if grouped else [len(RENTS) - 1]
-    runs = [Run(samples, 1, target.cores) for samples in (step_sizes(batch) if grouped else [batch])]
-    runs += [Run(1, bands, target.cores) for bands in (_band_counts(analytical, target, tasks) if grouped else ())]
-    styles = [
-        Style(batch, 1, 0, spilled=True),
-        *(Style(run.samples, run.bands, rent) for run in runs for rent in rents),
+    batch, penalties = (
+        analytical.problem.batch,
+        list(range(len(MEMORY_PENALTIES))) if grouped else [len(MEMORY_PENALTIES) - 1],
+    )
+    runs = [RunShape(samples, 1, target.cores) for samples in (step_sizes(batch) if grouped else [batch])]
+    runs += [RunShape(1, bands, target.cores) for bands in (_band_counts(analytical, target, tasks) if grouped else ())]
+    configs = [
+        SegmentConfig(batch, 1, 0, spilled=True),
+        *(SegmentConfig(run.samples, run.bands, memory_penalty) for run in runs for memory_penalty in penalties),
     ]
-    blocks = [estimated(analytical, target, tasks, Run(batch, 1, target.cores), kept=False)[:, :1]]
-    blocks += [estimated(analytical, target, tasks, run)[:, rents] for run in runs]
-    return Survey(tuple(tasks), styles, Estimates(*np.concatenate(blocks, axis=1)), None)
+    blocks = [estimated(analytical, target, tasks, RunShape(batch, 1, target.cores), kept=False)[:, :1]]
+    blocks += [estimated(analytical, target, tasks, run)[:, penalties] for run in runs]
+    return ConfigCosts(tuple(tasks), configs, Estimates(*np.concatenate(blocks, axis=1)), None)
 
 
-def measure_styles(
+def measure_configs(
     analytical: AnalyticalModel,
     target: PlanTarget,
     mapping: Mapping,
@@ -98,33 +101,40 @@ def measure_styles(
     width: int,
     spend: Callable[[int], None],
     enough: Callable[[], bool],
-) -> Survey:
+) -> ConfigCosts:
     """Solves the whole chain in each style, step sizes near the `favourites` first, until it is `enough`."""
     assert mapping.binding is not None
     graph, batch, inside = analytical.problem.graph, analytical.problem.batch, set(tasks)
     sizes = sorted(step_sizes(batch), key=lambda size: min(max(size / f, f / size) for f in favourites))
-    wanted = [Style(batch, 1, 0, spilled=True), *(Style(size, 1, rent) for size in sizes for rent in range(len(RENTS)))]
-    styles, solutions = list[Style](), []
+    wanted = [
+        SegmentConfig(batch, 1, 0, spilled=True),
+        *(SegmentConfig(size, 1, memory_penalty) for size in sizes for memory_penalty in range(len(MEMORY_PENALTIES))),
+    ]
+    configs, solutions = list[SegmentConfig](), []
     with analytical.model.at(mapping) as (ledger, _):
         solver = ChainSolver(analytical, ledger, target, spend)
-        for style in wanted:
-            if style.rent == 0 and len(styles) > len(set(favourites)) * len(RENTS) and enough():
+        for config in wanted:
+            if config.memory_penalty == 0 and len(configs) > len(set(favourites)) * len(MEMORY_PENALTIES) and enough():
                 break
-            frame, slots = stepped_frame(batch, style.samples), []
+            iterations, layers = batch_slice(batch, config.samples), []
             for task in tasks:
-                ranking = analytical.ranking(task, Run(style.samples, 1, target.cores), target, kept=not style.spilled)
+                ranking = analytical.ranking(
+                    task, RunShape(config.samples, 1, target.cores), target, kept=not config.spilled
+                )
                 hopeless = Estimates(*ranking.best[-1]).kept_bytes > _HOPELESS_SHARE * target.capacity
-                keep = frozenset(graph.readers[task]) & ({task} if style.spilled else inside)
-                ranked = ranking.options[style.rent][: 1 if hopeless else None]
-                slots.append(Slot(task, frame, mapping.binding[: target.cores], keep, ranked))
-            styles.append(style)
-            solutions.append(solver.solve(slots, {}, width, RENTS[style.rent], target.capacity))
+                keep = frozenset(graph.readers[task]) & ({task} if config.spilled else inside)
+                ranked = ranking.options[config.memory_penalty][: 1 if hopeless else None]
+                layers.append(LayerContext(task, iterations, mapping.binding[: target.cores], keep, ranked))
+            configs.append(config)
+            solutions.append(solver.solve(layers, {}, width, MEMORY_PENALTIES[config.memory_penalty], target.capacity))
     figures = np.array([[choice.figures for choice in solution] for solution in solutions]).transpose(2, 0, 1)
-    return Survey(tuple(tasks), styles, Estimates(*figures), [[c.option for c in solution] for solution in solutions])
+    return ConfigCosts(
+        tuple(tasks), configs, Estimates(*figures), [[c.option for c in solution] for solution in solutions]
+    )
 
 
 def _band_counts(analytical: AnalyticalModel, target: PlanTarget, tasks: Sequence[str]) -> list[int]:
     """Bands are worth trying only where one sample's tensors crowd the cores."""
-    figures = Estimates(*estimated(analytical, target, tasks, Run(1, 1, target.cores))[:, -1:])
+    figures = Estimates(*estimated(analytical, target, tasks, RunShape(1, 1, target.cores))[:, -1:])
     crowding = float(working_bytes(figures, last_readers(analytical.problem.graph, tasks)).max()) / target.capacity
     return sorted({max(round(crowding * factor), 2) for factor in (0.4, 0.8, 1.4, 2, 3)}) if crowding > 0.7 else []

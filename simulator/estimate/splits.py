@@ -8,9 +8,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from mapper.planning.footprints import Footprints
-from mapper.planning.prices import PRELOAD_EXPOSED, NetworkAverages, ObjectiveWeights
 from simulator.cost.kernels.arrays import BITS, LATE, LOOPS
+from simulator.estimate.footprints import Footprints
+from simulator.estimate.rates import PRELOAD_EXPOSED, NetworkAverages, ObjectiveWeights
 from simulator.graph import ROWS, LoopKind
 from simulator.jit import Floats, Ints
 from simulator.schedule.problem import Problem
@@ -29,7 +29,7 @@ _PASSING_SHARE = 1 / 12  # of SRAM: what the tiles of passing operands take
 _KEPT_PRICE = 2e-4  # for a core full of activations
 
 
-class Run(NamedTuple):
+class RunShape(NamedTuple):
     """How a task's segment runs it."""
 
     samples: int
@@ -52,8 +52,8 @@ class Estimates(NamedTuple):
 class SplitTable:
     """The splits of one task in one kind of run, with the terms of their estimated cost in one run."""
 
-    def __init__(self, problem: Problem, terrain: NetworkAverages, shape: Footprints, run: Run) -> None:
-        self._problem, self._terrain, self._shape = problem, terrain, shape
+    def __init__(self, problem: Problem, network: NetworkAverages, shape: Footprints, run: RunShape) -> None:
+        self._problem, self._network, self._shape = problem, network, shape
         self._runs = problem.batch // run.samples * run.bands * problem.graph.timesteps
         box = shape.extents.copy()
         box[0] = run.samples
@@ -84,41 +84,41 @@ class SplitTable:
         return tuple(sorted(loops, key=lambda item: _LOOP_ORDER.get(item[0], 1)))
 
     def estimate(
-        self, prices: ObjectiveWeights, capacity: float, *, resident: bool, kept: bool, result: bool
+        self, objective: ObjectiveWeights, capacity: float, *, resident: bool, kept: bool, result: bool
     ) -> Estimates:
         """With weights `resident` or streamed, and activations `kept` or spilled; a `result` is written out anyway."""
-        shape, chip, terrain, runs = self._shape, self._problem.chip, self._terrain, self._runs
+        shape, chip, network, runs = self._shape, self._problem.chip, self._network, self._runs
         held = shape.is_weight & resident
         near = ~shape.is_weight & ~shape.is_input & kept
         far = ~held & ~near
         piece, sent, sharers = self._piece, self._sent, self._sharers
-        tree = terrain.port_hops + sharers - 1
+        tree = network.port_hops + sharers - 1
         halo = np.maximum(sent - self._whole, 0)
         remote = piece * np.minimum(1 - 1 / sharers + halo / np.maximum(sent, 1e-9), 1)
         fetched = np.where(near, remote, piece * far)
         weights, inputs = fetched @ (shape.is_weight & ~shape.is_late), fetched @ (~shape.is_weight & ~shape.is_late)
         others = fetched @ shape.is_late + self._output * (2 * shape.sum_ratio * (self._senders > 0) + (not kept))
-        scratch, passes = once_tiled(weights, inputs, others, self._output * kept, capacity)
+        scratch, passes = estimate_tiled(weights, inputs, others, self._output * kept, capacity)
         again = np.where(shape.is_late, 1, passes[:, None])
         remote += _MISALIGNED_SHARE * (piece - remote)
         sums, written = self._all_output * shape.sum_ratio * self._senders, self._all_output * (result or not kept)
         dram = (sent * again) @ far + written
         hops = ((sent * (sharers - 1) + 1.3 * halo) * again + _MISALIGNED_SHARE * self._spread * self._whole) @ near
-        hops += (sent * tree * again) @ far + written * terrain.port_hops + sums * np.sqrt(self._senders)
+        hops += (sent * tree * again) @ far + written * network.port_hops + sums * np.sqrt(self._senders)
         arriving = remote @ near + (piece * again) @ far
         own_sums = self._output * shape.sum_ratio * self._senders
         moving = np.maximum(
-            _BUSIEST_LINK_SHARE * (arriving + own_sums) / terrain.link_bandwidth, dram / chip.dram.bandwidth
+            _BUSIEST_LINK_SHARE * (arriving + own_sums) / network.link_bandwidth, dram / chip.dram.bandwidth
         )
         cycles = np.maximum(self._compute, moving) if chip.core.overlap else self._compute + moving
-        cycles = cycles + terrain.hop_cycles * 2 * np.sqrt(self._pieces - 1) * shape.nest.ordered_points
+        cycles = cycles + network.hop_cycles * 2 * np.sqrt(self._pieces - 1) * shape.nest.ordered_points
         preload = (sent if shape.resident is shape.fetched else self._held * self._pieces[:, None]) * chip.has_dram
         hops = runs * hops + (preload * tree) @ held
         energy = runs * (self._array_energy + (arriving * self._pieces + 2 * sums) * chip.energy.sram_write)
-        energy += (runs * dram + preload @ held) * chip.dram.energy + hops * terrain.hop_energy
+        energy += (runs * dram + preload @ held) * chip.dram.energy + hops * network.hop_energy
         energy += (self._held @ held) * self._pieces * chip.energy.sram_write
         kept_bytes = self._output * kept
-        price = prices.picojoule * energy + prices.hop * hops + kept_bytes / capacity * _KEPT_PRICE
+        price = objective.picojoule * energy + objective.hop * hops + kept_bytes / capacity * _KEPT_PRICE
         price += np.maximum(kept_bytes / capacity - 0.45, 0)
         return Estimates(runs * cycles, price, runs * dram, preload @ held, self._held @ held, scratch, kept_bytes)
 
@@ -149,7 +149,7 @@ class SplitTable:
         return np.ceil(cycles[rows, best]), reads[rows, best] * share * chip.energy.sram_read
 
 
-def once_tiled(weights: _Size, inputs: _Size, others: _Size, kept: _Size, capacity: float) -> tuple[_Size, _Size]:
+def estimate_tiled(weights: _Size, inputs: _Size, others: _Size, kept: _Size, capacity: float) -> tuple[_Size, _Size]:
     """The scratch of a piece that fetches so many bytes, and how many times it fetches them, once it is tiled well.
 
     The smaller of weights and inputs stays while the rest passes by. If neither can stay, both pass several times.
@@ -160,10 +160,12 @@ def once_tiled(weights: _Size, inputs: _Size, others: _Size, kept: _Size, capaci
     return scratch, 1 + (smaller > room) * (1.5 * np.sqrt(smaller / room) - 1)
 
 
-def total_price(estimates: Estimates, prices: ObjectiveWeights, dram_bandwidth: float, rent: float) -> Floats:
+def total_cost(
+    estimates: Estimates, objective: ObjectiveWeights, dram_bandwidth: float, memory_penalty: float
+) -> Floats:
     """`rent` is the price of a resident byte on each core."""
     cycles = estimates.cycles + PRELOAD_EXPOSED * estimates.preload_bytes / dram_bandwidth
-    return estimates.price + prices.cycle * cycles + rent * estimates.resident_bytes
+    return estimates.price + objective.cycle * cycles + memory_penalty * estimates.resident_bytes
 
 
 def other_orders(split: Split) -> list[Split]:

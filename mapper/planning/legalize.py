@@ -2,73 +2,33 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from mapper.planning.analytical import AnalyticalModel, PlanTarget
 from mapper.planning.building import set_keep
-from mapper.planning.footprints import cover_elements
-from mapper.planning.seating import check_can_seat
-from mapper.planning.tilings import Demand, Tiles
 from simulator import Context, StmapError
 from simulator.cost.kernels.fold import BORN, DIES, FIRST_PHASE, LAST_PHASE, NODE, PARENT, SLOTS
 from simulator.cost.kernels.rows import FIGURES, KEPT, PINNED, RESIDENT, SCRATCH
 from simulator.cost.leaves import LeafCost
 from simulator.cost.ledger import Folded, Ledger
-from simulator.errors import InfeasibleError
-from simulator.graph import LoopKind, Role
+from simulator.estimate.tilings import Tiles, UntiledPiece
+from simulator.graph import LoopKind
 from simulator.jit import Floats, Ints
 from simulator.schedule.nodes import Weights
-from simulator.schedule.problem import Problem
 from simulator.schedule.rules import piece_extent
 
 _ROUNDS = 12
 _LEAST_ROOM_SHARE = 1 / 24  # of SRAM; in less, tiles are so small that spilling something is better
 
 
-class _Tenants(NamedTuple):
+class LongLivedBuffers(NamedTuple):
     """The buffers that outlive a phase: each task's kept output, and then each task's resident weights."""
 
     sizes: Floats
     first: Ints
     last: Ints
-
-
-def check_can_fit(problem: Problem) -> None:
-    """Refuses at once a problem that no tiling or spilling can save."""
-    chip, graph = problem.chip, problem.graph
-    sram, alignment = chip.core.sram, chip.core.alignment
-    check_can_seat(problem)
-    for task in graph.tasks:
-        cut = [loop for loop, kind in task.kinds.items() if kind.can_tile or kind is LoopKind.ORDERED]
-        point = {loop: (task.loops[loop] // 2, task.loops[loop] // 2) for loop in cut}
-        outputs = prod(task.loops[loop] for loop in task.output_loops if loop not in point)
-        sizes = [problem.stored_type(task.name).nbytes(outputs)]
-        for position, (operand, source) in enumerate(task.reads):
-            takes_room = position != problem.overwritten_read(task) and not problem.in_cells(task, operand)
-            if source.region(point) and takes_room:
-                elements = outputs if task.is_lookup(source) else cover_elements(source, point)
-                sizes.append(problem.stored_type(source.tensor).nbytes(elements))
-        if (need := sum(-(-size // alignment) * alignment for size in sizes)) > sram:
-            raise InfeasibleError(
-                f"{graph.name} cannot fit {chip.name}: task {task.name!r} lacks {need - sram:,} bytes, as its smallest "
-                f"tile needs {need:,} and a core has {sram:,}; try --set core.sram={2 * need}"
-            )
-    weights = {name: problem.sample_bytes(name) for name, info in graph.tensors.items() if info.role is Role.WEIGHT}
-    for source in (source for cells in problem.cells.values() for source in cells.operand.sources):
-        weights.pop(source.tensor, None)
-    room = chip.dram.capacity + len(chip.live_cores) * sram * (not chip.has_dram)
-    if (lack := sum(weights.values()) - room) > 0:
-        cores = -(-sum(weights.values()) // sram)
-        chips = -(-cores // prod(chip.levels[0].grid))
-        remedy = "more DRAM" if chip.has_dram else f"at least {cores:,} cores, which is {chips:,} chips"
-        largest = max(graph.tasks, key=lambda task: sum(weights.get(source.tensor, 0) for _, source in task.reads))
-        raise InfeasibleError(
-            f"{graph.name} cannot fit {chip.name}: it lacks {lack:,} bytes, as its weights take {lack + room:,} (most "
-            f"in task {largest.name!r}) and the chip holds {room:,}; give it {remedy}"
-        )
 
 
 def legalize_memory(context: Context, analytical: AnalyticalModel, target: PlanTarget) -> None:
@@ -78,20 +38,20 @@ def legalize_memory(context: Context, analytical: AnalyticalModel, target: PlanT
         if analytical.model.fold(before).peaks.max() <= target.capacity:
             return
         with analytical.model.at(before) as (ledger, folded):
-            _Round(context, analytical, ledger, folded, target, last=attempt >= _ROUNDS - 3).run()
+            RepairRound(context, analytical, ledger, folded, target, last=attempt >= _ROUNDS - 3).run()
         if context.mapping is before:
             return
 
 
 def tilings(analytical: AnalyticalModel, target: PlanTarget, ledger: Ledger, task: str, room: float) -> Iterator[Tiles]:
     """The tilings of a task, as it stands in the ledger, whose scratch fits the room; the best first."""
-    leaf, grid, shape = ledger.leaves[task], ledger.grids[task], analytical.shape(task)
+    leaf, grid, shape = ledger.leaves[task], ledger.grids[task], analytical.footprints(task)
     untiled = ledger.price(leaf.but(tiles=()))
     if _scratch(ledger, untiled) <= room:
         yield ()
     factors = grid.nest.unrollings(untiled.unroll)[0]
     streamed = ~shape.is_weight | (leaf.weights is Weights.STREAM)
-    demand = Demand(
+    piece = UntiledPiece(
         tuple(piece_extent(grid.nest.task, leaf, grid.iterations, loop) for loop in shape.loops),
         tuple(int(buffer.max()) * bool(taken) for buffer, taken in zip(untiled.read_buffers, streamed, strict=True)),
         bool(leaf.keep),
@@ -99,9 +59,9 @@ def tilings(analytical: AnalyticalModel, target: PlanTarget, ledger: Ledger, tas
         tuple(int(factors[grid.nest.loops[loop]]) for loop in shape.loops),
     )
     # The formula can be too hopeful, so it is asked again with less room.
-    rates = analytical.rates(target.prices)
+    rates = analytical.rates(target.objective)
     for share in (1, 0.7, 0.4, 0.15, 0):
-        costs = {tiles: ledger.price(leaf.but(tiles=tiles)) for tiles in analytical.tilings(task, demand, room * share)}
+        costs = {tiles: ledger.price(leaf.but(tiles=tiles)) for tiles in analytical.tilings(task, piece, room * share)}
         if fitting := [tiles for tiles, cost in costs.items() if _scratch(ledger, cost) <= room]:
             yield from sorted(fitting, key=lambda tiles: float(costs[tiles].row[:FIGURES] @ rates))
             return
@@ -112,7 +72,7 @@ def room_for(ledger: Ledger, folded: Folded, task: str, capacity: int) -> float:
     return capacity - float(folded.beside[ledger.numbers[task]])
 
 
-class _Round:
+class RepairRound:
     """Goes once through the tasks that overflow. The ledger stays at the mapping that the round began with."""
 
     def __init__(
@@ -129,7 +89,7 @@ class _Round:
         self.phases = folded.nodes[folded.lifetimes[:, NODE], FIRST_PHASE]
         self.names = [task.name for task in context.graph.tasks]
         self.freed = np.zeros(len(self.names))
-        self.tenants: _Tenants | None = None
+        self.long_lived: LongLivedBuffers | None = None
 
     def run(self) -> None:
         over = np.flatnonzero(self.folded.fullest > self.capacity)
@@ -146,7 +106,7 @@ class _Round:
             if self._evict(phase, max(lack, 1)) or room >= scratch or self._tile(task, room):
                 continue
             # It cannot fit; small tiles at least show how little is missing.
-            if not self._unsum(task) and scratch > least:
+            if not self.drop_reduction_split(task) and scratch > least:
                 self._tile(task, least)
 
     def _tile(self, task: str, room: float) -> bool:
@@ -160,7 +120,7 @@ class _Round:
             return True
         return False
 
-    def _unsum(self, task: str) -> bool:
+    def drop_reduction_split(self, task: str) -> bool:
         """The last resort: partial sums are the one buffer that a split adds."""
         leaf, kinds = self.ledger.leaves[task], self.context.graph.by_name[task].kinds
         split = {loop: parts for loop, parts in leaf.split if kinds.get(loop) is not LoopKind.CONTRACTED}
@@ -174,41 +134,41 @@ class _Round:
         """Sends buffers that are live in a phase to DRAM, those that free most for the traffic that they add first."""
         if not self.context.chip.has_dram:
             return False
-        self.tenants = sizes, first, last = self.tenants or self._find_tenants()
+        self.long_lived = sizes, first, last = self.long_lived or self._find_long_lived()
         live, evicted = np.flatnonzero((first <= phase) & (phase <= last) & (sizes > 0)), False
         worth = [
-            min(sizes[tenant], 2 * lack + sizes[live].max() / 8) / self._traffic(tenant) for tenant in live.tolist()
+            min(sizes[buffer], 2 * lack + sizes[live].max() / 8) / self._traffic(buffer) for buffer in live.tolist()
         ]
-        for tenant in live[np.argsort(np.negative(worth), kind="stable")].tolist():
-            size, sizes[tenant] = sizes[tenant], 0
+        for buffer in live[np.argsort(np.negative(worth), kind="stable")].tolist():
+            size, sizes[buffer] = sizes[buffer], 0
             try:
-                if tenant < len(self.names):
-                    set_keep(self.context, self.names[tenant], frozenset())
+                if buffer < len(self.names):
+                    set_keep(self.context, self.names[buffer], frozenset())
                 else:
-                    self.context.store(self.names[tenant - len(self.names)], weights="stream")
+                    self.context.store(self.names[buffer - len(self.names)], weights="stream")
             except StmapError:
                 continue
-            self.freed[first[tenant] : last[tenant] + 1] += size
+            self.freed[first[buffer] : last[buffer] + 1] += size
             lack, evicted = lack - size, True
             if lack <= 0:
                 break
         return evicted
 
-    def _traffic(self, tenant: int) -> float:
+    def _traffic(self, buffer: int) -> float:
         """The DRAM bytes that evicting a tenant adds; for weights that are fetched once anyway, the lost prefetch."""
-        task, problem = self.names[tenant % len(self.names)], self.analytical.problem
-        if tenant < len(self.names):
+        task, problem = self.names[buffer % len(self.names)], self.analytical.problem
+        if buffer < len(self.names):
             return 2.0 * problem.batch * problem.sample_bytes(task)
-        shape = self.analytical.shape(task)
+        shape = self.analytical.footprints(task)
         return float(shape.fetched[0] @ shape.is_weight) * (self.ledger.grids[task].iterations.runs - 0.8) + 1
 
-    def _find_tenants(self) -> _Tenants:
+    def _find_long_lived(self) -> LongLivedBuffers:
         ledger, lives, nodes = self.ledger, self.folded.lifetimes, self.folded.nodes
         sizes = ledger.core_figures(ledger.rows)[:, [KEPT, RESIDENT]].max(axis=2)
         segments = nodes[nodes[:, PARENT] < 0]
         own = segments[np.searchsorted(segments[:, LAST_PHASE], self.phases)]
         pinned = ledger.rows[:, PINNED] > 0
-        return _Tenants(
+        return LongLivedBuffers(
             np.concatenate([sizes[:, 0] * lives[:, SLOTS], sizes[:, 1]]),
             np.concatenate([lives[:, BORN], np.where(pinned, 0, own[:, FIRST_PHASE])]),
             np.concatenate([lives[:, DIES], np.where(pinned, len(lives) - 1, own[:, LAST_PHASE])]),
