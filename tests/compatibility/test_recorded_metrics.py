@@ -1,0 +1,23 @@
+"""Searched and random mappings have the figures that version 1 gave them. See record.py."""
+
+import pytest
+
+from tests.compatibility.figures import assert_same, differences, measure, open_mapping, read_lines
+
+GRAPHS, *RECORDS = read_lines("mappings.jsonl.gz")
+
+
+@pytest.mark.parametrize("record", RECORDS, ids=lambda record: record["name"])
+def test_a_mapping_has_its_recorded_figures(record, tmp_path):
+    context = open_mapping(record["mapping"] | {"graph": GRAPHS[record["model"]]}, tmp_path)
+    assert_same(record["figures"], measure(context, record["target"], record["core"]))
+
+
+def test_counts_must_be_equal_and_floats_close():
+    recorded = {"macs": 10**12, "tasks": {"energy_pj": [1.0, 2.0]}, "legal": True}
+    found = {"macs": 10**12 + 1, "tasks": {"energy_pj": [1.0 + 1e-10, 2.00000001]}, "new": 0}
+    assert list(differences(recorded, found)) == [
+        "macs: recorded 1000000000000, found 1000000000001",
+        "tasks.energy_pj[1]: recorded 2.0, found 2.00000001",
+        "legal: recorded True, found '(missing)'",
+    ]
