@@ -1,27 +1,9 @@
 """Gymnasium environments over a Context. Importing this package registers `stmap/Mapping-v0`."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
 import gymnasium
+import lazy_loader
 
-if TYPE_CHECKING:
-    from envs.graph_observation import GraphObservation
-    from envs.mapping_env import MappingEnv
-    from mapper.rl.v0.actions import ACTIONS
-
-__all__ = ["ACTIONS", "GraphObservation", "MappingEnv"]
-
-_HOMES = {
-    "ACTIONS": "mapper.rl.v0.actions",
-    "GraphObservation": "envs.graph_observation",
-    "MappingEnv": "envs.mapping_env",
-}
+# The names in __init__.pyi are imported on first use, as Numba and ONNX take a second to load.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 gymnasium.register("stmap/Mapping-v0", entry_point="envs.mapping_env:MappingEnv")
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'envs' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)

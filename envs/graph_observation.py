@@ -18,7 +18,7 @@ class GraphObservation(
     """A node for each task, in the graph's order, and an edge from its producer for each read of an activation.
 
     A node has a task's features, then whether it is selected and whether the cursor is on it. An edge has the size of
-    what is read, beside a core's SRAM, and whether it is kept.
+    what is read, relative to a core's SRAM, and whether it is kept.
     """
 
     def __init__(self, env: gymnasium.Env[Observation, np.int64]) -> None:
@@ -31,13 +31,14 @@ class GraphObservation(
         self.observation_space = Graph(nodes, edges)
 
     def observation(self, observation: Any) -> GraphInstance:
-        bench, selection = self._mapping_env._bench, self._mapping_env._view.selection
-        marks = np.zeros((len(bench.names), 2), np.float32)
+        encoder = self._mapping_env.encoder
+        selection = self._mapping_env.view.selection
+        marks = np.zeros((len(encoder.names), 2), np.float32)
         marks[list(selection), 0] = marks[selection[0], 1] = 1
-        reads = bench.tables.reads
-        readers = np.repeat(np.arange(len(bench.names)), np.diff(bench.tables.starts[:, 0]))
+        reads = encoder.tables.reads
+        readers = np.repeat(np.arange(len(encoder.names)), np.diff(encoder.tables.starts[:, 0]))
         inner = reads[:, tables.PRODUCER] >= 0
-        sizes = np.minimum(np.log1p(10 * reads[:, tables.BYTES] / bench.tables.chip[tables.SRAM]) / 3, BOUND)
-        edges = np.column_stack([sizes, bench.kept])[inner].astype(np.float32)
+        sizes = np.minimum(np.log1p(10 * reads[:, tables.BYTES] / encoder.tables.chip[tables.SRAM]) / 3, BOUND)
+        edges = np.column_stack([sizes, encoder.kept])[inner].astype(np.float32)
         links = np.column_stack([reads[:, tables.PRODUCER], readers])[inner].astype(np.int64)
-        return GraphInstance(np.hstack([bench.task_features(), marks]), edges, links)
+        return GraphInstance(np.hstack([encoder.task_features(), marks]), edges, links)

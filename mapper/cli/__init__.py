@@ -1,12 +1,15 @@
 """The command line. Commands import what they need when they run, so that --help answers at once."""
 
 import sys
-from collections.abc import Callable
+from importlib import import_module
 
 import typer
 
-from mapper.cli import building, looking, mapping, reporting, saved, sweeping, training
-from mapper.cli.output import reporting_errors
+from mapper.cli.output import announcing_compilation, reporting_errors
+
+# Each is the function `command` in the module of that name.
+_COMMANDS = ("map", "inspect", "chips", "run", "shell", "eval", "verify", "export", "report", "sweep", "alloc", "train")
+_WITHOUT_KERNELS = ("inspect", "chips")  # these are spared the import of Numba
 
 app = typer.Typer(
     help="Maps neural networks onto many-core chips, and proves the mappings by running them.",
@@ -16,22 +19,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_COMMANDS: dict[str, Callable[..., None]] = {
-    "map": mapping.map_model,
-    "inspect": looking.inspect,
-    "chips": looking.chips,
-    "run": building.run,
-    "shell": building.shell,
-    "eval": saved.evaluate,
-    "verify": saved.verify,
-    "export": saved.export,
-    "report": reporting.report,
-    "sweep": sweeping.sweep,
-    "alloc": building.alloc,
-    "train": training.train,
-}
-for name, command in _COMMANDS.items():
-    app.command(name)(reporting_errors(command))
+for name in _COMMANDS:
+    command = import_module(f"mapper.cli.{name}").command
+    app.command(name)(reporting_errors(command if name in _WITHOUT_KERNELS else announcing_compilation(command)))
 
 
 def main() -> None:

@@ -1,21 +1,19 @@
 """What commands print, and how they end."""
 
-from __future__ import annotations
-
 import json
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
 from functools import wraps
-from typing import Any, ParamSpec
+from typing import Any
 
 import typer
 
 from simulator.errors import InfeasibleError, StmapError
 
-FAILED, BAD_INPUT = 1, 2
+Command = Callable[..., None]
 
-_Arguments = ParamSpec("_Arguments")
+FAILED = 1
+BAD_INPUT = 2
 
 
 def printable(text: str) -> str:
@@ -40,13 +38,24 @@ def fail_if(reasons: Sequence[str]) -> None:
         raise InfeasibleError("\n".join(reasons))
 
 
-def reporting_errors(command: Callable[_Arguments, None]) -> Callable[_Arguments, None]:
+def announcing_compilation(command: Command) -> Command:
+    @wraps(command)
+    def announced(**arguments: Any) -> None:
+        from simulator.jit import on_first_compile
+
+        with on_first_compile(lambda: tell("Compiling kernels: once only, in under half a minute")):
+            command(**arguments)
+
+    return announced
+
+
+def reporting_errors(command: Command) -> Command:
     """Turns the errors that a user can cause into a message and an exit status."""
 
     @wraps(command)
-    def guarded(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> None:
+    def guarded(**arguments: Any) -> None:
         try:
-            command(*args, **kwargs)
+            command(**arguments)
         except StmapError as error:
             tell(f"stmap: {error}")
             raise typer.Exit(FAILED if isinstance(error, InfeasibleError) else BAD_INPUT) from None
@@ -54,20 +63,10 @@ def reporting_errors(command: Callable[_Arguments, None]) -> Callable[_Arguments
     return guarded
 
 
-def compile_notice() -> ExitStack:
-    """A block in which the first compilation of a kernel is announced."""
-    from simulator.jit import on_first_compile
-
-    stack = ExitStack()
-    stack.enter_context(on_first_compile(lambda: tell("Compiling kernels: once only, in under half a minute")))
-    return stack
-
-
 def amount(value: float, unit: str, *, binary: bool = False) -> str:
     """Three significant digits, with a prefix."""
-    base, prefixes = (
-        (1024, ("", "Ki", "Mi", "Gi", "Ti")) if binary else (1000, ("p", "n", "u", "m", "", "k", "M", "G", "T"))
-    )
+    base = 1024 if binary else 1000
+    prefixes = ("", "Ki", "Mi", "Gi", "Ti") if binary else ("p", "n", "u", "m", "", "k", "M", "G", "T")
     scale = prefixes.index("")
     while value >= 999.5 and scale + 1 < len(prefixes):
         value, scale = value / base, scale + 1

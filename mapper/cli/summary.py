@@ -1,6 +1,9 @@
 """A mapping's figures in a few lines."""
 
-from mapper.cli.output import amount, columns
+from pathlib import Path
+
+from mapper.cli.output import amount, answer, columns, fail_if
+from mapper.results.result import save_with_report
 from simulator import Context
 from simulator.context import cost_model
 from simulator.cost.explain import bottlenecks
@@ -8,33 +11,34 @@ from simulator.cost.explain import bottlenecks
 _VIOLATIONS_SHOWN = 3
 
 
+def save_and_report(context: Context, out: Path | None, remedy: str, *, as_json: bool) -> None:
+    """Ends a command that has a mapping without a search. It fails with `remedy` if the mapping is not legal."""
+    if out is not None:
+        save_with_report(context, out)
+    answer(summary(context), context.evaluate().to_dict(), as_json=as_json)
+    fail_if(violations(context, remedy))
+
+
 def summary(context: Context) -> str:
-    metrics, chip, mapping = context.evaluate(), context.chip, context.mapping
-    state = "not legal" if not metrics.legal else "legal" if mapping.binding is not None else "logical (not bound)"
-    count = len(mapping.root.children)
+    metrics = context.evaluate()
+    state = (
+        "not legal" if not metrics.legal else "legal" if context.mapping.binding is not None else "logical (not bound)"
+    )
+    count = len(context.mapping.root.children)
     segments = f"{count} segment{'s' * (count != 1)}"
+    time = f"{metrics.latency_cycles:,} cycles, {amount(metrics.latency_cycles / context.chip.clock, 's')}"
+    energy = f"{amount(metrics.energy_pj * 1e-12, 'J')} at {amount(metrics.power_w, 'W')}"
+    memory = " of ".join(amount(size, "B", binary=True) for size in (metrics.peak_memory_bytes, context.chip.core.sram))
     rows = [
-        (
-            "latency",
-            f"{metrics.latency_cycles:,} cycles, {amount(metrics.latency_cycles / chip.clock, 's')}",
-            _gap(metrics.latency_cycles, metrics.latency_bound_cycles),
-        ),
-        (
-            "energy",
-            f"{amount(metrics.energy_pj * 1e-12, 'J')} at {amount(metrics.power_w, 'W')}",
-            _gap(metrics.energy_pj, metrics.energy_bound_pj),
-        ),
+        ("latency", time, _gap(metrics.latency_cycles, metrics.latency_bound_cycles)),
+        ("energy", energy, _gap(metrics.energy_pj, metrics.energy_bound_pj)),
         ("throughput", f"{metrics.throughput_per_s:,.1f} inputs/s", f"{metrics.compute_utilization:.0%} of peak MACs"),
         ("traffic", f"{amount(metrics.dram_bytes, 'B')} DRAM", amount(metrics.noc_byte_hops, "B-hops")),
-        (
-            "memory",
-            f"{amount(metrics.peak_memory_bytes, 'B', binary=True)} of {amount(chip.core.sram, 'B', binary=True)}",
-            f"{metrics.cores_used} of {len(chip.live_cores)} cores in use",
-        ),
+        ("memory", memory, f"{metrics.cores_used} of {len(context.chip.live_cores)} cores in use"),
     ]
     run = f", {context.graph.timesteps:,} timesteps" if context.graph.spiking else ""
-    title = f"{context.graph.name} on {chip.name}, batch {context.batch}{run}: {state}, {segments}"
-    limits = [f"  {sentence}" for sentence in bottlenecks(cost_model(context), mapping)]
+    title = f"{context.graph.name} on {context.chip.name}, batch {context.batch}{run}: {state}, {segments}"
+    limits = [f"  {sentence}" for sentence in bottlenecks(cost_model(context), context.mapping)]
     return "\n".join(
         [title, *(f"  {line}" for line in columns(rows)), *(["What limits it:", *limits] if limits else [])]
     )

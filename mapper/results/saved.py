@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from mapper.sweep.folder import JOBS, is_sweep, sweep_rows
+from mapper.results.sweep_folder import JOBS, is_sweep, sweep_rows
 from simulator.csv_rows import cell_text
 from simulator.errors import StmapError
 from simulator.files import PathLike, read_json
@@ -20,7 +20,7 @@ TEXT_COLUMNS = frozenset(
     {"folder", "task", "op", "group", "split", "tiles", "unroll", "output", "weights", "limited_by", "level", "module"}
 )
 
-_CHECKPOINT = "checkpoint"
+CHECKPOINT = "checkpoint"
 _WORDS = {"": None, "True": True, "False": False}
 
 
@@ -49,7 +49,7 @@ def _rows_below(root: Path) -> Iterator[Row]:
     for parent, children, _ in os.walk(root):
         folder = Path(parent)
         # A checkpoint is unfinished, and a front's points belong to the result that they lie in.
-        skipped = {_CHECKPOINT} if is_result(folder / _CHECKPOINT) else set()
+        skipped = {CHECKPOINT} if is_result(folder / CHECKPOINT) else set()
         if is_result(folder):
             skipped.add(FRONT)
             yield _result_row(folder)

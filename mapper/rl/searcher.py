@@ -14,7 +14,7 @@ from mapper.rl.v0.encoder import ActionEncoder, View
 from mapper.rl.v0.features import Observation
 from mapper.rl.v0.selections import Selection
 from mapper.search.local import greedy
-from mapper.search.space import Space, behind
+from mapper.search.space import Space
 from mapper.search.state import Search
 
 _VERBS = np.array(
@@ -46,14 +46,15 @@ class PolicySearcher:
         return self.__dict__ | {"_agenda": None}
 
     def __call__(self, space: Space) -> None:
-        search, decisions = behind(space)
-        if not all(decision.tasks for decision in decisions):
+        search = space.search
+        assert isinstance(search, Search)
+        if not all(decision.tasks for decision in space.decisions):
             greedy(space)
             return
         if self._agenda is None or self._agenda.search is not search:
             self._agenda = _Agenda(search, self)
         agenda = self._agenda
-        agenda.open({task for d in decisions for task in d.tasks}, {d.verb for d in decisions})
+        agenda.open({task for d in space.decisions for task in d.tasks}, {d.verb for d in space.decisions})
         while space.progress < 1 and (choice := agenda.pop()):
             view, action = choice
             edit, cost = agenda.bench.edit(view, action), space.cost

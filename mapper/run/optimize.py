@@ -1,10 +1,9 @@
 """The mapper's entry point."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from math import isfinite
+from typing import Any
 
 from mapper.passes.flows import Flow
 from mapper.planning.feasibility import check_can_fit
@@ -86,7 +85,9 @@ def optimize(
     )
     check_can_fit(cost_model(context).problem)
     if earlier := job.progress.context if job.progress else start:
-        job = replace(job, context=_bound(started_from(context, earlier)), started=True)
+        job = replace(job, context=started_from(context, earlier), started=True)
+        if job.context.mapping.binding is None:
+            job.context.bind()
     watcher = _watcher or Watcher()
     job = with_default_limit(job, context, watcher)
     result = _merged(job, run_workers(job, workers if job.flow.rounds else 1, watcher))
@@ -98,13 +99,14 @@ def optimize(
 
 def _merged(job: Job, outcomes: list[Outcome]) -> Result:
     ranked = [with_mapping(job.context, found.mapping) for found in sorted(outcomes, key=lambda found: found.cost)]
-    context, front = next((own for own in ranked if own.evaluate().legal), ranked[0]), Front(job.pareto)
+    context = next((own for own in ranked if own.evaluate().legal), ranked[0])
+    front = Front(job.pareto)
     for mapping in (mapping for outcome in outcomes for mapping in outcome.front):
         front.offer_saved(with_mapping(job.context, mapping), job.objective)
-    history: list[dict[str, float]] = []
-    for row in sorted((row for outcome in outcomes for row in outcome.history), key=lambda row: row["seconds"]):
-        if not history or row["cost"] < history[-1]["cost"]:
-            history.append(row)
+    history: list[dict[str, Any]] = []
+    for row in sorted((row for outcome in outcomes for row in outcome.history), key=lambda row: row.seconds):
+        if not history or row.cost < history[-1]["cost"]:
+            history.append(row._asdict())
     carried = job.progress.evaluations if job.progress else 0
     return Result(
         context=context,
@@ -120,12 +122,6 @@ def _unmet(job: Job, metrics: Metrics) -> tuple[str, ...]:
     more = ", or search for longer" if job.flow.rounds else ", or search with --flow auto"
     remedy = "relax it" + more * (not job.objective.ruled_out(metrics))
     return tuple(f"{message}; {remedy}" for message in job.objective.unmet(metrics))
-
-
-def _bound(context: Context) -> Context:
-    if context.mapping.binding is None:
-        context.bind()
-    return context
 
 
 def _pareto_figures(pareto: str | Sequence[str]) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
-from mapper.search.state import Trial
+from mapper.search.space import Trial
 from simulator import Context
 from simulator.objectives import Objective, log_figure
 

@@ -1,15 +1,35 @@
 """What a searcher sees: numbered choices and their cost. It knows nothing of chips."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 from math import inf
-from typing import TYPE_CHECKING, NamedTuple
+from random import Random
+from typing import NamedTuple, Protocol
 
-if TYPE_CHECKING:
-    from mapper.search.state import Search, Trial
-    from simulator import Context
+from mapper.search.budget import Budget
+from simulator import Context, Metrics
+
+Edit = Callable[[Context], object]
+
+
+class Trial(NamedTuple):
+    """An evaluated mapping."""
+
+    cost: float  # the penalty included
+    penalty: float  # for an overflow or an unmet limit
+    context: Context
+    metrics: Metrics
+
+
+class SearchState(Protocol):
+    """The part of a `Search` that a `Space` uses."""
+
+    rng: Random
+    budget: Budget
+    module: str
+    current: Trial
+
+    def attempt(self, edit: Edit) -> Trial | None: ...
 
 
 class Decision(NamedTuple):
@@ -21,14 +41,15 @@ class Decision(NamedTuple):
     name: str
     options: int
     apply: Callable[[Context, int], object]
-    weight: float = 1.0  # how much is at stake, beside the module's other decisions
-    tasks: Sequence[str] = ()  # if it changes single tasks and nothing else: those,
-    verb: str = ""  # and whether it is about their "split" or their "store"
+    weight: float = 1.0  # its importance, relative to the module's other decisions
+    tasks: Sequence[str] = ()  # the tasks that it edits, if it edits nothing but single tasks
+    verb: str = ""  # what it edits in those tasks: "split" or "store"
 
 
 class Space:
-    def __init__(self, search: Search, decisions: Sequence[Decision]) -> None:
-        self._search, self._decisions = search, decisions
+    def __init__(self, search: SearchState, decisions: Sequence[Decision]) -> None:
+        self.search = search  # these two are for the `rl` searcher, and not part of the public interface
+        self.decisions = decisions
         self._cumulative = list(accumulate(decision.weight for decision in decisions))
         self.rng = search.rng
         self.module = search.module
@@ -40,7 +61,7 @@ class Space:
 
     @property
     def kept(self) -> Trial:
-        return self._search.current
+        return self.search.current
 
     @property
     def cost(self) -> float:
@@ -50,16 +71,16 @@ class Space:
     @property
     def progress(self) -> float:
         """The share of the module's budget that is spent. A searcher returns once it reaches 1."""
-        return self._search.budget.progress
+        return self.search.budget.progress
 
     def attempt(self, choices: Mapping[int, int]) -> float:
         """The cost of the kept state with these options of these decisions; infinite if they change nothing."""
 
         def edit(context: Context) -> None:
             for decision, option in choices.items():
-                self._decisions[decision].apply(context, option)
+                self.decisions[decision].apply(context, option)
 
-        self.last = self._search.attempt(edit)
+        self.last = self.search.attempt(edit)
         if self.last is None:
             return inf
         self.best = min(self.best, self.last, key=lambda trial: trial.cost)
@@ -68,7 +89,7 @@ class Space:
     def keep(self) -> None:
         """Makes the last attempt the state that later ones start from. One that is not kept is undone."""
         if self.last is not None:
-            self._search.current = self.last
+            self.search.current = self.last
 
     def draw(self) -> int:
         """A decision, in proportion to its weight."""
@@ -76,8 +97,3 @@ class Space:
 
 
 Searcher = Callable[[Space], None]
-
-
-def behind(space: Space) -> tuple[Search, Sequence[Decision]]:
-    """For the `rl` searcher, which does look at the mapping. It is not part of the public interface."""
-    return space._search, space._decisions

@@ -1,12 +1,10 @@
-"""The state of a search: the mapping at hand, the best so far, and what has been spent."""
-
-from __future__ import annotations
+"""The state of a search: the current mapping, the best so far, and what has been spent."""
 
 import random
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from math import inf, log1p
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from mapper.planning.analytical import AnalyticalModel, PlanTarget
 from mapper.planning.building import Builder
@@ -14,23 +12,25 @@ from mapper.planning.legalize import legalize_memory
 from mapper.search.budget import Budget
 from mapper.search.local import LOCAL_SEARCHERS
 from mapper.search.objectives import Objective
-from mapper.search.space import Decision, Searcher, Space
+from mapper.search.space import Decision, Edit, Searcher, Space, Trial
 from simulator import Context, Metrics, StmapError
 from simulator.context import cost_model, with_mapping
 
-Edit = Callable[[Context], object]
-
-_OVERFLOWING = 1e4  # worse than any unmet limit
-_HEADROOM = 0.985  # of SRAM that live bytes may fill, as addresses leave gaps
-_LEAF_COST = 0.25  # evaluations: an edit has about four leaves costed again
-_FUTILE_COST = 0.25  # evaluations, for an edit that is refused or changes nothing
+_OVERFLOW_PENALTY = 1e4  # the penalty for an overflow, which is more than for any unmet limit
+_HEADROOM = 0.985  # the share of SRAM that live bytes may fill, as addresses leave gaps
+_LEAF_COST = 0.25  # evaluations for each leaf costed, as a typical edit changes four
+_REFUSAL_COST = 0.25  # evaluations, for an edit that is refused or changes nothing
 
 
-class Trial(NamedTuple):
-    cost: float  # the penalty included
-    penalty: float  # for an overflow or an unmet limit
-    context: Context
-    metrics: Metrics
+class Improvement(NamedTuple):
+    """A row of history.csv."""
+
+    seconds: float
+    evaluations: int
+    module: str
+    cost: float
+    latency_cycles: int
+    energy_pj: float
 
 
 class OutOfBudget(Exception):
@@ -43,18 +43,20 @@ class Search:
     def __init__(
         self, context: Context, objective: Objective, budget: Budget, seed: int, searcher: Searcher | None = None
     ) -> None:
-        self.objective, self.budget, self.rng = objective, budget, random.Random(seed)
+        self.objective = objective
+        self.budget = budget
+        self.rng = random.Random(seed)
         self.model = cost_model(context)
         self.analytical = AnalyticalModel(self.model)
         self.searcher = searcher
         self.module = "start"
-        self.history: list[dict[str, Any]] = []
+        self.history: list[Improvement] = []
         self.watchers: list[Callable[[Trial], None]] = []
-        least, chip = self.model.bounds, context.chip
+        bounds = self.model.bounds
         memory = [limit.value for limit in objective.limits if limit.name == "memory" and limit.at_most]
-        capacity = int(min([chip.core.sram * _HEADROOM, *memory]))
-        weights = objective.linearize(1.3 * least.latency_cycles, 1.5 * least.energy_pj, least.energy_pj / 20)
-        self.target = PlanTarget(weights, max(capacity, 1), len(chip.live_cores))
+        capacity = int(min([context.chip.core.sram * _HEADROOM, *memory]))
+        weights = objective.linearize(1.3 * bounds.latency_cycles, 1.5 * bounds.energy_pj, bounds.energy_pj / 20)
+        self.target = PlanTarget(weights, max(capacity, 1), len(context.chip.live_cores))
         self.current = Trial(inf, 0.0, context, context.evaluate())
         self.best: Trial | None = None  # the cheapest seen, whose addresses may not be planned yet
         self._proven: Trial | None = None
@@ -62,7 +64,7 @@ class Search:
 
     @property
     def context(self) -> Context:
-        """The mapping at hand. Read it; edits go through `attempt` or `improve`."""
+        """The current mapping. Read it; edits go through `attempt` or `improve`."""
         return self.current.context
 
     def attempt(self, edit: Edit, target: PlanTarget | None = None) -> Trial | None:
@@ -75,22 +77,23 @@ class Search:
         except (StmapError, OutOfBudget):
             fork = self.context
         if fork.mapping == self.context.mapping:
-            self.budget.evaluations += _FUTILE_COST
+            self.budget.evaluations += _REFUSAL_COST
             return None
         return self.evaluate(fork)
 
     def improve(self, edit: Edit, target: PlanTarget | None = None) -> bool:
-        """Keeps an edit, and the aim that it was made for, if it lowers the cost."""
+        """Keeps an edit, and the target that it was made for, if it lowers the cost."""
         return self.accept(self.attempt(edit, target), target)
 
     def accept(self, trial: Trial | None, target: PlanTarget | None = None) -> bool:
         if trial is None or trial.cost >= self.current.cost:
             return False
-        self.current, self.target = trial, target or self.target
+        self.current = trial
+        self.target = target or self.target
         return True
 
     def repair(self) -> None:
-        """Makes the mapping at hand fit, if it overflows."""
+        """Makes the current mapping fit, if it overflows."""
         if self.current.metrics.overflow_bytes:
             self.improve(lambda context: legalize_memory(context, self.analytical, self.target))
 
@@ -107,24 +110,26 @@ class Search:
         self._may_abandon = True
         penalty = self.objective.penalty(metrics)
         if metrics.overflow_bytes:
-            penalty += _OVERFLOWING * (1 + log1p(metrics.overflow_bytes / context.chip.core.sram))
+            penalty += _OVERFLOW_PENALTY * (1 + log1p(metrics.overflow_bytes / context.chip.core.sram))
         trial = Trial(self.objective.value(metrics) + penalty, penalty, context, metrics)
         if self.best is None or trial.cost < self.best.cost - 1e-12:
             self.best = trial
-            self._record(trial)
+            self._record(trial.cost, metrics)
         for watcher in self.watchers:
             watcher(trial)
         return trial
 
     def builder(self, width: int, target: PlanTarget | None = None) -> Builder:
-        """A searcher that the user chose takes the place of the dynamic programme over splits."""
+        """If the user chose a searcher, it picks the splits, and the builder skips its dynamic programme."""
         return Builder(self.analytical, target or self.target, 0 if self.searcher else width, self.spend)
 
     def linearized_target(self) -> PlanTarget:
-        """The aim, at the objective's slopes around the mapping at hand."""
-        metrics, limits = self.current.metrics, self.objective.limits
-        pressing = [limit for limit in limits if limit.excess(limit.actual(metrics)) > -0.1]
-        weights = self.objective.linearize(metrics.latency_cycles, metrics.energy_pj, metrics.noc_byte_hops, pressing)
+        """The target, with weights from the objective's slopes at the current mapping."""
+        metrics = self.current.metrics
+        tight_limits = [limit for limit in self.objective.limits if limit.excess(limit.actual(metrics)) > -0.1]
+        weights = self.objective.linearize(
+            metrics.latency_cycles, metrics.energy_pj, metrics.noc_byte_hops, tight_limits
+        )
         return self.target._replace(objective=weights)
 
     def best_legal(self) -> Trial:
@@ -135,15 +140,15 @@ class Search:
                 break
             if best.metrics.legal:
                 self._proven = best
-            elif not self._retreat(best):
+            elif not self._leave_more_room(best):
                 break
         return self._proven or self.best or self.current
 
     def restore_best(self) -> None:
-        """Goes on from the best mapping."""
+        """Makes the best mapping the current one."""
         self.current = self.best = self.best_legal()
 
-    def _retreat(self, best: Trial) -> bool:
+    def _leave_more_room(self, best: Trial) -> bool:
         """The live bytes fit but their addresses do not, so the search leaves more room from now on."""
         capacity = int(min(self.target.capacity, best.metrics.peak_memory_bytes) * 0.96)
         fork = best.context.fork()
@@ -151,8 +156,9 @@ class Search:
             legalize_memory(fork, self.analytical, self.target._replace(capacity=capacity))
         if fork.mapping == best.context.mapping or all(v.core is None for v in best.metrics.violations):
             return False
-        self.target, self.best = self.target._replace(capacity=capacity), self._proven
-        self.history = [row for row in self.history if self._proven and row["cost"] >= self._proven.cost]
+        self.target = self.target._replace(capacity=capacity)
+        self.best = self._proven
+        self.history = [row for row in self.history if self._proven and row.cost >= self._proven.cost]
         trial = self.evaluate(fork)
         self.current = self.best or trial
         return True
@@ -163,8 +169,7 @@ class Search:
         if self._may_abandon and self.budget.used >= 1:
             raise OutOfBudget
 
-    def _record(self, trial: Trial) -> None:
-        if not trial.metrics.overflow_bytes:
-            spent = {"seconds": round(self.budget.elapsed, 4), "evaluations": int(self.budget.evaluations)}
-            figures = {"latency_cycles": trial.metrics.latency_cycles, "energy_pj": trial.metrics.energy_pj}
-            self.history.append({**spent, "module": self.module, "cost": trial.cost, **figures})
+    def _record(self, cost: float, metrics: Metrics) -> None:
+        if not metrics.overflow_bytes:
+            spent = round(self.budget.elapsed, 4), int(self.budget.evaluations)
+            self.history.append(Improvement(*spent, self.module, cost, metrics.latency_cycles, metrics.energy_pj))

@@ -6,7 +6,8 @@ from concurrent.futures import CancelledError
 from dataclasses import replace
 from typing import Any
 
-from mapper.sweep.jobs import Job, Outcome, failure, run_job
+from mapper.results.sweep_folder import Outcome
+from mapper.sweep.jobs import Job, failure, run_job
 from simulator import StmapError
 
 _CONNECT_SECONDS = 10
@@ -25,9 +26,9 @@ def run_on_cluster(jobs: Sequence[Job], address: str, notice: Callable[[str], No
             notice(f"The scheduler at {address} has no worker yet; the jobs wait for one")
         # Each graph is sent once. As the result of a task, and unlike scattered data, it outlives any worker.
         graphs = {graph: client.submit(bytes, graph) for graph in {job.graph for job in jobs}}
-        light = [replace(job, graph=b"") for job in jobs]
+        without_graphs = [replace(job, graph=b"") for job in jobs]
         names = {f"stmap-{job.name}-{client.id}": job.name for job in jobs}
-        futures = client.map(_run, light, [graphs[job.graph] for job in jobs], key=list(names))
+        futures = client.map(_run, without_graphs, [graphs[job.graph] for job in jobs], key=list(names))
         for future in distributed.as_completed(futures, loop=client.loop):
             try:
                 outcome = future.result()

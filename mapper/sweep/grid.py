@@ -9,22 +9,22 @@ from collections.abc import Callable
 from itertools import product
 from typing import Any, NamedTuple
 
-from mapper.sweep.jobs import Job, stmap_version
+from mapper.problem_options import OPTIONS, arguments_for, open_graph
+from mapper.sweep.jobs import VERSION, Job
 from mapper.sweep.machines import read_machines
-from mapper.sweep.options import read_options, seconds_of
+from mapper.sweep.options import read_options
 from mapper.sweep.spec import Entry, Spec
-from simulator import StmapError, load_graph
+from simulator import StmapError
 from simulator.chip import Chip
 from simulator.chip.fields import fold
-from simulator.chip.units import parse_count, shown
+from simulator.chip.units import shown
 from simulator.errors import suggest
 from simulator.graph.storage import graph_to_data
 from simulator.importers.built_in import BUILT_IN
 
 Labels = dict[str, Any]
 
-_SPIKING: dict[str, Callable[[Any], Any]] = {"timesteps": parse_count, "dt": seconds_of, "rate": lambda rate: rate}
-_MODEL_FIELDS = ("model", "dims", *_SPIKING)
+_MODEL_FIELDS = ("model", *(name for name, option in OPTIONS.items() if option.consumer == "load_graph"))
 
 
 class Cell(NamedTuple):
@@ -35,7 +35,7 @@ class Cell(NamedTuple):
 
 
 class _Model(NamedTuple):
-    written: str
+    written: str  # as the sweep file has it
     labels: Labels
     name: str
     digest: str
@@ -50,14 +50,15 @@ def expand(spec: Spec, warn: Callable[[str], None]) -> list[Cell]:
     digests = [
         _digest(machine.chip if isinstance(machine.chip, str) else machine.chip.to_data()) for machine in machines
     ]
-    limits, version, cells = [str(entry.value) for entry in spec.limits], stmap_version(), []
+    limits = [str(entry.value) for entry in spec.limits]
+    cells = []
     for model, (machine, digest), chosen in product(models, zip(machines, digests, strict=True), settings):
         options = chosen | {"limits": limits}
-        key = _digest([version, model.digest, digest, options])
+        key = _digest([VERSION, model.digest, digest, options])
         name = re.sub(r"[^A-Za-z0-9_]+", "-", f"{model.name[:40]}-{machine.name[:40]}-{key}").lstrip("-")
         labels = {"model": model.name if files[model.name] == 1 else model.written, **model.labels, **machine.labels}
         labels |= {option: value for option, value in chosen.items() if value is not None}
-        cells.append(Cell(labels, Job(name, version, model.pickled, machine.chip, options)))
+        cells.append(Cell(labels, Job(name, VERSION, model.pickled, machine.chip, options)))
     return cells
 
 
@@ -73,16 +74,15 @@ def _model(spec: Spec, entry: Entry, warn: Callable[[str], None]) -> _Model:
             raise StmapError(f"{shown(key)} is not a field of a model; {suggest(key[:60], _MODEL_FIELDS)}")
         if "model" not in fields or not isinstance(fields.get("dims") or {}, dict):
             raise StmapError("write a model as its path or name, or as in {model: bert, dims: {sequence: 128}}")
-        dims = {name: parse_count(extent) for name, extent in (fields.get("dims") or {}).items()}
-        spiking = {name: read(fields[name]) for name, read in _SPIKING.items() if fields.get(name) is not None}
+        written = fields.pop("model")
+        options = {name: OPTIONS[name].from_yaml(value) for name, value in fields.items() if value is not None}
         try:
-            graph = load_graph(spec.located(fields["model"], BUILT_IN), dims, **spiking)
+            graph = open_graph(spec.located(written, BUILT_IN), options, warn)
         except StmapError as error:
             raise StmapError(re.sub(r"--dim (\S+)=VALUE", r"dims: {\1: VALUE}", str(error))) from None
-    for warning in graph.warnings:
-        warn(f"warning: {warning}")
-    # The file's checksum is among the data, and its place is left out, so that a sweep survives a move.
+    # The digest covers the file's checksum but not its path, so that a sweep can resume after a move.
     digest = _digest(graph_to_data(graph) | {"model": ""})
     labels: Labels = {f"dims.{name}": extent for name, extent in graph.origin.dims.items()}
-    labels |= {name: json.dumps(value) if isinstance(value, dict) else value for name, value in spiking.items()}
-    return _Model(fields["model"], labels, graph.name, digest, pickle.dumps(graph))
+    for name, value in arguments_for("load_graph", options | {"dims": None}).items():
+        labels[name] = json.dumps(value) if isinstance(value, dict | list) else value
+    return _Model(written, labels, graph.name, digest, pickle.dumps(graph))

@@ -2,22 +2,16 @@
 
 import pickle
 from dataclasses import dataclass
-from enum import StrEnum
-from functools import cache
 from importlib.metadata import version
 from typing import Any
 
 from mapper.results.result import search_files
+from mapper.results.sweep_folder import Outcome, Status
 from mapper.run.optimize import optimize
 from simulator.chip import Chip
 from simulator.errors import InfeasibleError, StmapError
 
-
-class Status(StrEnum):
-    OK = "ok"
-    UNMET = "unmet"  # legal, but it breaks a limit
-    INFEASIBLE = "infeasible"
-    ERROR = "error"  # the only one that a later run tries again
+VERSION = version("stmap")
 
 
 @dataclass(frozen=True)
@@ -25,26 +19,13 @@ class Job:
     name: str  # of its folder; it ends with a digest of all that decides the result
     version: str
     graph: bytes  # pickled by the process that runs the sweep, so that each job starts from a copy of its own
-    chip: Chip | str  # or why there is none
+    chip: Chip | str  # or why the sweep's values make no chip
     options: dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Outcome:
-    name: str
-    status: Status
-    reason: str = ""
-    files: dict[str, str] | None = None
-
-
-@cache
-def stmap_version() -> str:
-    return version("stmap")
-
-
 def run_job(job: Job) -> Outcome:
-    if job.version != stmap_version():
-        reason = f"the worker has stmap {stmap_version()}, and the sweep {job.version}; install the same on both"
+    if job.version != VERSION:
+        reason = f"the worker has stmap {VERSION}, and the sweep {job.version}; install the same on both"
         return Outcome(job.name, Status.ERROR, reason)
     if isinstance(job.chip, str):
         return Outcome(job.name, Status.INFEASIBLE, job.chip)

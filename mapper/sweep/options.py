@@ -6,17 +6,16 @@ from itertools import product
 from typing import Any
 
 from mapper.passes.flows import FLOWS
+from mapper.problem_options import OPTIONS, parse_seconds
 from mapper.run.optimize import DEFAULT_SECONDS
 from mapper.run.searchers import SEARCHERS
 from mapper.sweep.spec import Spec
 from simulator import StmapError
 from simulator.chip import Chip
 from simulator.chip.fields import flag, keyword
-from simulator.chip.units import Dimension, parse_count, parse_quantity
+from simulator.chip.units import parse_count
 from simulator.objectives import Limit, Objective
 from simulator.schedule.problem import MAX_BATCH
-
-_SECONDS = Dimension("s", "30 s", {})
 
 
 def read_options(spec: Spec, chip: Chip) -> list[dict[str, Any]]:
@@ -24,14 +23,15 @@ def read_options(spec: Spec, chip: Chip) -> list[dict[str, Any]]:
     for entry in spec.limits:
         with entry.blamed():
             Limit.parse(str(entry.value), chip)
+    # For each option: the function that reads a value, and the default.
     readers: dict[str, tuple[Callable[[Any], Any], Any]] = {
-        "batch": (_batch, 1),
+        "batch": (_batch, OPTIONS["batch"].default),
         "objective": (lambda value: _objective(value, chip), "edp"),
         "flow": (lambda value: keyword(value, {name: name for name in FLOWS}, "a flow"), None),
         "searcher": (lambda value: keyword(value, {name: name for name in SEARCHERS}, "a searcher"), None),
-        "warm": (flag, False),
+        "warm": (flag, OPTIONS["warm"].default),
         "evals": (parse_count, None),
-        "seconds": (seconds_of, None if "evals" in spec.axes else DEFAULT_SECONDS),
+        "seconds": (parse_seconds, None if "evals" in spec.axes else DEFAULT_SECONDS),
         "seed": (parse_count, 0),
     }
 
@@ -48,10 +48,6 @@ def _batch(value: object) -> int:
     if not 1 <= (batch := parse_count(value)) <= MAX_BATCH:
         raise StmapError(f"{batch:,} is out of range; give a whole number from 1 to the limit of {MAX_BATCH:,}")
     return batch
-
-
-def seconds_of(value: object) -> float:
-    return parse_quantity(re.sub(r"(?i)\s*s(ec(onds?)?)?$", "", str(value)), _SECONDS, bare=True)
 
 
 def _objective(value: object, chip: Chip) -> str:

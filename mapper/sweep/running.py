@@ -1,16 +1,20 @@
 """Runs the jobs of a sweep that are not finished yet."""
 
+import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import as_completed
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from mapper.report import MOST_COMPARED, comparison_report
+from mapper.results import sweep_folder
+from mapper.results.sweep_folder import Outcome, Status
+from mapper.run.pool import ProcessPool, WorkerDied
 from mapper.sweep.cluster import run_on_cluster
-from mapper.sweep.folder import TABLE, begin_sweep, check_sweep_folder, is_finished, record, sweep_rows
 from mapper.sweep.grid import expand
-from mapper.sweep.local import run_locally, usable_cores
+from mapper.sweep.jobs import Job, run_job
 from mapper.sweep.spec import read_spec
 from simulator import StmapError
 from simulator.csv_rows import csv_text
@@ -19,6 +23,7 @@ from simulator.results import REPORT
 from simulator.schedule.targets import whole
 
 _MOST_WORKERS = 1024
+_TRIES = 2
 _WORK_PER_TABLE = 50  # a sweep runs this many times as long as writing results.csv took, before it does so again
 
 
@@ -39,19 +44,20 @@ def run_sweep(
         raise StmapError("--workers counts local processes, and a cluster has its own; give it or --scheduler")
     if workers is not None and whole(workers, "--workers") > _MOST_WORKERS:
         raise StmapError(f"--workers is {workers}; the limit is {_MOST_WORKERS:,}")
-    folder, cells = check_sweep_folder(out), expand(read_spec(spec), notice)
-    begin_sweep(folder, [(cell.job.name, cell.labels) for cell in cells])
+    folder = sweep_folder.check_sweep_folder(out)
+    cells = expand(read_spec(spec), notice)
+    sweep_folder.begin_sweep(folder, [(cell.job.name, cell.labels) for cell in cells])
     jobs = {cell.job.name: cell.job for cell in cells}
-    due = [job for name, job in jobs.items() if not is_finished(folder, name)]
-    if len(due) < len(jobs):
-        notice(f"{len(jobs) - len(due):,} of {len(jobs):,} jobs are finished already")
-    remote = scheduler is not None and due
-    outcomes = run_on_cluster(due, str(scheduler), notice) if remote else run_locally(due, workers or usable_cores())
+    pending = [job for name, job in jobs.items() if not sweep_folder.is_finished(folder, name)]
+    if len(pending) < len(jobs):
+        notice(f"{len(jobs) - len(pending):,} of {len(jobs):,} jobs are finished already")
+    remote = scheduler is not None and pending
+    outcomes = run_on_cluster(pending, str(scheduler), notice) if remote else run_locally(pending, workers)
     next_table = 0.0
     try:
         with closing(outcomes):
-            for done, outcome in enumerate(outcomes, start=len(jobs) - len(due) + 1):
-                record(folder, outcome)
+            for done, outcome in enumerate(outcomes, start=len(jobs) - len(pending) + 1):
+                sweep_folder.record_outcome(folder, outcome)
                 notice(f"[{done}/{len(jobs)}] {outcome.name}: {outcome.reason or outcome.status}")
                 if (started := time.monotonic()) >= next_table:
                     _write_table(folder)
@@ -63,10 +69,26 @@ def run_sweep(
     rows = _write_table(folder)
     if len(rows) <= MOST_COMPARED:
         write_together(folder, {REPORT: comparison_report(rows)})
-    return Summary(rows, len(due))
+    return Summary(rows, len(pending))
+
+
+def run_locally(jobs: Sequence[Job], workers: int | None) -> Generator[Outcome, None, None]:
+    """Yields outcomes as they come. A job whose process dies gets one more try."""
+    if not jobs:
+        return
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with ProcessPool(min(workers or cores, len(jobs))) as pool:
+        names = {pool.submit(run_job, job, _TRIES): job.name for job in jobs}
+        for future in as_completed(names):
+            name = names.pop(future)  # so that the job's files do not stay in memory
+            try:
+                yield future.result()
+            except WorkerDied as exit_code:
+                cause = f"its process died {_TRIES} times, last with exit code {exit_code}"
+                yield Outcome(name, Status.ERROR, f"{cause}; if memory ran out, use fewer --workers")
 
 
 def _write_table(folder: Path) -> list[dict[str, Any]]:
-    rows = sweep_rows(folder)
-    write_together(folder, {TABLE: csv_text(rows)})
+    rows = sweep_folder.sweep_rows(folder)
+    write_together(folder, {sweep_folder.TABLE: csv_text(rows)})
     return rows

@@ -1,9 +1,8 @@
 """Trains a policy with MaskablePPO. Checkpoints are plain arrays, as stable-baselines3's own hold pickles."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +13,14 @@ from stable_baselines3.common.callbacks import ConvertCallback
 from stable_baselines3.common.logger import Logger
 
 from mapper.rl.policy import SHAPES, Arrays, file_bytes, read_arrays
-from mapper.training.curve import COLUMNS, curve_csv, curve_svg
+from mapper.training.curve import Curve, Episode, curve_csv, curve_svg
 from mapper.training.network import ActorCritic
-from mapper.training.training_env import make_lessons
+from mapper.training.training_env import make_training_env
 from simulator import Context, StmapError
 from simulator.files import PathLike, write_files
 
 ROLLOUT = 512
-"""The steps between updates. Training goes on to the end of one."""
+"""The steps between updates. Training always ends after an update."""
 
 _CHECKPOINT_SECONDS = 10
 _MOMENTS = ("step", "exp_avg", "exp_avg_sq")
@@ -38,8 +37,8 @@ def train(
     resume: bool = False,
     learning_rate: float = 1e-3,
     seed: int = 0,
-    progress: Callable[[int, list[list[float]]], None] = lambda _steps, _curve: None,
-) -> tuple[int, list[list[float]]]:
+    progress: Callable[[int, Curve], None] = lambda _steps, _curve: None,
+) -> tuple[int, Curve]:
     """Trains until `steps` are done in all, or until Ctrl-C; returns the steps done, and a row for each episode."""
     checkpoint = out / "checkpoint.npz"
     if checkpoint.exists() and not resume:
@@ -47,19 +46,19 @@ def train(
     source = checkpoint if resume else policy
     saved = {} if source is None else read_arrays(source)
     shapes = {name: array.shape for name, array in saved.items()}
-    if resume and (shapes.get("curve", ())[1:] != (len(COLUMNS),) or shapes.get("spent") != (2,)):
+    if resume and (shapes.get("curve", ())[1:] != (len(Episode._fields),) or shapes.get("spent") != (2,)):
         raise StmapError(f"{checkpoint}: a policy, but not a checkpoint; start from it with --policy")
     done, seconds = saved["spent"].tolist() if resume else (0, 0.0)
-    curve: list[list[float]] = saved["curve"].tolist() if resume else []
-    torch.set_num_threads(1)  # the network is too small to gain from more, and runs then repeat themselves
+    curve = [Episode(*row) for row in saved["curve"].tolist()] if resume else []
+    torch.set_num_threads(1)  # the network is too small to gain from more, and one thread is reproducible
     agent = MaskablePPO(
         ActorCritic,
-        make_lessons(problems, objective, planned=planned),
+        make_training_env(problems, objective, planned=planned),
         learning_rate=learning_rate,
         n_steps=ROLLOUT,
         batch_size=128,
         n_epochs=3,
-        gamma=0.9,  # a gain is kept at once, so little of an action's worth comes late
+        gamma=0.9,  # a gain is kept at once, so little of an action's reward is delayed
         gae_lambda=0.7,
         ent_coef=0.003,
         seed=(seed + int(done)) % 2**32,
@@ -67,18 +66,19 @@ def train(
     )
     agent.set_logger(Logger(None, []))
     _restore(agent.policy, saved, with_moments=resume)
-    agent.num_timesteps, began = int(done), time.process_time() - seconds
+    agent.num_timesteps = int(done)
+    began = time.process_time() - seconds
 
-    def note(names: dict[str, Any], _globals: dict[str, Any]) -> bool:
+    def record_episodes(names: dict[str, Any], _globals: dict[str, Any]) -> bool:
         for info in (info for info in names["infos"] if "improvement" in info):
-            spent = [agent.num_timesteps, time.process_time() - began]
-            curve.append([*spent, info["problem"], info["evaluations"], info["improvement"], info["episode"]["r"]])
+            totals = info["problem"], info["evaluations"], info["improvement"], info["episode"]["r"]
+            curve.append(Episode(agent.num_timesteps, time.process_time() - began, *totals))
         return True
 
     def save() -> None:
         arrays = _arrays(agent.policy)
         record = {"spent": np.array([agent.num_timesteps, time.process_time() - began])}
-        record["curve"] = np.array(curve, float).reshape(-1, len(COLUMNS))
+        record["curve"] = np.array(curve, float).reshape(-1, len(Episode._fields))
         write_files(
             {
                 out / "policy.npz": file_bytes({name: arrays[name] for name in SHAPES}),
@@ -89,15 +89,13 @@ def train(
         )
 
     due = 0.0
-    try:
+    with suppress(KeyboardInterrupt):
         while agent.num_timesteps < steps:
-            agent.learn(ROLLOUT, ConvertCallback(note), reset_num_timesteps=False)
+            agent.learn(ROLLOUT, ConvertCallback(record_episodes), reset_num_timesteps=False)
             progress(agent.num_timesteps, curve)
             if time.monotonic() >= due:
                 save()
                 due = time.monotonic() + _CHECKPOINT_SECONDS
-    except KeyboardInterrupt:
-        pass
     save()
     return agent.num_timesteps, curve
 
@@ -111,7 +109,7 @@ def _arrays(policy: ActorCritic) -> dict[str, Any]:
 
 
 def _restore(policy: ActorCritic, saved: Arrays, *, with_moments: bool) -> None:
-    """A policy's file has no critic and no moments of Adam's, which then start afresh."""
+    """A policy's file has no critic and no Adam moments, so those keep their initial values."""
     for name, weights in policy.mlp_extractor.named_parameters():
         shapes = [np.shape(saved.get(f"{name}.{moment}", [])) for moment in _MOMENTS]
         if name in saved and saved[name].shape == weights.shape:

@@ -1,4 +1,4 @@
-"""The environment as a policy is trained in it: with the mapper's help, and a price on each evaluation."""
+"""The environment as a policy is trained in it: with the mapper's hooks, and a penalty for each evaluation."""
 
 from collections.abc import Sequence
 from typing import Any, SupportsFloat
@@ -6,10 +6,10 @@ from typing import Any, SupportsFloat
 import gymnasium
 import numpy as np
 
-from envs.mapping_env import MappingEnv
 from mapper.passes.tasks import ranked_splits
 from mapper.planning.legalize import legalize_memory
 from mapper.rl.v0.encoder import Split
+from mapper.rl.v0.environment import EditingEnv, EpisodeStart
 from mapper.rl.v0.features import Observation
 from mapper.run.optimize import optimize
 from mapper.search.budget import Budget
@@ -20,11 +20,11 @@ from simulator.context import cost_model
 from simulator.cost.model import CostModel
 
 _PERCENT = 100
-_EVALUATION_PRICE = 0.01  # in percent of the cost: an edit that is expected to gain less is not worth a try
+_EVALUATION_PENALTY = 0.01  # in percent of the cost: an edit that is expected to gain less is not worth a try
 
 
-class Coach:
-    """Gives the environment what the `rl` searcher has in a flow: repair of memory, and the formula's splits."""
+class MapperHooks:
+    """Gives the environment what the `rl` searcher has in a flow: repair of memory, and ranked splits."""
 
     def __init__(self, objective: str) -> None:
         self._objective = objective
@@ -39,40 +39,38 @@ class Coach:
 
     def _search(self, context: Context) -> Search:
         if (model := cost_model(context)) not in self._searches:
-            self._searches[model] = Search(
-                context, Objective.parse(self._objective, (), context.chip), Budget(None, None), 0
-            )
+            objective = Objective.parse(self._objective, (), context.chip)
+            self._searches[model] = Search(context, objective, Budget(None, None), 0)
         return self._searches[model]
 
 
-class Priced(gymnasium.Wrapper[Observation, np.int64, Observation, np.int64]):
-    """Rewards are in percent, less the price of evaluations. An episode's last `info` has its totals."""
+class EvaluationPenalty(gymnasium.Wrapper[Observation, np.int64, Observation, np.int64]):
+    """Rewards are in percent, less a penalty for each evaluation. An episode's last `info` has its totals."""
 
     def reset(self, **arguments: Any) -> tuple[Observation, dict[str, Any]]:
         observation, info = self.env.reset(**arguments)
-        self._first_cost, self._evaluations = info["cost"], 0
+        self._first_cost = info["cost"]
+        self._evaluations = 0
         return observation, info
 
     def step(self, action: np.int64) -> tuple[Observation, SupportsFloat, bool, bool, dict[str, Any]]:
         observation, gain, terminated, truncated, info = self.env.step(action)
-        # A refused edit costs nothing to evaluate, but an agent that is not charged for it learns to dawdle.
+        # A refused edit costs nothing to evaluate, but an agent that is not charged for it learns to waste steps.
         tries = info["evaluations"] - self._evaluations + bool(info["refused"])
         self._evaluations = info["evaluations"]
         if terminated or truncated:
             info["improvement"] = float(np.exp(self._first_cost - info["cost"]))
-        return observation, _PERCENT * float(gain) - _EVALUATION_PRICE * tries, terminated, truncated, info
+        return observation, _PERCENT * float(gain) - _EVALUATION_PENALTY * tries, terminated, truncated, info
 
 
-def make_lessons(problems: Sequence[Context], objective: str, *, planned: bool) -> Priced:
+def make_training_env(problems: Sequence[Context], objective: str, *, planned: bool) -> EvaluationPenalty:
     """Episodes start from the rule flow's mapping if `planned`, and else from the mappings given."""
-    if planned:
-        problems = [
-            optimize(
-                c.graph, c.chip, c.batch, objective=objective, flow="rule", warm=cost_model(c).problem.warm
-            ).context
-            for c in problems
-        ]
-    coach, starts = Coach(objective), [{"start": context} for context in problems]
-    return Priced(
-        MappingEnv(problems=starts, objective=objective, greedy=True, repair=coach.repair, advise=coach.advise)
-    )
+    starts = []
+    for context in problems:
+        if planned:
+            warm = cost_model(context).problem.warm
+            rule = optimize(context.graph, context.chip, context.batch, objective=objective, flow="rule", warm=warm)
+            context = rule.context
+        starts.append(EpisodeStart(context, Objective.parse(objective, (), context.chip)))
+    hooks = MapperHooks(objective)
+    return EvaluationPenalty(EditingEnv(starts, greedy=True, repair=hooks.repair, advise=hooks.advise))

@@ -11,6 +11,7 @@ from optuna.storages.journal import JournalFileBackend
 from mapper import Decision, Flow, optimize
 from mapper.passes.flows import FLOWS
 from mapper.run.searchers import SEARCHERS
+from mapper.search.state import Search
 from simulator import StmapError
 from tests.mapper.problems import CRAMPED, PAIR, chip, edp, graph
 
@@ -32,10 +33,19 @@ def test_it_beats_the_rules_within_its_budget_and_repeats_itself(searcher):
 
 
 @every_searcher
-def test_its_history_only_falls_and_ends_at_the_result(searcher):
+def test_its_history_has_every_improvement_and_ends_at_the_result(searcher, monkeypatch):
+    improvements, evaluate = [], Search.evaluate
+
+    def spy(self, context):
+        trial = evaluate(self, context)
+        if not trial.metrics.overflow_bytes and (not improvements or trial.cost < improvements[-1][0] - 1e-12):
+            improvements.append((trial.cost, int(self.budget.evaluations), self.module, trial.metrics.energy_pj))
+        return trial
+
+    monkeypatch.setattr(Search, "evaluate", spy)
     found = search(searcher)
-    assert found.history["cost"].is_monotonic_decreasing and found.history["evaluations"].is_monotonic_increasing
-    assert found.history["module"].iloc[0] == "group"
+    assert list(found.history[["cost", "evaluations", "module", "energy_pj"]].itertuples(index=False)) == improvements
+    assert len(improvements) > 1 and found.history["module"].iloc[0] == "group"
     assert found.history["latency_cycles"].iloc[-1] == found.metrics.latency_cycles
 
 

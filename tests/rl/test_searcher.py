@@ -47,9 +47,9 @@ def test_a_whole_flow_is_legal_and_repeats_itself(chip):
 
 def test_every_mapping_that_the_policy_has_costed_is_charged_to_the_budget(monkeypatch):
     start, costed, judged = optimize(tiny(), CHIP, 4, flow="rule").context, set(), set()
-    evaluate, judge = CostModel.evaluate, Search.judge
+    evaluate, judge = CostModel.evaluate, Search.evaluate
     monkeypatch.setattr(CostModel, "evaluate", lambda self, mapping: costed.add(mapping) or evaluate(self, mapping))
-    monkeypatch.setattr(Search, "judge", lambda self, context: judged.add(context.mapping) or judge(self, context))
+    monkeypatch.setattr(Search, "evaluate", lambda self, context: judged.add(context.mapping) or judge(self, context))
     result = optimize(tiny(), CHIP, 4, start=start, flow=Flow(lambda _: None, [(refine, 1)]), searcher="rl", evals=50)
     assert costed == judged and 20 < len(judged) <= result.evaluations <= 51
 

@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from envs import MappingEnv
-from mapper.cli import app, training
+from mapper.cli import app, train
 from mapper.rl.policy import SHAPES, SHIPPED, Policy, read_arrays
 
 PROBLEM = ["tests/data/two_conv.onnx", "--chip", "tile16", "--batch", "2"]
@@ -62,7 +62,7 @@ def test_numpy_gives_the_scores_that_pytorch_does(torch):
 
 
 def test_a_missing_extra_names_the_install_command(monkeypatch):
-    monkeypatch.setattr(training, "find_spec", lambda _: None)
+    monkeypatch.setattr(train, "find_spec", lambda _: None)
     assert "pip install 'stmap[rl]'" in stmap("train", *PROBLEM, status=2).stderr
 
 

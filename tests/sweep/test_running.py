@@ -8,8 +8,7 @@ import pytest
 from mapper import load_results, load_table, optimize
 from mapper.sweep.grid import expand
 from mapper.sweep.jobs import Job
-from mapper.sweep.local import run_locally
-from mapper.sweep.running import run_sweep
+from mapper.sweep.running import run_locally, run_sweep
 from mapper.sweep.spec import read_spec
 from simulator import Context, load_chip, load_graph
 from tests.language.walks import DATA, new_context

@@ -6,13 +6,13 @@ from typing import Annotated
 from typer import Argument, Option
 
 from mapper.cli import options as shared
-from mapper.cli.output import answer, compile_notice
+from mapper.cli.output import answer
 from simulator.errors import StmapError
 
 _OUT = "An .html file, or a folder for report.html. By default that is DIR; with several, comparison.html."
 
 
-def report(
+def command(
     folders: Annotated[list[Path], Argument(metavar="DIR...", help="Result folders, sweeps, or folders of them.")],
     out: Annotated[Path | None, Option(metavar="FILE|DIR", help=_OUT)] = None,
     as_json: shared.Json = False,
@@ -25,7 +25,8 @@ def report(
     from simulator.results import FRONT_TABLE, REPORT, REPORT_MARK, has_own, is_foreign, is_result
 
     folders = list(dict.fromkeys(path.parent if path.name == "mapping.json" else path for path in folders))
-    first, alone = folders[0], len(folders) == 1
+    first = folders[0]
+    alone = len(folders) == 1
     file = out or (first if alone else Path("comparison.html"))
     if file.suffix.lower() not in (".html", ".htm") or file.is_dir():
         file /= REPORT
@@ -34,10 +35,11 @@ def report(
     if alone and is_result(first):
         history = read_table(first / "history.csv") if (first / "history.csv").exists() else []
         front = read_table(first / FRONT_TABLE) if has_own(first, FRONT_TABLE) else []
-        with compile_notice():
-            count, page = 1, mapping_report(Context.load(first), history, front)
+        page = mapping_report(Context.load(first), history, front)
+        count = 1
     else:
         rows = [row for folder in folders for row in result_rows(folder)]
-        count, page = len(rows), comparison_report(rows)
+        page = comparison_report(rows)
+        count = len(rows)
     write_files({file: page})
     answer(f"wrote {file}", {"report": str(file), "results": count}, as_json=as_json)

@@ -7,7 +7,8 @@ from typing import Annotated
 from typer import Option
 
 from mapper.cli import options as shared
-from mapper.cli.output import answer, compile_notice, fail_if
+from mapper.cli.output import answer, fail_if, tell
+from mapper.problem_options import ProblemOptions, arguments_for, open_context
 
 _OBJECTIVES = (
     "edp, latency, throughput, energy, power, memory, traffic, balance, locality or tolerance; "
@@ -16,16 +17,11 @@ _OBJECTIVES = (
 _FLOWS = "auto (the default), rule, sequential, pipelined, fused, or repair (the default for --start with new faults)."
 
 
-def map_model(
+@shared.with_problem_options()
+def command(
     model: shared.Model,
     chip: shared.ChipName,
-    batch: shared.Batch = 1,
-    dim: shared.Dims = None,
-    overrides: shared.Overrides = None,
-    warm: shared.Warm = False,
-    timesteps: shared.Timesteps = None,
-    dt: shared.Dt = None,
-    rate: shared.Rates = None,
+    problem: ProblemOptions,
     objective: Annotated[str, Option(metavar="NAME", help=_OBJECTIVES)] = "edp",
     limit: Annotated[list[str] | None, Option(metavar="LIMIT", help="A hard limit, as in 'power<=5W'.")] = None,
     pareto: Annotated[str | None, Option(metavar="A,B", help="Also writes the Pareto front of these figures.")] = None,
@@ -48,15 +44,16 @@ def map_model(
     from mapper.cli.progress import ProgressBar
     from mapper.cli.summary import summary, violations
     from mapper.run.optimize import optimize
+    from mapper.run.starting import read_start
 
-    context = shared.open_context(model, chip, batch, dim, overrides, warm, shared.Spiking(timesteps, dt, rate))
+    context = open_context(model, chip, problem, warn=tell)
     watcher = ProgressBar()
     out = out or Path("out", re.sub(r"[^\w-]+", "_", f"{context.graph.name}-{context.chip.name}")[:100])
-    with compile_notice(), watcher.bar:
+    with watcher.bar:
         result = optimize(
             context.graph,
             context.chip,
-            batch,
+            **arguments_for("Context", problem),
             objective=objective,
             limits=limit or (),
             pareto=pareto or (),
@@ -65,8 +62,7 @@ def map_model(
             seconds=seconds,
             evals=evals,
             seed=seed,
-            warm=warm,
-            start=None if start is None else shared.starting_point(context, start),
+            start=None if start is None else read_start(context, start, tell),
             workers=workers,
             out=out,
             resume=resume,

@@ -3,20 +3,36 @@
 import json
 import os
 from collections.abc import Iterable
+from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from mapper.sweep.jobs import Outcome, Status
 from simulator.csv_rows import csv_text
 from simulator.errors import StmapError
 from simulator.files import PathLike, finish_writing, first_bytes, read_json, write_together
 from simulator.results import METRICS, REPORT, REPORT_MARK, check_is_folder, is_foreign, is_result, replace_result
 
-JOBS, TABLE = "jobs", "results.csv"
+JOBS = "jobs"
+TABLE = "results.csv"
 
 _VERSION = 1
-_LIST, _LIST_FORMAT = "jobs.json", "stmap sweep"
-_RECORD, _RECORD_FORMAT = "job.json", "stmap job"
+_LIST = "jobs.json"
+_LIST_FORMAT = "stmap sweep"
+_RECORD = "job.json"
+
+
+class Status(StrEnum):
+    OK = "ok"
+    UNMET = "unmet"  # legal, but it breaks a limit
+    INFEASIBLE = "infeasible"
+    ERROR = "error"  # the only one that a later run tries again
+
+
+class Outcome(NamedTuple):
+    name: str  # of the job
+    status: Status
+    reason: str = ""
+    files: dict[str, str] | None = None
 
 
 def is_sweep(folder: Path) -> bool:
@@ -36,21 +52,21 @@ def check_sweep_folder(folder: PathLike) -> Path:
 
 
 def begin_sweep(folder: Path, wanted: Iterable[tuple[str, dict[str, Any]]]) -> None:
-    """Lists each row's job and labels. Jobs of an earlier list stay on disk, for whenever they are wanted again."""
+    """Lists each row's job and labels. Jobs of an earlier list stay on disk, in case they are wanted again."""
     rows = [{"folder": f"{JOBS}/{name}", **labels} for name, labels in wanted]
     listing = json.dumps({"format": _LIST_FORMAT, "version": _VERSION, "jobs": rows}, indent=1) + "\n"
     write_together(folder, {_LIST: listing, TABLE: csv_text(_finished(folder, rows))}, remove=[REPORT])
 
 
 def is_finished(folder: Path, name: str) -> bool:
-    verdict = _verdict(folder / JOBS / name)
-    return verdict is not None and verdict["status"] != Status.ERROR
+    columns = _job_row(folder / JOBS / name)
+    return columns is not None and columns["status"] != Status.ERROR
 
 
-def record(folder: Path, outcome: Outcome) -> None:
-    """The verdict and the result are written together, so that a job is either finished or not."""
+def record_outcome(folder: Path, outcome: Outcome) -> None:
+    """The status and the result are written together, so that a job is either finished or not."""
     data = {"status": outcome.status, "reason": outcome.reason, "has_result": bool(outcome.files)}
-    files = {_RECORD: json.dumps({"format": _RECORD_FORMAT, "version": _VERSION, **data}, indent=1) + "\n"}
+    files = {_RECORD: json.dumps({"format": "stmap job", "version": _VERSION, **data}, indent=1) + "\n"}
     if outcome.files:
         replace_result(folder / JOBS / outcome.name, outcome.files | files)
     else:
@@ -69,18 +85,18 @@ def sweep_rows(folder: Path) -> list[dict[str, Any]]:
 
 
 def _finished(folder: Path, wanted: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
-    return [row | verdict for row in wanted if (verdict := _verdict(folder / row["folder"]))]
+    return [row | columns for row in wanted if (columns := _job_row(folder / row["folder"]))]
 
 
-def _verdict(home: Path) -> dict[str, Any] | None:
-    """None for a job that has not ended, or whose files have been lost since."""
-    finish_writing(home)
+def _job_row(job_folder: Path) -> dict[str, Any] | None:
+    """A job's status and metrics; None for a job that has not ended, or whose files have been lost since."""
+    finish_writing(job_folder)
     try:
-        data = read_json(home / _RECORD)
-        if data["version"] != _VERSION or (data["has_result"] and not is_result(home)):
+        data = read_json(job_folder / _RECORD)
+        if data["version"] != _VERSION or (data["has_result"] and not is_result(job_folder)):
             return None
-        metrics = read_json(home / METRICS) if data["has_result"] else {"legal": False}
-        verdict = {"legal": metrics["legal"], "status": data["status"], "reason": data["reason"]}
+        metrics = read_json(job_folder / METRICS) if data["has_result"] else {"legal": False}
+        columns = {"legal": metrics["legal"], "status": data["status"], "reason": data["reason"]}
     except (StmapError, KeyError):
         return None
-    return verdict | {name: value for name, value in metrics.items() if name != "violations"}
+    return columns | {name: value for name, value in metrics.items() if name != "violations"}

@@ -10,7 +10,7 @@ from mapper.cli import options as shared
 from mapper.cli.output import answer, fail_if, tell
 
 
-def sweep(
+def command(
     spec: Annotated[Path, Argument(metavar="SPEC.yaml", help="As in {models: [resnet18], chips: [tile16, tile64]}.")],
     out: Annotated[Path | None, Option(metavar="DIR", help="The sweep's folder; out/SPEC by default.")] = None,
     workers: Annotated[int | None, Option(metavar="N", help="Local processes; one for each core by default.")] = None,
@@ -18,7 +18,7 @@ def sweep(
     as_json: shared.Json = False,
 ) -> None:
     """Runs a grid of searches. The same command resumes."""
-    from mapper.sweep.jobs import Status
+    from mapper.results.sweep_folder import Status
     from mapper.sweep.running import run_sweep
 
     out = out or Path("out", spec.stem)

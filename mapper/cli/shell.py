@@ -1,0 +1,15 @@
+"""`stmap shell`."""
+
+from mapper.cli import options as shared
+from mapper.cli.output import tell
+from mapper.problem_options import ProblemOptions, open_context
+
+
+@shared.with_problem_options()
+def command(model: shared.Model, chip: shared.ChipName, problem: ProblemOptions, start: shared.Start = None) -> None:
+    """Maps by hand, a verb at a time."""
+    from mapper.run.starting import read_start, started_from
+    from mapper.shell import run_shell
+
+    context = open_context(model, chip, problem, warn=tell)
+    run_shell(context if start is None else started_from(context, read_start(context, start, tell)))

@@ -1,0 +1,53 @@
+"""`stmap verify`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from mapper.cli import options as shared
+from mapper.cli.output import answer, fail_if
+
+
+def command(
+    folder: shared.Folder,
+    model: Annotated[Path | None, Option(metavar="FILE", help="The model file, if it has moved.")] = None,
+    skip_numbers: Annotated[bool, Option("--skip-numbers", help="Checks counts and time only.")] = False,
+    seed: Annotated[int, Option(metavar="N", help="Seeds the inputs, and any weights that the file lacks.")] = 0,
+    dump: Annotated[Path | None, Option(metavar="FILE", help="Gets the first wrong tensor, as raw bytes.")] = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Runs a saved mapping core by core, and checks its numbers, counts and time."""
+    from simulator import Context, verification
+    from simulator.context import cost_model
+
+    context = Context.load(folder)
+    costs = cost_model(context)
+    verdict = verification.verify(
+        costs.problem,
+        context.mapping,
+        costs.addresses(context.mapping),
+        context.evaluate(),
+        model=model,
+        skip_numbers=skip_numbers,
+        seed=seed,
+        dump=dump,
+    )
+    numbers = "not checked" if verdict.max_error is None else f"largest error {verdict.max_error:.2g} against the model"
+    cycles = verdict.static_latency_cycles
+    gap = cycles / max(verdict.latency_cycles, 1) - 1
+    lines = [
+        f"{folder}: {'verified' if verdict.ok else 'FAILED'}",
+        f"  numbers  {numbers}",
+        f"  counts   {verdict.macs:,} MACs, {verdict.dram_bytes:,} DRAM bytes, {verdict.noc_byte_hops:,} byte-hops",
+        f"  time     {verdict.latency_cycles:,} cycles; the static figure is {cycles:,} ({gap:+.1%})",
+    ]
+    if context.graph.rates:
+        lines.append("           the counts and both times are at a firing rate of 1")
+    if verdict.fault_tolerance is not None:
+        tried = f", and {verdict.losses_on_numbers} of them on numbers" if verdict.losses_on_numbers else ""
+        lines.append(f"  faults   tolerance {verdict.fault_tolerance:.3g}, with each used core dead in turn{tried}")
+    if verdict.firing_rates:
+        lines.append("  rates    " + " ".join(f"{layer}={rate:.3g}" for layer, rate in verdict.firing_rates.items()))
+    answer("\n".join(lines), verdict.to_dict(), as_json=as_json)
+    fail_if(verdict.problems)

@@ -1,0 +1,203 @@
+"""The episodes of `stmap/Mapping-v0`: an agent edits a mapping, and is rewarded with the fall in its cost."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from math import log1p
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+from numpy.typing import NDArray
+
+from mapper.rl.v0.actions import ACTIONS, CURSOR, NEXT, SKIP, UNDO
+from mapper.rl.v0.encoder import ActionEncoder, Advise
+from mapper.rl.v0.features import BOUND, OBSERVATION_SIZE, Observation
+from mapper.search.space import Edit, Trial
+from simulator import Context, Metrics, StmapError
+from simulator.context import with_mapping
+from simulator.objectives import Objective
+from simulator.schedule.targets import whole
+
+_FIGURES = tuple(field.name for field in fields(Metrics) if field.repr)
+# An overflow or a broken limit costs less than in a flow, whose penalties would drown every other reward.
+_PENALTY_STEP = 0.5
+_PENALTY_SLOPE = 2.0
+_STEPS_PER_TASK = 50
+
+
+class EpisodeStart(NamedTuple):
+    context: Context
+    objective: Objective
+    scope: frozenset[str] | None = None  # the tasks that may change; None for all
+
+
+class EditingEnv(gymnasium.Env[Observation, np.int64]):
+    """Training uses it directly. `envs.MappingEnv` adds the reading of problems and rendering. See docs/rl.md."""
+
+    def __init__(
+        self,
+        starts: Sequence[EpisodeStart],
+        passes: int = 1,
+        max_steps: int | None = None,
+        greedy: bool = False,
+        repair: Edit | None = None,
+        advise: Advise | None = None,
+    ) -> None:
+        self._starts = [_prepared(start) for start in starts]
+        self._passes = whole(passes, "passes")
+        self._max_steps = None if max_steps is None else whole(max_steps, "max_steps")
+        self._greedy = greedy
+        self._repair = repair
+        self._advise = advise
+        self._encoders: dict[int, ActionEncoder] = {}
+        self.action_space = gymnasium.spaces.Discrete(len(ACTIONS))
+        self.observation_space = gymnasium.spaces.Box(-BOUND, BOUND, (OBSERVATION_SIZE,), np.float32)
+        self._begin(0)
+
+    @property
+    def context(self) -> Context:
+        """The current mapping, as a fork: editing it does not affect the episode."""
+        return self._states[-1].context.fork()
+
+    @property
+    def best(self) -> Context:
+        """The episode's cheapest mapping; one that overflows or breaks a limit only if all did."""
+        return self._best.context.fork()
+
+    @property
+    def selection(self) -> tuple[str, ...]:
+        """The tasks that an action would change. The cursor is on the first."""
+        return tuple(self.encoder.names[task] for task in self.view.selection)
+
+    def action_masks(self) -> NDArray[np.bool_]:
+        return self.view.mask.copy()
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        """Draws a problem, unless `options` has the number of one under "problem"."""
+        super().reset(seed=seed)
+        number = (options or {}).get("problem", self.np_random.integers(len(self._starts)))
+        if number not in range(len(self._starts)):
+            raise StmapError(f"there is no problem {number!r}; choose from 0 to {len(self._starts) - 1}")
+        self._begin(int(number))
+        return self.view.observation.copy(), self._info("")
+
+    def step(self, action: np.int64 | int) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        if not self.action_space.contains(action):
+            raise StmapError(f"there is no action {action!r}; choose from 0 to {len(ACTIONS) - 1}")
+        before = self._states[-1].cost
+        refusal = self._act(int(action))
+        self._steps += 1
+        terminated = self._pass >= self._passes
+        limit = self._max_steps or _STEPS_PER_TASK * self._passes * len(self.encoder.order)
+        info = self._info(refusal and f"{ACTIONS[action]}: {refusal}")
+        reward = before - self._states[-1].cost
+        return self.view.observation.copy(), reward, terminated, not terminated and self._steps >= limit, info
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._refresh()  # the view holds closures, which do not pickle
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"view": None, "_encoders": {self._problem: self.encoder}}
+
+    def _begin(self, problem: int) -> None:
+        start = self._starts[problem]
+        if problem not in self._encoders:
+            self._encoders[problem] = ActionEncoder(start.context, start.objective, start.scope, self._advise)
+        self._problem = problem
+        self.encoder = self._encoders[problem]
+        self._steps = self._evaluations = self._pass = self._cursor = self._selection_index = 0
+        self._tried: set[int] = set()
+        self._best = self._evaluate(start.context)
+        self._states = [self._best]
+        self.encoder.look(self._best.context, self._best.metrics)
+        self._selections = self.encoder.selections(0)
+        self._refresh()
+
+    def _act(self, action: int) -> str:
+        """Returns why the action changed nothing, if it was refused."""
+        if action in (NEXT, SKIP):
+            self._advance(skip=action == SKIP)
+        elif action == UNDO:
+            if not self.view.mask[UNDO]:
+                return "there is no edit to take back"
+            self._states.pop()
+            self.encoder.look(self._states[-1].context, self._states[-1].metrics)
+        elif refusal := self._edit(action):
+            return refusal
+        self._refresh()
+        return ""
+
+    def _edit(self, action: int) -> str:
+        edit = self.encoder.edit(self.view, action)
+        key = int(self.view.keys[action])
+        current = self._states[-1]
+        if isinstance(edit, str):
+            return edit
+        if not self.view.mask[action]:
+            return "it has been tried here already" if key in self._tried else "an earlier action does the same"
+        fork = with_mapping(current.context, current.context.mapping)
+        try:
+            edit(fork)
+            if self._repair:
+                self._repair(fork)
+        except StmapError as error:
+            self.view.close([action])
+            self._tried.add(key)
+            return str(error)
+        state = self._evaluate(fork)
+        self._evaluations += 1
+        if self._greedy and state.cost >= current.cost:
+            self._tried.add(key)
+        else:
+            self._states.append(state)
+            self._best = min(self._best, state, key=lambda state: (state.penalty, state.cost))
+            self.encoder.look(state.context, state.metrics)
+        return ""
+
+    def _advance(self, *, skip: bool) -> None:
+        self._selection_index += 1
+        if skip or self._selection_index == len(self._selections):
+            laps, self._cursor = divmod(self._cursor + 1, len(self.encoder.order))
+            self._pass += laps
+            self._selection_index = 0
+            self._selections = self.encoder.selections(self._cursor)
+
+    def _refresh(self) -> None:
+        undoable = len(self._states) > 1 and not self._greedy
+        undo_gain = self._states[-1].cost - self._states[-2].cost if undoable else 0.0
+        self.view = view = self.encoder.view(self._selections[self._selection_index], undo_gain)
+        closed = [a for a, key in enumerate(view.keys.tolist()) if key in self._tried] if self._tried else []
+        view.close([action for action in closed if action >= len(CURSOR)] + [UNDO] * (not undoable))
+
+    def _evaluate(self, context: Context) -> Trial:
+        metrics = context.evaluate()
+        objective = self._starts[self._problem].objective
+        excesses = [limit.excess(limit.actual(metrics)) for limit in objective.limits]
+        excesses.append(log1p(metrics.overflow_bytes / context.chip.core.sram))
+        penalty = sum(_PENALTY_STEP + _PENALTY_SLOPE * excess for excess in excesses if excess > 0)
+        return Trial(objective.value(metrics) + penalty, penalty, context, metrics)
+
+    def _info(self, refusal: str) -> dict[str, Any]:
+        state = self._states[-1]
+        return {
+            "action_mask": self.view.mask.astype(np.int8),
+            "refused": refusal,
+            "problem": self._problem,
+            "evaluations": self._evaluations,
+            "cost": state.cost,
+            **{name: getattr(state.metrics, name) for name in _FIGURES},
+        }
+
+
+def _prepared(start: EpisodeStart) -> EpisodeStart:
+    """With a bound copy of the context, so that the caller's own can change without affecting episodes."""
+    context = with_mapping(start.context, start.context.mapping)
+    if context.mapping.binding is None:
+        context.bind()
+    locked = {task for name in context.mapping.locks for task in context.mapping.node(name).tasks}
+    if locked.issuperset(context.mapping.root.tasks if start.scope is None else start.scope):
+        raise StmapError(f"{context.graph.name}: no task is in scope and unlocked; widen `scope`, or unlock some")
+    return start._replace(context=context)
