@@ -1,4 +1,4 @@
-"""Modules that change where logical cores are: place, merge and repair."""
+"""Passes that change where logical cores are: place, merge and repair."""
 
 from functools import partial
 
@@ -9,7 +9,7 @@ from simulator import Context
 from simulator.chip import Chip
 from simulator.cost.kernels.rows import BUSY
 
-_SWAPS = (1, 2, 3, 4)
+_SWAPS = (1, 2, 3, 4)  # distances between logical cores
 _MOST_CORES_MOVED = 64
 _LIGHT_LOAD = 0.4  # of the busiest core's
 
@@ -18,9 +18,7 @@ def place(search: Search) -> None:
     """Binds logical to physical cores: whole orders first, then swaps."""
     chip, used = search.context.chip, search.context.mapping.root.used_cores
     orders = core_orders(chip)
-    decisions = [
-        Decision("order", len(orders), lambda context, option: _bind(search, context, orders[option]), len(used))
-    ]
+    decisions = [Decision("order", len(orders), partial(_bind, search, orders), len(used))]
     if not search.context.mapping.locks:
         decisions += [Decision(f"swap {c}", len(_SWAPS), partial(_swap, search, c)) for c in used[:_MOST_CORES_MOVED]]
     search.explore(decisions)
@@ -37,13 +35,13 @@ def merge(search: Search) -> None:
 
 
 def repair(search: Search) -> None:
-    """Leaves the mapping at hand alone if it fits, once tiles and spills have made room. Plans afresh only if not."""
+    """Plans afresh only if tiling and spilling could not make the current mapping fit."""
     if search.best is None or not search.best_legal().metrics.legal:
         group(search)
 
 
 def core_orders(chip: Chip) -> list[tuple[int, ...]]:
-    """Rows and columns, straight and winding, chip by chip; and the default order, turned and as it is."""
+    """Chip by chip: by rows and by columns (straight, serpentine and in pairs), and the default and its transpose."""
     width, height = chip.levels[0].grid
     rank = {core: place for place, core in enumerate(chip.live_cores)}
     at = {core: chip.position(core) for core in chip.live_cores}
@@ -62,8 +60,8 @@ def core_orders(chip: Chip) -> list[tuple[int, ...]]:
     return list(dict.fromkeys([*orders, chip.live_cores]))
 
 
-def _bind(search: Search, context: Context, order: tuple[int, ...]) -> None:
-    context.bind({core: context.chip.position(at) for core, at in enumerate(order)})
+def _bind(search: Search, orders: list[tuple[int, ...]], context: Context, option: int) -> None:
+    context.bind(dict(enumerate(map(context.chip.position, orders[option]))))
     _charge(search)
 
 
@@ -81,5 +79,5 @@ def _merge(search: Search, core: int, context: Context, option: int) -> None:
 
 
 def _charge(search: Search) -> None:
-    """A new binding has every distinct task costed again."""
+    """Charges the budget for a new binding, under which every distinct task is costed again."""
     search.spend(len(set(search.model.nests.values())))

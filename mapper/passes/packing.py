@@ -1,71 +1,110 @@
-"""The module that maps onto chips without DRAM."""
+"""The planner for chips on which weights stay in place: without DRAM, or with crossbars or neurons."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from mapper.planning.analytical import PlanTarget
 from mapper.planning.building import build_placed, unlocked_spans
-from mapper.planning.configs import step_sizes
-from mapper.planning.packing import MEMORY_PENALTIES, Packer
-from mapper.planning.segments import Segment
+from mapper.planning.packing import SRAM, Packer, Pressure, chip_numbers, list_candidates
+from mapper.planning.segments import Segment, last_readers, step_sizes
 from mapper.search.state import Search
 from simulator import Context
+from simulator.cost.claims import capacities
 from simulator.cost.kernels.rows import KEPT, RESIDENT
+from simulator.jit import Floats
 
 _BEAM = 2
+_PRESSURES = (
+    *map(Pressure, (0.98, 0.9, 0.75, 0.5, 0, 0), (0.02, 0.1, 0.4, 1.5, 6, 100)),
+    *(Pressure(0, 100, piece_penalty) for piece_penalty in (2, 30)),
+)
+_SCRATCH_SHARE = 1 / 16  # of SRAM, left for tiles
+_SRAM_TOLERANCE = 0.5  # cores' worth: a packing that is estimated to lack no more is evaluated anyway
 
 
-def pack(search: Search, target: PlanTarget, samples: int = 1, *, first_only: bool = False) -> None:
-    """Tries dearer rents until the weights fit, and one more."""
-    runs = unlocked_spans(search.context)
-    tasks = [task for run in runs for task in run]
-    if not tasks:
-        return
-    packer, fitted = Packer(search.analytical, target, tasks, samples, _taken(search, target, tasks)), 0
-    for memory_penalty in MEMORY_PENALTIES:
-        placed, lacking = packer.pack(*memory_penalty)
-        if lacking and (samples > 1 or (memory_penalty < MEMORY_PENALTIES[-1] and lacking > 0.5 * target.capacity)):
-            continue
-        trial = search.attempt(partial(build_placed, runs, dict(zip(tasks, placed, strict=True)), samples), target)
-        search.accept(trial, target)
-        fitted += trial is not None and not trial.metrics.overflow_bytes
-        if fitted >= 2 - first_only or (search.budget.progress >= 1 and not search.current.metrics.overflow_bytes):
+@dataclass
+class PackingPlanner:
+    search: Search
+
+    def grouped(self) -> None:
+        self.pack(self.search.target, fits=1)
+
+    sequential = grouped  # a packing is one sequence
+
+    def pipelined(self) -> None:
+        search = self.search
+        for tasks in unlocked_spans(search.context):
+            search.improve(partial(search.builder(0).build, segment=Segment(tasks, 1, stages=len(tasks))))
+        if search.best is None or search.current.metrics.overflow_bytes:
+            self.grouped()
+
+    def replan(self) -> None:
+        """Packs again: in pipeline stages, with larger steps, and on fewer cores. Chains on all cores are tried too."""
+        search = self.search
+        target, batch = search.linearized_target(), search.context.batch
+        spans, sizes = unlocked_spans(search.context), step_sizes(batch)
+        attempts: list[Callable[[], object]] = [partial(self.pack, target, samples) for samples in sizes[:3]]
+        attempts += [partial(self.pack, target, stages=stages, fits=1) for stages in (8, 4, 16, 2) if batch > 1]
+        for stages in (1, 4, 2, 8, 16, 32, 64):
+            for samples in sizes[:: max(len(sizes) // 2, 1)] if len(spans) == 1 else ():
+                if stages <= min(len(spans[0]), target.cores) and (stages == 1 or batch >= 2 * samples):
+                    segment = Segment(spans[0], samples, stages=stages)
+                    attempts.append(
+                        partial(search.improve, partial(search.builder(_BEAM, target).build, segment=segment), target)
+                    )
+        fewer = (target.cores // share for share in (2, 4, 16) if target.cores >= share)
+        attempts += [partial(self.pack, target._replace(cores=cores)) for cores in fewer]
+        for attempt in attempts:
+            if search.budget.progress < 1:
+                attempt()
+
+    def build(self, target: PlanTarget, context: Context) -> None:
+        """Packs a fork of the current mapping tightly, whatever that costs."""
+        build_placed(self._packer(target, 1).pack(_PRESSURES[-2])[0], 1, context)
+
+    def pack(self, target: PlanTarget, samples: int = 1, stages: int = 1, fits: int = 2) -> None:
+        """Packs under rising pressure, until so many packings have fitted."""
+        search = self.search
+        if not unlocked_spans(search.context):
             return
+        packer = self._packer(target, samples)
+        for pressure in _PRESSURES:
+            placements, lacking = packer.pack(pressure, stages)
+            close = pressure is _PRESSURES[-1] or (lacking[SRAM] <= _SRAM_TOLERANCE and not lacking[1:].any())
+            if lacking.any() and not (close and samples == stages == 1):
+                continue
+            trial = search.attempt(partial(build_placed, placements, samples), target)
+            search.accept(trial, target)
+            fits -= trial is not None and not trial.metrics.overflow_bytes
+            if not fits or (search.budget.progress >= 1 and not search.current.metrics.overflow_bytes):
+                return
 
+    def _packer(self, target: PlanTarget, samples: int) -> Packer:
+        model, context = self.search.model, self.search.context
+        tasks = [task for span in unlocked_spans(context) for task in span]
+        one_of_each = {model.nests[task]: task for task in reversed(tasks)}
+        found = {
+            nest: list_candidates(self.search.analytical, target, task, samples) for nest, task in one_of_each.items()
+        }
+        sizes = [target.capacity * (1 - _SCRATCH_SHARE), *(most for most, _ in capacities(model.problem).values())]
+        return Packer(
+            [found[model.nests[task]] for task in tasks],
+            last_readers(context.graph, tasks),
+            np.array(sizes),
+            self._taken(target, tasks),
+            chip_numbers(context.chip, target.cores),
+        )
 
-def pack_tightly(search: Search, target: PlanTarget, context: Context) -> None:
-    """Packs a fork of the mapping at hand afresh and as tightly as can be, whatever that costs."""
-    runs = unlocked_spans(context)
-    tasks = [task for run in runs for task in run]
-    placed, _ = Packer(search.analytical, target, tasks, 1, _taken(search, target, tasks)).pack(*MEMORY_PENALTIES[-2])
-    build_placed(runs, dict(zip(tasks, placed, strict=True)), 1, context)
-
-
-def repack(search: Search) -> None:
-    """Packs again at the prices that the mapping at hand shows: with larger steps, on fewer cores, and in stages."""
-    target, context = search.linearized_target(), search.context
-    runs, sizes = unlocked_spans(context), step_sizes(context.batch)
-    attempts: list[Callable[[], object]] = [partial(pack, search, target, samples) for samples in sizes[:3]]
-    for stages in (1, 4, 2, 8, 16, 32, 64):
-        for samples in sizes[:: max(len(sizes) // 2, 1)] if len(runs) == 1 else ():
-            if stages <= min(len(runs[0]), target.cores) and (stages == 1 or context.batch >= 2 * samples):
-                build = partial(search.builder(_BEAM, target).build, segment=Segment(runs[0], samples, stages=stages))
-                attempts.append(partial(search.improve, build, target))
-    fewer = (target._replace(cores=target.cores // share) for share in (2, 4, 16) if target.cores >= share)
-    attempts += [partial(pack, search, smaller) for smaller in fewer]
-    for attempt in attempts:
-        if search.budget.progress < 1:
-            attempt()
-
-
-def _taken(search: Search, target: PlanTarget, free: Sequence[str]) -> np.ndarray:
-    """The bytes of each logical core that locked tasks hold."""
-    mapping = search.context.mapping
-    assert mapping.binding is not None
-    with search.model.at(mapping) as (ledger, _):
-        others = [ledger.numbers[task] for task in set(mapping.root.tasks).difference(free)]
-        figures = ledger.core_figures(ledger.rows[others])
-    held: np.ndarray = figures[:, RESIDENT].sum(axis=0) + figures[:, KEPT].max(axis=0, initial=0)
-    return held[list(mapping.binding[: target.cores])]
+    def _taken(self, target: PlanTarget, free: Sequence[str]) -> Floats:
+        """[capacity, logical core]: what the tasks other than `free` use."""
+        mapping, model = self.search.context.mapping, self.search.model
+        assert mapping.binding is not None
+        locked = set(mapping.root.tasks).difference(free)
+        with model.at(mapping) as (ledger, folded):
+            figures = ledger.core_figures(ledger.rows[[ledger.numbers[task] for task in locked]])
+            claims = sum((c for task in locked if (c := ledger.costs[task].claims) is not None), 0 * folded.claims)
+        sram = figures[:, RESIDENT].sum(axis=0) + figures[:, KEPT].max(axis=0, initial=0)
+        return np.vstack([sram, claims[list(capacities(model.problem))]])[:, list(mapping.binding[: target.cores])]

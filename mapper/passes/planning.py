@@ -1,28 +1,101 @@
-"""Modules that map the whole network afresh, by formula and dynamic programming."""
+"""Passes that map the whole network afresh, with the planner that suits the problem."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from math import prod
 
-from mapper.passes.packing import pack, pack_tightly, repack
-from mapper.passes.seating import reseat, seat
+from mapper.passes.packing import PackingPlanner
 from mapper.planning.analytical import PlanTarget
 from mapper.planning.building import unlocked_spans, unmerge
-from mapper.planning.configs import estimate_configs, measure_configs, step_sizes
-from mapper.planning.seating import needs_seats
-from mapper.planning.segments import Plan, Segment, plan_segments
+from mapper.planning.chains import ChainSolver
+from mapper.planning.segment_dp import SegmentDP
+from mapper.planning.segments import Segment, estimate_configs, measure_configs
 from mapper.search.state import OutOfBudget, Search
 from simulator import Context
 from simulator.schedule.nodes import Group
 
 _BEAM = 3
-_SLACKS = (1.0, 1.07, 0.93, 1.15)
+_SLACKS = (1.0, 1.07, 0.93, 1.15)  # factors on the memory that a plan counts on, as estimates err
+_MEASURING_SHARE = 0.7  # of the budget of `survey`
+_LOW_UTILIZATION = 0.25  # below it, fewer cores are tried
+_HIGH_MEMORY_USE = 0.6  # of SRAM: above it, a plan that counts on more memory is tried
+
+
+@dataclass
+class SegmentPlanner:
+    """The planner for chips with DRAM: cuts the network into segments, which have the cores in turn."""
+
+    search: Search
+
+    def grouped(self) -> None:
+        self._start(self.build)
+
+    def sequential(self) -> None:
+        self.search.improve(partial(self.build, self.search.target, grouped=False))
+
+    def pipelined(self) -> None:
+        self._start(partial(self.build, adjust=_as_pipeline))
+
+    def replan(self) -> None:
+        search = self.search
+        search.target = search.linearized_target()
+        tried: set[PlanTarget] = set()
+        while search.budget.progress < 1 and (target := next((t for t in self._targets() if t not in tried), None)):
+            tried.add(target)
+            # A plan may count on more memory than there is, but the repair and the search after it may not.
+            real = target._replace(capacity=min(target.capacity, search.target.capacity))
+            search.improve(partial(self.build, target, width=_BEAM), real)
+
+    def build(
+        self,
+        target: PlanTarget,
+        context: Context,
+        width: int = 0,
+        grouped: bool = True,
+        adjust: Callable[[Segment], Segment] = lambda segment: segment,
+    ) -> None:
+        analytical = self.search.analytical
+        unmerge(context)
+        for tasks in unlocked_spans(context):
+            plan = SegmentDP(analytical, target, estimate_configs(analytical, target, tasks, grouped=grouped)).solve()
+            self.search.builder(width, target).build_plan(context, list(map(adjust, plan)), grouped=grouped)
+
+    def _start(self, build: Callable[[PlanTarget, Context], None]) -> None:
+        self.search.improve(partial(build, self.search.target))
+        if self.search.current.metrics.overflow_bytes:
+            self.sequential()
+
+    def _targets(self) -> Iterator[PlanTarget]:
+        """Variations of the current target, most promising first. A change that helps is thus taken further."""
+        target, objective, metrics = self.search.target, self.search.objective, self.search.current.metrics
+        chip = self.search.context.chip
+        live = len(chip.live_cores)
+        yield target
+        if objective.cares_for("memory"):
+            for share in (0.25, 0.5, 0.7, 0.85):
+                yield target._replace(capacity=max(int(min(metrics.peak_memory_bytes, target.capacity) * share), 1))
+        if objective.limits or not objective.cares_for("latency") or metrics.compute_utilization < _LOW_UTILIZATION:
+            for cores in (target.cores // 2, target.cores * 3 // 4, target.cores // 4, target.cores * 4 // 3):
+                yield target._replace(cores=min(max(cores, 1), live))
+        if len(chip.levels) > 1:
+            yield target._replace(cores=min(prod(chip.levels[0].grid), live))
+        if objective.limits:
+            yield from (target.with_cycle_cost(target.objective.cycle * factor) for factor in (4, 1 / 4))
+        if metrics.peak_memory_bytes > _HIGH_MEMORY_USE * chip.core.sram:
+            yield target._replace(capacity=int(target.capacity * 1.12))
+
+
+def planner(search: Search) -> SegmentPlanner | PackingPlanner:
+    problem = search.model.problem
+    neurons = problem.chip.core.neurons and any(task.neurons for task in problem.graph.tasks)
+    return PackingPlanner(search) if problem.cells or neurons or not problem.chip.has_dram else SegmentPlanner(search)
 
 
 def group(search: Search) -> None:
-    """Segments, steps, splits and residences by formula alone, then repaired."""
-    _first_plan(search, "grouped")
+    """Chooses segments, steps, splits and residences from estimates alone, and repairs the result."""
+    planner(search).grouped()
     if search.model.problem.warm and search.context.chip.has_dram:
         _pin_weights(search)
     if search.objective.cares_for("tolerance"):
@@ -30,103 +103,59 @@ def group(search: Search) -> None:
 
 
 def layer_by_layer(search: Search) -> None:
-    """Each task in turn on all the cores and the whole batch, with no groups."""
-    _first_plan(search, "ungrouped")
+    """Runs each task in turn on all the cores and the whole batch, with no groups."""
+    planner(search).sequential()
 
 
 def pipeline_all(search: Search) -> None:
-    """The segments of `group`, each made a pipeline over single samples."""
-    _first_plan(search, "pipelined")
+    """Makes each of the segments of `group` a pipeline over single samples."""
+    planner(search).pipelined()
 
 
 def replan(search: Search) -> None:
-    """Plans again at the prices that the mapping at hand shows, with splits chosen along each chain together."""
-    if needs_seats(search.analytical.problem):
-        reseat(search)
-        return
-    if not search.context.chip.has_dram:
-        repack(search)
-        return
-    search.target = search.linearized_target()
-    tried: set[PlanTarget] = set()
-    while search.budget.progress < 1:
-        target = next((target for target in _nearby_targets(search) if target not in tried), None)
-        if target is None:
-            return
-        tried.add(target)
-        search.improve(partial(build_all, search, target, _BEAM, "grouped"), _settled(search, target))
+    """Plans again, with the objective linearised at the current mapping and neighbours' splits chosen together."""
+    planner(search).replan()
 
 
 def survey(search: Search) -> None:
-    """Plans again from the simulator's own costs of every task in every style of segment. Bands stay as they are."""
-    context, target = search.context, search.linearized_target()
-    if search.searcher or not context.chip.has_dram:
+    """Plans again from the evaluator's costs of every task in every configuration. Banded segments stay as they are."""
+    context = search.context
+    if search.searcher or not isinstance(planner(search), SegmentPlanner):
         return
-    search.target = target
+    assert context.mapping.binding is not None
+    search.target = target = search.linearized_target()
+    cores = context.mapping.binding[: target.cores]
     groups = [node for node in context.mapping.root.children if isinstance(node, Group)]
-    favourites = [context.batch // node.steps for node in groups] or [context.batch]
-
-    def enough() -> bool:
-        return search.budget.progress > 0.7
-
+    sizes = {context.batch // node.steps for node in groups} or {context.batch}
     for tasks in unlocked_spans(context, keep_bands=True):
         with suppress(OutOfBudget):
-            found = measure_configs(
-                search.analytical, target, context.mapping, tasks, favourites, _BEAM, search.spend, enough
-            )
+            with search.model.at(context.mapping) as (ledger, _):
+                solver = ChainSolver(search.analytical, ledger, target, _BEAM, search.spend)
+                costs = measure_configs(solver, tasks, cores, sizes, lambda: search.budget.progress > _MEASURING_SHARE)
             for slack in _SLACKS:
-                plan = plan_segments(search.analytical, target._replace(capacity=int(target.capacity * slack)), found)
+                plan = SegmentDP(
+                    search.analytical, target._replace(capacity=int(target.capacity * slack)), costs
+                ).solve()
                 search.improve(partial(search.builder(0).build_plan, plan=plan))
                 if search.budget.progress >= 1:
                     break
 
 
-def build_all(search: Search, target: PlanTarget, width: int, config: str, context: Context) -> None:
-    builder = search.builder(width, target)
-    unmerge(context)
-    for tasks in unlocked_spans(context):
-        found = estimate_configs(search.analytical, target, tasks, grouped=config != "ungrouped")
-        plan = plan_segments(search.analytical, target, found)
-        if config == "pipelined":
-            samples = step_sizes(context.batch)[0]
-            piped = (
-                s._replace(samples=samples, stages=len(s.tasks), spilled=False, memory_penalty=None)
-                for s in plan.segments
-            )
-            plan = Plan(list(piped), plan.kept_cuts)
-        builder.build_plan(context, plan, grouped=config != "ungrouped")
-
-
-def _first_plan(search: Search, config: str) -> None:
-    if needs_seats(search.analytical.problem):
-        seat(search, search.target, first_only=True)
-        if not search.current.metrics.overflow_bytes and config != "pipelined":
-            return
-    if not search.context.chip.has_dram:
-        for tasks in unlocked_spans(search.context) if config == "pipelined" else ():
-            search.improve(partial(search.builder(0).build, segment=Segment(tasks, 1, stages=len(tasks))))
-        if config != "pipelined" or search.best is None or search.current.metrics.overflow_bytes:
-            pack(search, search.target, first_only=True)
-        return
-    search.improve(partial(build_all, search, search.target, 0, config))
-    if search.current.metrics.overflow_bytes and config != "ungrouped":
-        search.improve(partial(build_all, search, search.target, 0, "ungrouped"))
+def _as_pipeline(segment: Segment) -> Segment:
+    return segment._replace(samples=1, stages=len(segment.tasks), spilled=False, penalty_level=None)
 
 
 def _pin_weights(search: Search) -> None:
     """In a warm run pinned weights cost nothing, so as many stay as fit: all, if they can be packed."""
 
     def pin(context: Context) -> None:
-        for task in (task for run in unlocked_spans(context) for task in run):
+        for task in (task for span in unlocked_spans(context) for task in span):
             context.store(task, weights="pin")
 
     search.improve(pin)
-    problem = search.model.problem
-    if (
-        problem.chip.precision.weight.nbytes(problem.graph.weight_elements)
-        < search.target.capacity * search.target.cores
-    ):
-        pack(search, search.target, first_only=True)
+    weight_bytes = search.context.chip.precision.weight.nbytes(search.context.graph.weight_elements)
+    if weight_bytes < search.target.capacity * search.target.cores:
+        PackingPlanner(search).grouped()
 
 
 def _add_spares(search: Search) -> None:
@@ -134,38 +163,8 @@ def _add_spares(search: Search) -> None:
     target = search.target._replace(cores=max(search.target.cores // 2, 1))
 
     def with_spares(context: Context) -> None:
-        if context.chip.has_dram:
-            build_all(search, target, 0, "grouped", context)
-        else:
-            pack_tightly(search, target, context)
+        planner(search).build(target, context)
         for segment in context.mapping.root.children:
             context.replicate(segment.name, 2, spare=True)
 
     search.improve(with_spares, target)
-
-
-def _settled(search: Search, target: PlanTarget) -> PlanTarget:
-    """A plan may count on more memory than there is, as formulas err; the repair and the search after it may not."""
-    return target._replace(capacity=min(target.capacity, search.target.capacity))
-
-
-def _nearby_targets(search: Search) -> Iterator[PlanTarget]:
-    """Most promising first. They follow the aim at hand, so a change that helps is taken further."""
-    target, objective, metrics = search.target, search.objective, search.current.metrics
-    live, sram = len(search.context.chip.live_cores), search.context.chip.core.sram
-    yield target
-    if objective.cares_for("memory"):
-        for share in (0.25, 0.5, 0.7, 0.85):
-            yield target._replace(capacity=max(int(min(metrics.peak_memory_bytes, target.capacity) * share), 1))
-    hurried = target._replace(objective=target.objective._replace(cycle=target.objective.cycle * 4))
-    relaxed = target._replace(objective=target.objective._replace(cycle=target.objective.cycle / 4))
-    idle = metrics.compute_utilization < 0.25
-    if objective.limits or not objective.cares_for("latency") or idle:
-        for cores in (target.cores // 2, target.cores * 3 // 4, target.cores // 4, min(target.cores * 4 // 3, live)):
-            yield target._replace(cores=max(cores, 1))
-    if len(search.context.chip.levels) > 1:
-        yield target._replace(cores=min(prod(search.context.chip.levels[0].grid), live))
-    if objective.limits:
-        yield from (hurried, relaxed)
-    if metrics.peak_memory_bytes > 0.6 * sram:
-        yield target._replace(capacity=int(target.capacity * 1.12))

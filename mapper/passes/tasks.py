@@ -1,9 +1,10 @@
-"""Modules that change single tasks: their splits, tiles and residences."""
+"""Passes that change single tasks: their splits, tiles and residences."""
 
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
-from itertools import islice, pairwise
+from itertools import islice, pairwise, product
 from math import prod
+from typing import NamedTuple
 
 from mapper.passes.cost_shares import cost_shares, identical_layers
 from mapper.planning.building import set_keep, set_split
@@ -16,35 +17,36 @@ from simulator.estimate.splits import RunShape, Split, other_orders
 from simulator.schedule.iterations import IterationSlice, ParentContext
 from simulator.schedule.nodes import Group, Order, Weights, part_count
 
+# Numbers of options.
 _SPLITS = 36
-_RUN_LENGTHS = (1, 2, 3, 6)
 _NUDGES = 24
 _TILINGS = 4
+_POSITIONS = 8
+_CHAIN_LENGTHS = (1, 2, 3, 6)
 
-Move = Callable[[Search, Sequence[str], Context, int], None]
+
+class Move(NamedTuple):
+    apply: Callable[[Search, Sequence[str], Context, int], None]  # to some tasks, with the number of an option
+    options: int
+    weight: float = 1
 
 
 def split(search: Search) -> None:
     """Tries other splits of each task; repeated layers change together."""
-    search.explore(_decisions(search, [(_ranked, _SPLITS, 1), (_follow, 4, 1)], alone=False))
+    search.explore(_decisions(search, [Move(_ranked, _SPLITS), Move(_follow, 4)], alone=False))
 
 
 def split_alike(search: Search) -> None:
     """Gives all tasks of a segment one split, so that matching pieces run on one core."""
     shares = cost_shares(search)
     segments = [[task for task in node.tasks if task in shares] for node in search.context.mapping.root.children]
-    search.explore(
-        [
-            Decision(f"alike {tasks[0]}", _SPLITS, partial(_alike, search, tasks), sum(map(shares.__getitem__, tasks)))
-            for tasks in segments
-            if tasks
-        ]
-    )
+    weighed = [(tasks, sum(shares[task] for task in tasks)) for tasks in segments if tasks]
+    search.explore([Decision(f"alike {tasks[0]}", _SPLITS, partial(_alike, search, tasks), w) for tasks, w in weighed])
 
 
 def polish(search: Search, tasks: Collection[str]) -> None:
-    """The quickest gains for some tasks that have just been planned afresh."""
-    moves: list[tuple[Move, int, float]] = [(_follow, 2, 1), (_ranked, 3, 1), *_memory_moves(search)[:2]]
+    """Tries the few most promising changes of some tasks that have just been planned afresh."""
+    moves = [Move(_follow, 2), Move(_ranked, 3), *_memory_moves(search)[:2]]
     search.explore(_decisions(search, moves, alone=False, only=tasks))
 
 
@@ -55,74 +57,60 @@ def residences(search: Search) -> None:
 
 def refine(search: Search) -> None:
     """All small changes at once."""
-    moves: list[tuple[Move, int, float]] = [(_ranked, _SPLITS, 2), (_follow, 4, 1), (_nudge, _NUDGES, 2)]
-    moves += [(_run, _SPLITS * len(_RUN_LENGTHS), 2), (_move, 8, 0.5), *_memory_moves(search)]
+    moves = [Move(_ranked, _SPLITS, 2), Move(_follow, 4), Move(_nudge, _NUDGES, 2)]
+    moves += [Move(_run, _SPLITS * len(_CHAIN_LENGTHS), 2), Move(_move, _POSITIONS, 0.5), *_memory_moves(search)]
     search.explore(_decisions(search, moves, alone=True), "anneal")
 
 
-def _memory_moves(search: Search) -> list[tuple[Move, int, float]]:
-    if not search.context.chip.has_dram:
-        return [(_tiles, _TILINGS, 0.3)]
-    return [(_weights, 2 + search.model.problem.warm, 0.7), (_output, 3, 0.4), (_tiles, _TILINGS, 0.3)]
+def _memory_moves(search: Search) -> list[Move]:
+    residences = [Move(_weights, 2 + search.model.problem.warm, 0.7), Move(_output, 3, 0.4)]
+    return [*(residences if search.context.chip.has_dram else ()), Move(_tiles, _TILINGS, 0.3)]
 
 
 def _decisions(
-    search: Search, moves: Sequence[tuple[Move, int, float]], *, alone: bool, only: Collection[str] | None = None
+    search: Search, moves: Sequence[Move], *, alone: bool, only: Collection[str] | None = None
 ) -> list[Decision]:
-    """One for each class of twins and, if `alone`, for each of their members too."""
+    """One for each move and each class of identical layers and, if `alone`, for each member of a class too."""
     shares = {task: cost for task, cost in cost_shares(search).items() if only is None or task in only}
     sets = [(tasks, sum(shares[task] for task in tasks)) for tasks in identical_layers(search, shares)]
     sets += [((task,), shares[task] / 2) for tasks, _ in sets if alone and len(tasks) > 1 for task in tasks]
-    return [
-        Decision(
-            f"{move.__name__.lstrip('_')} {tasks[0]} ×{len(tasks)}",
-            count,
-            partial(move, search, tasks),
-            w * share,
-            tasks,
-            "store" if move in (_weights, _output, _tiles) else "split",
-        )
-        for tasks, w in sets
-        for move, count, share in moves
-    ]
+    decisions = []
+    for (tasks, share), (apply, options, weight) in product(sets, moves):
+        name = f"{apply.__name__.lstrip('_')} {tasks[0]} ×{len(tasks)}"
+        verb = "store" if apply in (_weights, _output, _tiles) else "split"
+        decisions.append(Decision(name, options, partial(apply, search, tasks), share * weight, tasks, verb))
+    return decisions
 
 
-def _setting(search: Search, context: Context, task: str) -> tuple[IterationSlice, Sequence[int]]:
-    """A task's frame, and the cores that it may use without making any share grow."""
+def _iterations_and_cores(search: Search, context: Context, task: str) -> tuple[IterationSlice, Sequence[int]]:
+    """What one run of a task covers, and the cores that it may use without enlarging its stage or copy."""
     path = context.mapping.path(task)
-    iterations, cores = (
-        ParentContext.above(search.model.problem, path).iterations(context.mapping.leaf(task)),
-        range(search.target.cores),
-    )
-    share: Sequence[int] = cores
+    cores: Sequence[int] = range(search.target.cores)
     for parent, node in pairwise(path):
         if isinstance(parent, Group) and (parent.order is Order.PIPELINE or parent.copy_cores):
-            share = node.used_cores if parent.order is Order.PIPELINE else parent.first_copy_cores
-    return iterations, share
+            cores = node.used_cores if parent.order is Order.PIPELINE else parent.first_copy_cores
+    return ParentContext.above(search.model.problem, path).iterations(context.mapping.leaf(task)), cores
 
 
 def ranked_splits(search: Search, context: Context, task: str) -> list[Split]:
-    """The formula's ranking, with the best for thriftier uses of memory mixed in."""
-    iterations, cores = _setting(search, context, task)
+    """A task's best splits by estimate, with those of all memory penalties interleaved."""
+    iterations, cores = _iterations_and_cores(search, context, task)
     leaf = context.mapping.leaf(task)
-    # Without DRAM a task has been packed onto some of the cores, and the others have little room for it.
-    width = (
-        len(cores) // leaf.copies
-        if context.chip.has_dram
-        else min(len(cores) // leaf.copies, 2 << (leaf.pieces - 1).bit_length())
-    )
+    width = len(cores) // leaf.copies
+    if not context.chip.has_dram:  # the task was packed onto some of the cores, and the others have little room
+        width = min(width, 2 << (leaf.pieces - 1).bit_length())
     run = RunShape(iterations.samples, len(iterations.rows) if iterations.rows else 1, max(width, 1))
     kept = bool(leaf.keep) or any(task in context.mapping.leaf(p).keep for p in context.graph.producers[task])
     return search.analytical.ranking(task, run, search.target, kept=kept or not context.chip.has_dram).splits
 
 
-def _resplit(search: Search, context: Context, task: str, wanted: Split, *, adapt: bool = False) -> None:
+def _resplit(search: Search, context: Context, task: str, wanted: Split, *, force: bool = False) -> None:
     if task in context.mapping.locks:
         return
-    iterations, cores = _setting(search, context, task)
+    iterations, cores = _iterations_and_cores(search, context, task)
     leaf = context.mapping.leaf(task)
     chosen = adapt_split(wanted, context.graph.by_name[task], iterations, len(cores) // leaf.copies)
-    if chosen is not None and (chosen != leaf.split or adapt):
+    if chosen is not None and (chosen != leaf.split or force):
         count = prod(parts for _, parts in chosen)
         set_split(context, task, chosen, _nearest(leaf.used_cores, cores, count) if leaf.copies == 1 else None)
 
@@ -133,8 +121,9 @@ def _nearest(own: Sequence[int], share: Sequence[int], count: int) -> Sequence[i
         return share[:count]
     if count <= len(own):
         return own[:count]
-    taken, middle = set(own), sum(own) / len(own)
-    return sorted([*own, *sorted(set(share) - taken, key=lambda core: (abs(core - middle), core))[: count - len(own)]])
+    middle = sum(own) / len(own)
+    others = sorted(set(share) - set(own), key=lambda core: (abs(core - middle), core))
+    return sorted([*own, *others[: count - len(own)]])
 
 
 def _ranked(search: Search, tasks: Sequence[str], context: Context, option: int) -> None:
@@ -150,9 +139,9 @@ def _alike(search: Search, tasks: Sequence[str], context: Context, option: int) 
 
 def _run(search: Search, tasks: Sequence[str], context: Context, option: int) -> None:
     """Splits a task and the next few alike, as a change of layout in one alone costs two reshuffles."""
-    rank, length = divmod(option, len(_RUN_LENGTHS))
+    rank, length = divmod(option, len(_CHAIN_LENGTHS))
     chain = list(tasks)
-    for _ in range(_RUN_LENGTHS[length]):
+    for _ in range(_CHAIN_LENGTHS[length]):
         chain += [reader for task in chain[-len(tasks) :] for reader in context.graph.readers[task][:1]]
     _ranked(search, list(dict.fromkeys(chain)), context, rank)
 
@@ -163,7 +152,7 @@ def _follow(search: Search, tasks: Sequence[str], context: Context, option: int)
     for task in tasks:
         for neighbour in (context.graph.readers if forwards else context.graph.producers)[task][place : place + 1]:
             theirs = tuple((loop, part_count(parts)) for loop, parts in context.mapping.leaf(neighbour).split)
-            _resplit(search, context, task, theirs, adapt=True)
+            _resplit(search, context, task, theirs, force=True)
 
 
 def _nudge(search: Search, tasks: Sequence[str], context: Context, option: int) -> None:
@@ -171,12 +160,11 @@ def _nudge(search: Search, tasks: Sequence[str], context: Context, option: int) 
     task = context.graph.by_name[tasks[0]]
     now = tuple((loop, part_count(parts)) for loop, parts in context.mapping.leaf(task.name).split)
     loops = [loop for loop in ("n", *task.loops) if loop == "n" or task.kinds[loop].can_split]
-    counts, near = dict(now), [*other_orders(now), now[::-1], (*now[1:], *now[:1])]
-    for loop, parts in now:
-        if parts % 2 == 0:
-            near += [
-                tuple((counts | {loop: parts // 2, to: 2 * counts.get(to, 1)}).items()) for to in loops if to != loop
-            ]
+    counts = dict(now)
+    near = [*other_orders(now), now[::-1], (*now[1:], *now[:1])]
+    for (loop, parts), to in product(now, loops):
+        if parts % 2 == 0 and to != loop:
+            near.append(tuple((counts | {loop: parts // 2, to: 2 * counts.get(to, 1)}).items()))
     near += [tuple((counts | {loop: new}).items()) for loop, parts in now for new in (parts // 2, parts - 1, parts + 1)]
     near += [tuple((counts | {loop: 2 * counts.get(loop, 1)}).items()) for loop in loops]
     wanted = tuple(item for item in near[option % len(near)] if item[1] > 1)
@@ -187,10 +175,10 @@ def _nudge(search: Search, tasks: Sequence[str], context: Context, option: int) 
 def _move(search: Search, tasks: Sequence[str], context: Context, option: int) -> None:
     """Puts a task that leaves cores idle on others: spread out, or further along."""
     for task in tasks:
-        cores, need = _setting(search, context, task)[1], len(context.mapping.leaf(task).cores)
-        if need < len(cores):
+        _, cores = _iterations_and_cores(search, context, task)
+        if (need := len(context.mapping.leaf(task).cores)) < len(cores):
             spread = [cores[place * len(cores) // need] for place in range(need)]
-            context.place(task, cores[(len(cores) - need) * option // 7 :][:need] if option else spread)
+            context.place(task, cores[(len(cores) - need) * option // (_POSITIONS - 1) :][:need] if option else spread)
 
 
 def _weights(_search: Search, tasks: Sequence[str], context: Context, option: int) -> None:

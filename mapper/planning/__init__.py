@@ -1,1 +1,1 @@
-"""Formulas and dynamic programmes that propose good decisions. Only the simulator says what they cost."""
+"""Dynamic programmes and heuristics that propose decisions. Only the simulator says what they cost."""

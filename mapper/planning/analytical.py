@@ -1,7 +1,7 @@
-"""Holds the formulas for one problem, and remembers their answers."""
+"""Ranks the splits and tilings of one problem's tasks by their estimated costs, and caches the rankings."""
 
 from collections.abc import Hashable
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,15 +11,17 @@ from simulator.cost.model import CostModel
 from simulator.cost.nest import Nest
 from simulator.estimate.footprints import Footprints
 from simulator.estimate.rates import NetworkAverages, ObjectiveWeights, row_rates
-from simulator.estimate.splits import Estimates, RunShape, Split, SplitTable, total_cost
+from simulator.estimate.splits import USABLE_SHARE, Estimates, RunShape, Split, SplitTable, total_cost
 from simulator.estimate.tilings import Tiles, UntiledPiece, rank_tilings
 from simulator.jit import Floats
 
 MEMORY_PENALTIES = (0.002, 0.008, 0.025, 0.07, 0.2, 2.0)
-"""Prices for a core full of resident weights. A dearer rent buys splits that copy weights less, then streaming."""
+"""Costs of a core full of resident weights. A higher one favours splits that replicate fewer weights. The highest
+streams them from DRAM. A *penalty level* is an index into these."""
 
 _CACHE_BYTES = 128 * 2**20
 _MOST_RANKED = 24
+_OVERSIZE_PENALTY = 10  # for each core's worth of weights and output beyond the usable share of SRAM
 
 
 class PlanTarget(NamedTuple):
@@ -29,18 +31,19 @@ class PlanTarget(NamedTuple):
     capacity: int  # the bytes of each core that it may fill
     cores: int
 
+    def with_cycle_cost(self, cost: float) -> "PlanTarget":
+        return self._replace(objective=self.objective._replace(cycle=cost))
+
 
 class Option(NamedTuple):
     split: Split
-    resident: bool
+    resident: bool  # the weights are held or pinned, not streamed
 
 
 class Ranking(NamedTuple):
-    """A task's best options at each rent, cheapest first."""
-
-    options: tuple[tuple[Option, ...], ...]
-    best: Floats  # [rent, field of Estimates]
-    splits: list[Split]  # those of all rents, each rent's best first
+    options: list[tuple[Option, ...]]  # for each penalty level, cheapest first
+    best: Floats  # [penalty level, field of Estimates], of the cheapest option
+    splits: list[Split]  # those of all levels, interleaved
 
 
 class AnalyticalModel:
@@ -48,16 +51,16 @@ class AnalyticalModel:
         self.model, self.problem = model, model.problem
         self.network = NetworkAverages.of(self.problem.chip)
         self.rates = lru_cache(maxsize=64)(partial(row_rates, self.problem.chip))
-        self._shapes: dict[Nest, Footprints] = {}
+        self._footprints: dict[Nest, Footprints] = {}
         self._tables: Cache[Hashable, SplitTable] = Cache(_CACHE_BYTES)
         self._rankings: Cache[Hashable, Ranking] = Cache(_CACHE_BYTES)
         self._tilings: Cache[Hashable, list[Tiles]] = Cache(_CACHE_BYTES // 8)
 
     def footprints(self, task: str) -> Footprints:
         nest = self.model.nests[task]
-        if nest not in self._shapes:
-            self._shapes[nest] = Footprints(self.problem, nest)
-        return self._shapes[nest]
+        if nest not in self._footprints:
+            self._footprints[nest] = Footprints(self.problem, nest)
+        return self._footprints[nest]
 
     def table(self, task: str, run: RunShape) -> SplitTable:
         shape = self.footprints(task)
@@ -67,39 +70,39 @@ class AnalyticalModel:
         return table
 
     def ranking(self, task: str, run: RunShape, target: PlanTarget, *, kept: bool = True) -> Ranking:
-        shape, result = self.footprints(task), task in self.problem.graph.results
-        key = shape.nest, run, target.objective, target.capacity, kept, result
-        if (ranking := self._rankings.get(key)) is None:
-            ranking = self._rankings.put(key, self._rank(shape, self.table(task, run), target, kept, result), 8192)
-        return ranking
+        key = self.model.nests[task], run, target.objective, target.capacity, kept, task in self.problem.graph.results
+        return self._rankings.get(key) or self._rankings.put(key, self._rank(task, run, target, kept), 8192)
 
     def tilings(self, task: str, piece: UntiledPiece, room: float) -> list[Tiles]:
         # Rooms are rounded down to a few bits, so that near misses hit the cache.
         room = max(int(room), 1)
         room &= -1 << max(room.bit_length() - 4, 0)
         key = self.model.nests[task], piece, room
-        if (found := self._tilings.get(key)) is None:
-            found = self._tilings.put(key, rank_tilings(self.problem.chip, self.footprints(task), piece, room), 2048)
-        return found
+        return self._tilings.get(key) or self._tilings.put(
+            key, rank_tilings(self.problem.chip, self.footprints(task), piece, room), 2048
+        )
 
-    def _rank(self, shape: Footprints, table: SplitTable, target: PlanTarget, kept: bool, result: bool) -> Ranking:
-        chip = self.problem.chip
-        homes = [False] * chip.has_dram + [True] * bool((shape.is_weight.any() and kept) or not chip.has_dram)
-        each = [
-            table.estimate(target.objective, target.capacity, resident=home, kept=kept, result=result) for home in homes
-        ]
-        figures = np.concatenate([np.array(estimates) for estimates in each], axis=1)
-        estimates, count = Estimates(*figures), len(table.parts)
-        too_large = np.maximum((estimates.resident_bytes + estimates.kept_bytes) / target.capacity - 0.85, 0) * 10
-        options, best, splits = [], [], dict[int, Split]()
-        for memory_penalty in MEMORY_PENALTIES:
-            objective = (
-                total_cost(estimates, target.objective, chip.dram.bandwidth, memory_penalty / target.capacity)
-                + too_large
-            )
-            order = np.argsort(objective, kind="stable")[:_MOST_RANKED].tolist()
-            splits.update((place % count, table.split(place % count)) for place in order if place % count not in splits)
-            options.append(tuple(Option(splits[place % count], homes[place // count]) for place in order))
+    def estimates(self, task: str, run: RunShape, target: PlanTarget, resident: bool, kept: bool) -> Floats:
+        """[field of Estimates, split]."""
+        result = task in self.problem.graph.results
+        table = self.table(task, run)
+        return np.array(table.estimate(target.objective, target.capacity, resident=resident, kept=kept, result=result))
+
+    def _rank(self, task: str, run: RunShape, target: PlanTarget, kept: bool) -> Ranking:
+        chip, table = self.problem.chip, self.table(task, run)
+        may_hold = kept and self.footprints(task).is_weight.any()
+        residences = [True] if not chip.has_dram else [False, True] if may_hold else [False]
+        figures = np.hstack([self.estimates(task, run, target, resident, kept) for resident in residences])
+        estimates = Estimates(*figures)
+        unpenalised = total_cost(estimates, target.objective, chip.dram.bandwidth)
+        oversize = np.maximum((estimates.resident_bytes + estimates.kept_bytes) / target.capacity - USABLE_SHARE, 0)
+        count = len(table.parts)
+        split = cache(table.split)
+        options, best = [], []
+        for penalty in MEMORY_PENALTIES:
+            costs = unpenalised + penalty / target.capacity * estimates.resident_bytes + oversize * _OVERSIZE_PENALTY
+            order = np.argsort(costs, kind="stable")[:_MOST_RANKED].tolist()
+            options.append(tuple(Option(split(place % count), residences[place // count]) for place in order))
             best.append(figures[:, order[0]])
-        mixed = dict.fromkeys(option.split for rank in zip(*options, strict=True) for option in rank)
-        return Ranking(tuple(options), np.array(best), list(mixed))
+        interleaved = dict.fromkeys(option.split for rank in zip(*options, strict=True) for option in rank)
+        return Ranking(options, np.array(best), list(interleaved))

@@ -1,39 +1,34 @@
-"""Carries out a planned segment with the verbs."""
+"""Turns planned segments and packings into edits of a mapping."""
 
-from collections.abc import Callable, Mapping, Sequence
-from itertools import groupby
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, groupby
 from math import prod
-from typing import NamedTuple
 
 import numpy as np
 
 from mapper.planning.analytical import MEMORY_PENALTIES, AnalyticalModel, Option, PlanTarget
 from mapper.planning.chains import ChainSolver, LayerContext, batch_slice
-from mapper.planning.configs import estimated, last_readers, working_bytes
-from mapper.planning.segments import Plan, Segment
+from mapper.planning.packing import Placement
+from mapper.planning.segments import Segment, best_estimates, working_bytes
 from mapper.planning.stages import Stages, assign_stages
 from simulator import Context
 from simulator.estimate.splits import Estimates, RunShape, Split
 from simulator.schedule.bands import band_rows
-from simulator.schedule.nodes import Group, Leaf
+from simulator.schedule.nodes import Group, Node
 
-
-class Placement(NamedTuple):
-    split: Split
-    cores: list[int]  # logical
-    stage: int = 0  # of a pipeline
+_MOST_RESIDENT_SHARE = 0.8  # of SRAM: splits are chosen as if resident weights took no more
 
 
 def unlocked_spans(context: Context, *, keep_bands: bool = False) -> list[tuple[str, ...]]:
-    """The runs of tasks between the segments that hold something locked or, with `keep_bands`, run in bands."""
-    runs: list[list[str]] = [[]]
-    for segment in context.mapping.root.children:
+    """The stretches of tasks between the segments that hold something locked or, with `keep_bands`, run in bands."""
+
+    def is_free(segment: Node) -> bool:
         banded = keep_bands and isinstance(segment, Group) and segment.bands > 1
-        if not banded and context.mapping.locks.isdisjoint(segment.names):
-            runs[-1] += segment.tasks
-        else:
-            runs.append([])
-    return [tuple(run) for run in runs if run]
+        return not banded and context.mapping.locks.isdisjoint(segment.names)
+
+    spans = groupby(context.mapping.root.children, is_free)
+    return [tuple(task for segment in segments for task in segment.tasks) for free, segments in spans if free]
 
 
 def ungroup_tasks(context: Context, tasks: Sequence[str]) -> None:
@@ -44,7 +39,7 @@ def ungroup_tasks(context: Context, tasks: Sequence[str]) -> None:
 
 
 def unmerge(context: Context) -> None:
-    """Gives each logical core a physical one of its own again, as a fresh plan counts on."""
+    """Gives each logical core a physical one of its own again, which a fresh plan assumes."""
     binding, live = context.mapping.binding or (), context.chip.live_cores
     if len(set(binding[: len(live)])) < len(live) and not context.mapping.locks:
         context.bind(dict(enumerate(map(context.chip.position, live))))
@@ -71,130 +66,107 @@ def set_split(context: Context, task: str, split: Split, cores: Sequence[int] | 
         context.place(task, cores)
 
 
-def build_placed(
-    runs: Sequence[tuple[str, ...]], seats: Mapping[str, Placement], samples: int, context: Context
-) -> None:
-    """Makes each run of tasks one segment, with every task on the cores of its seat and its weights pinned."""
+def build_placed(placements: Sequence[Placement], samples: int, context: Context) -> None:
+    """Makes each unlocked span one segment with pinned weights. There is a placement for each of their tasks."""
     unmerge(context)
-    for tasks in runs:
+    remaining = iter(placements)
+    for tasks in unlocked_spans(context):
         ungroup_tasks(context, tasks)
-        for task in tasks:
-            if context.mapping.leaf(task).copies > 1:
-                context.replicate(task, 1)
-            set_split(context, task, seats[task].split, seats[task].cores)
+        placed = dict(zip(tasks, remaining, strict=False))
+        for task, (split, cores, _) in placed.items():
+            _reset_leaf(context, task, split, cores)
             context.store(task, weights="pin")
-        stages = [list(stage) for _, stage in groupby(tasks, lambda task: seats[task].stage)]
-        for stage in stages:
-            if len(stage) > 1 or len(stages) == 1:
-                context.fuse(*stage)
-        if len(stages) > 1:
-            context.pipeline(*tasks)
-        context.steps(context.mapping.path(tasks[0])[1].name, n=context.batch // samples)
+        stages = [list(dict(stage)) for _, stage in groupby(placed.items(), lambda item: item[1].stage)]
+        _group_stages(context, stages, samples, 1)
 
 
+def _reset_leaf(context: Context, task: str, split: Split, cores: Sequence[int]) -> None:
+    if context.mapping.leaf(task).copies > 1:
+        context.replicate(task, 1)
+    if context.mapping.leaf(task).unroll:
+        context.unroll(task)
+    set_split(context, task, split, cores)
+
+
+def _group_stages(context: Context, stages: Sequence[Sequence[str]], samples: int, bands: int) -> None:
+    """Makes one segment: a sequence for each stage and, if there are several, a pipeline of those."""
+    for tasks in stages:
+        if len(tasks) > 1 or len(stages) == 1:
+            context.fuse(*tasks)
+    if len(stages) > 1:
+        context.pipeline(*(task for tasks in stages for task in tasks))
+    if samples < context.batch or bands > 1:
+        context.steps(context.mapping.path(stages[0][0])[1].name, n=context.batch // samples, y=bands)
+
+
+@dataclass
 class Builder:
-    """`width` is the beam of the search for splits; at 0, each task takes the formula's favourite."""
+    analytical: AnalyticalModel
+    target: PlanTarget
+    width: int  # of the beam search for splits; at 0, each task takes the split with the best estimate
+    spend: Callable[[int], None]
 
-    def __init__(
-        self,
-        analytical: AnalyticalModel,
-        target: PlanTarget,
-        width: int = 0,
-        spend: Callable[[int], None] = lambda _: None,
-    ):
-        self._analytical, self._target, self._width, self._spend = analytical, target, width, spend
-        self._graph, self._batch = analytical.problem.graph, analytical.problem.batch
-
-    def build_plan(self, context: Context, plan: Plan, *, grouped: bool = True) -> None:
-        home = {task: number for number, segment in enumerate(plan.segments) for task in segment.tasks}
-        spills_before = np.concatenate([[0], np.logical_not(plan.kept_cuts).cumsum()])
-        ungroup_tasks(context, list(home))
-        for task, number in home.items():
-            readers = (reader for reader in self._graph.readers[task] if reader in home)
-            keep = frozenset(reader for reader in readers if spills_before[home[reader]] == spills_before[number])
-            outside = context.mapping.leaf(task).keep.difference(home)
-            set_keep(context, task, keep & {task} if plan.segments[number].spilled else keep | outside)
-        for segment in plan.segments:
+    def build_plan(self, context: Context, plan: Sequence[Segment], *, grouped: bool = True) -> None:
+        segment_of = {task: number for number, segment in enumerate(plan) for task in segment.tasks}
+        spills_before = list(accumulate((not segment.keeps_exit for segment in plan), initial=0))
+        ungroup_tasks(context, list(segment_of))
+        for task, number in segment_of.items():
+            readers = (reader for reader in context.graph.readers[task] if reader in segment_of)
+            keep = frozenset(reader for reader in readers if spills_before[segment_of[reader]] == spills_before[number])
+            outside = context.mapping.leaf(task).keep.difference(segment_of)
+            set_keep(context, task, keep & {task} if plan[number].spilled else keep | outside)
+        for segment in plan:
             self.build(context, segment, grouped=grouped)
 
     def build(self, context: Context, segment: Segment, *, grouped: bool = True) -> None:
-        """The tasks' segments are dissolved first. Edges that leave or enter keep their residence."""
+        """The tasks are taken out of their groups first. Edges that leave or enter keep their residence."""
         ungroup_tasks(context, segment.tasks)
-        stages = assign_stages(self._analytical, self._target, segment)
+        stages = assign_stages(self.analytical, self.target, segment)
         cores = {task: share for tasks, share in stages for task in tasks}
         for task, option in zip(segment.tasks, segment.options or self._choose(context, segment, stages), strict=True):
-            self._set_leaf(context, context.mapping.leaf(task), option, cores[task])
-        if segment.spilled or not grouped:
-            return
-        if len(stages) == 1:
-            context.fuse(*segment.tasks)
-        else:
-            for tasks, _ in stages:
-                if len(tasks) > 1:
-                    context.fuse(*tasks)
-            context.pipeline(*segment.tasks)
-        if segment.samples < self._batch or segment.bands > 1:
-            name = context.mapping.path(segment.tasks[0])[1].name
-            context.steps(name, n=self._batch // segment.samples, y=segment.bands)
+            _reset_leaf(context, task, option.split, cores[task])
+            weights = "hold" if option.resident else "stream"
+            if context.chip.has_dram and context.mapping.leaf(task).weights != weights:
+                context.store(task, weights=weights)
+        if grouped and not segment.spilled:
+            _group_stages(context, [tasks for tasks, _ in stages], segment.samples, segment.bands)
 
-    def _set_leaf(self, context: Context, leaf: Leaf, option: Option, cores: range) -> None:
-        if leaf.copies > 1:
-            context.replicate(leaf.name, 1)
-        if leaf.unroll:
-            context.unroll(leaf.name)
-        set_split(context, leaf.name, option.split, cores)
-        weights = "hold" if option.resident else "stream"
-        if context.chip.has_dram and leaf.weights != weights:
-            context.store(leaf.name, weights=weights)
-
-    def _penalty_and_room(self, segment: Segment, stages: Stages) -> tuple[int, float]:
-        """The segment's rent, or the cheapest that fits, and the room that its resident weights then leave."""
-        fits, resident = np.ones(len(MEMORY_PENALTIES), bool), np.zeros(len(MEMORY_PENALTIES))
+    def _level_and_room(self, segment: Segment, stages: Stages) -> tuple[int, float]:
+        """The segment's penalty level, or the lowest that fits, and the room that its resident weights then leave."""
+        capacity = self.target.capacity
+        resident = needed = np.zeros(len(MEMORY_PENALTIES))
         for tasks, cores in stages:
             run = RunShape(segment.samples, segment.bands, len(cores))
-            figures = Estimates(*estimated(self._analytical, self._target, tasks, run, kept=not segment.spilled))
-            working = working_bytes(figures, last_readers(self._graph, tasks)).max(axis=1) * min(len(stages), 2)
+            figures = Estimates(*best_estimates(self.analytical, self.target, tasks, run, kept=not segment.spilled))
+            working = working_bytes(self.analytical.problem.graph, tasks, figures).max(axis=1) * min(len(stages), 2)
             resident = np.maximum(resident, figures.resident_bytes.sum(axis=1))
-            fits &= working + figures.resident_bytes.sum(axis=1) <= self._target.capacity
-        memory_penalty = (
-            segment.memory_penalty
-            if segment.memory_penalty is not None
-            else int(fits.argmax())
-            if fits.any()
-            else len(MEMORY_PENALTIES) - 1
-        )
-        return memory_penalty, self._target.capacity - min(float(resident[memory_penalty]), 0.8 * self._target.capacity)
+            needed = np.maximum(needed, working + figures.resident_bytes.sum(axis=1))
+        lowest = min(np.flatnonzero(needed <= capacity).tolist(), default=len(needed) - 1)
+        level = lowest if segment.penalty_level is None else segment.penalty_level
+        return level, capacity - min(float(resident[level]), _MOST_RESIDENT_SHARE * capacity)
 
     def _choose(self, context: Context, segment: Segment, stages: Stages) -> list[Option]:
-        graph, mapping, (memory_penalty, room) = self._graph, context.mapping, self._penalty_and_room(segment, stages)
+        graph, mapping = context.graph, context.mapping
+        level, room = self._level_and_room(segment, stages)
         cores = {task: share for tasks, share in stages for task in tasks}
-        runs = {task: RunShape(segment.samples, segment.bands, len(share)) for task, share in cores.items()}
-        ranked = [
-            self._analytical.ranking(task, run, self._target, kept=not segment.spilled).options[memory_penalty]
-            for task, run in runs.items()
-        ]
-        if not self._width or segment.spilled:
-            return [options[0] for options in ranked]
+        ranked = {}
+        for task, share in cores.items():
+            run = RunShape(segment.samples, segment.bands, len(share))
+            ranked[task] = self.analytical.ranking(task, run, self.target, kept=not segment.spilled).options[level]
+        if not self.width or segment.spilled:
+            return [options[0] for options in ranked.values()]
         assert mapping.binding is not None
         rows = band_rows(graph, segment.tasks, segment.bands) if segment.bands > 1 else {}
-        iterations = batch_slice(self._batch, segment.samples)
-        layers = [
-            LayerContext(
-                task,
-                iterations._replace(rows=rows[task], inner=task != segment.tasks[-1]) if rows else iterations,
-                mapping.binding[cores[task].start : cores[task].stop],
-                mapping.leaf(task).keep.union(reader for reader in graph.readers[task] if reader in cores),
-                options,
-            )
-            for task, options in zip(segment.tasks, ranked, strict=True)
-        ]
+        step = batch_slice(context.batch, segment.samples)
+        layers = []
+        for task, share in cores.items():
+            iterations = step._replace(rows=rows[task], inner=task != segment.tasks[-1]) if rows else step
+            keep = mapping.leaf(task).keep.union(reader for reader in graph.readers[task] if reader in cores)
+            layers.append(LayerContext(task, iterations, mapping.binding[share.start : share.stop], keep, ranked[task]))
         entering = [(p, task) for task in cores for p in graph.producers[task] if p not in cores]
-        with self._analytical.model.at(mapping) as (ledger, _):
+        # The stages of a pipeline run side by side, so each one's time counts for less.
+        target = self.target.with_cycle_cost(self.target.objective.cycle / len(stages))
+        with self.analytical.model.at(mapping) as (ledger, _):
             outside = {(p, task): ledger.grids[p] for p, task in entering if task in ledger.leaves[p].keep}
-            # The stages of a pipeline run side by side, so each one's time counts for less.
-            objective = self._target.objective._replace(cycle=self._target.objective.cycle / len(stages))
-            solver = ChainSolver(self._analytical, ledger, self._target._replace(objective=objective), self._spend)
-            return [
-                choice.option
-                for choice in solver.solve(layers, outside, self._width, MEMORY_PENALTIES[memory_penalty], room)
-            ]
+            solver = ChainSolver(self.analytical, ledger, target, self.width, self.spend)
+            return [choice.option for choice in solver.solve(layers, outside, MEMORY_PENALTIES[level], room)]

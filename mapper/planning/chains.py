@@ -1,7 +1,7 @@
-"""Chooses the splits of a segment's tasks together, by dynamic programming over the simulator's own leaf costs.
+"""Chooses the splits of a segment's tasks together, by a beam search over the evaluator's own leaf costs.
 
-A state is the layout of the tensors that are still to be read. Repeated blocks meet the same states again, and
-the simulator's caches then answer for them.
+A state is the layout of the tensors that are still to be read. Repeated blocks meet the same states again, so
+their costs come from a cache.
 """
 
 from collections.abc import Callable, Iterable
@@ -20,47 +20,45 @@ from simulator.graph import Task
 from simulator.schedule.iterations import BatchDivision, IterationSlice
 from simulator.schedule.nodes import Leaf, Weights
 
-_RESIDENT, _SCRATCH, _KEPT = (Estimates._fields.index(f"{use}_bytes") for use in ("resident", "scratch", "kept"))
 _MOVEMENT = (rows.DRAM_BYTES, rows.LINK_ENERGY, rows.BYTE_HOPS)
-_CROWDING = 0.15  # the price of a core's worth of bytes that do not fit, and that a repair will send to DRAM
+_OVERFLOW_PENALTY = 0.15  # for a core's worth of bytes that do not fit, and that a repair will send to DRAM
+_TILED_SHARE = 1 / 16  # of SRAM: a task with more scratch is expected to be tiled
 
 
 class LayerContext(NamedTuple):
-    """A task to be decided, in its surroundings."""
+    """A task whose split is to be chosen, with what is already decided about it."""
 
     name: str
     iterations: IterationSlice
     cores: tuple[int, ...]  # physical
-    keep: frozenset[str]
+    keep: frozenset[str]  # the readers that take its output from the cores
     ranked: tuple[Option, ...]
 
 
 class Choice(NamedTuple):
     option: Option
     grid: Grid
-    price: float  # rent aside
-    figures: tuple[float, ...]  # the fields of Estimates
+    cost: float  # without the memory penalty
+    figures: Estimates[float]
 
 
 class _State(NamedTuple):
-    price: float
-    live: dict[str, Choice]
-    chosen: tuple[Choice, "_State"] | None
+    cost: float
+    live: dict[str, Choice]  # the tasks whose output is still to be read
+    chosen: tuple[Choice, "_State"] | None  # the last choice, and the state before it
 
 
 def batch_slice(batch: int, samples: int) -> IterationSlice:
     return IterationSlice(((BatchDivision.STEPS, batch // samples),) if samples < batch else (), samples)
 
 
-def adapt_split(
-    split: Iterable[tuple[str, object]], task: Task, iterations: IterationSlice, cores: int
-) -> Split | None:
+def adapt_split(split: Iterable[tuple[str, object]], task: Task, box: IterationSlice, cores: int) -> Split | None:
     """A neighbour's split in this task's own loops: channels are `g` in a depthwise task and `k` around it."""
     adapted = []
     for loop, parts in split:
         own = loop if loop == "n" or loop in task.loops else {"k": "g", "g": "k"}.get(loop, "")
         usable = own == "n" or (own in task.loops and task.kinds[own].can_split)
-        if usable and isinstance(parts, int) and parts <= iterations.extent(task, own):
+        if usable and isinstance(parts, int) and parts <= box.extent(task, own):
             adapted.append((own, parts))
     fits = len(dict(adapted)) == len(adapted) and prod(parts for _, parts in adapted) <= cores
     return tuple(adapted) if fits else None
@@ -68,76 +66,76 @@ def adapt_split(
 
 class ChainSolver:
     def __init__(
-        self, analytical: AnalyticalModel, ledger: Ledger, target: PlanTarget, spend: Callable[[int], None]
+        self, analytical: AnalyticalModel, ledger: Ledger, target: PlanTarget, width: int, spend: Callable[[int], None]
     ) -> None:
-        chip = analytical.problem.chip
+        """`width` is the beam's, and `spend` is told of each leaf that is costed."""
+        self.analytical, self._ledger, self.target, self._width, self._spend = analytical, ledger, target, width, spend
         self._graph, self._nests, self._costs = analytical.problem.graph, analytical.model.nests, ledger.leaf_costs
-        self._analytical, self._ledger, self._spend, self._target = analytical, ledger, spend, target
-        self._has_dram = chip.has_dram
+        self._resident = Weights.HOLD if analytical.problem.chip.has_dram else Weights.PIN
         self._rates = analytical.rates(target.objective)
         self._untimed_rates = analytical.rates(target.objective._replace(cycle=0))
         self._movement_rates = self._rates * np.isin(np.arange(rows.FIGURES), _MOVEMENT)
         self._choices: dict[object, dict[Option, Choice]] = {}
 
     def solve(
-        self,
-        layers: list[LayerContext],
-        outside: Table[tuple[str, str], Grid],
-        width: int,
-        memory_penalty: float,
-        room: float,
+        self, layers: list[LayerContext], outside: Table[tuple[str, str], Grid], penalty: float, room: float
     ) -> list[Choice]:
         """`outside` has the grid of each (producer, reader) edge that enters the segment kept.
 
-        A core full of resident weights costs `rent`, and kept tensors and scratch should stay within `room`.
+        A core full of resident weights costs `penalty`, and kept tensors and scratch should stay within `room`.
         """
-        keeps, capacity = {layer.name: layer.keep for layer in layers}, self._target.capacity
+        keeps = {layer.name: layer.keep for layer in layers}
         place = {layer.name: number for number, layer in enumerate(layers)}
         until = {layer.name: max((place.get(reader, 0) for reader in layer.keep), default=0) for layer in layers}
         states = [_State(0.0, {}, None)]
         for number, layer in enumerate(layers):
             sources = [source.tensor for _, source in self._graph.by_name[layer.name].reads]
             inner = [layer.name in keeps.get(source, ()) and source != layer.name for source in sources]
-            own, lasts = self._own_options(layer, width), until[layer.name] > number
-            found: dict[tuple[Grid, ...], _State] = {}
+            own = self._own_options(layer)
+            read_later = until[layer.name] > number
+            found: dict[tuple[Grid, ...], tuple[float, _State, Choice]] = {}
             for state in states:
                 producers = tuple(
                     state.live[source].grid if inside else outside.get((source, layer.name))
                     for source, inside in zip(sources, inner, strict=True)
                 )
-                free = room - sum(choice.figures[_KEPT] for choice in state.live.values())
-                live = {name: choice for name, choice in state.live.items() if until[name] > number}
-                grids = tuple(choice.grid for choice in live.values())
+                free = max(room - sum(choice.figures.kept_bytes for choice in state.live.values()), 0)
+                state = state._replace(live={name: c for name, c in state.live.items() if until[name] > number})
+                grids = tuple(choice.grid for choice in state.live.values())
                 for choice in self._choose_from(layer, own, producers):
-                    figures, key = choice.figures, (*grids, choice.grid) if lasts else grids
-                    lack = max(figures[_KEPT] + figures[_SCRATCH] - max(free, 0), 0)
-                    price = (
-                        state.price + choice.price + (memory_penalty * figures[_RESIDENT] + _CROWDING * lack) / capacity
-                    )
-                    if key not in found or price < found[key].price:
-                        found[key] = _State(price, {**live, layer.name: choice} if lasts else live, (choice, state))
-            states = sorted(found.values(), key=lambda state: state.price)[:width]
+                    overflow = max(choice.figures.kept_bytes + choice.figures.scratch_bytes - free, 0)
+                    memory_cost = penalty * choice.figures.resident_bytes + _OVERFLOW_PENALTY * overflow
+                    cost = state.cost + choice.cost + memory_cost / self.target.capacity
+                    key = (*grids, choice.grid) if read_later else grids
+                    if key not in found or cost < found[key][0]:
+                        found[key] = cost, state, choice
+            states = [
+                _State(cost, state.live | {layer.name: choice} if read_later else state.live, (choice, state))
+                for cost, state, choice in sorted(found.values(), key=lambda step: step[0])[: self._width]
+            ]
         chosen, state = [], states[0]
         while state.chosen:
             choice, state = state.chosen
             chosen.append(choice)
         return chosen[::-1]
 
-    def _own_options(self, layer: LayerContext, width: int) -> tuple[Option, ...]:
-        """The formula's favourites, and its best of each other family, as it misjudges what neighbours save."""
+    def _own_options(self, layer: LayerContext) -> tuple[Option, ...]:
+        """The best by estimate, and the best for each other set of split loops, as estimates ignore neighbours."""
+        width = self._width
         families: dict[frozenset[str], Option] = {}
         for option in layer.ranked:
             families.setdefault(frozenset(dict(option.split)), option)
         options = list(dict.fromkeys((*layer.ranked[:width], *list(families.values())[: width + 1])))
         return (*options, *(Option(order, o.resident) for o in options[:width] for order in other_orders(o.split)))
 
-    def _inherited_options(self, layer: LayerContext, producers: tuple[Grid | None, ...]) -> list[Option]:
-        task, homes = self._graph.by_name[layer.name], dict.fromkeys(option.resident for option in layer.ranked)
+    def _producers_options(self, layer: LayerContext, producers: tuple[Grid | None, ...]) -> list[Option]:
+        task = self._graph.by_name[layer.name]
+        residences = dict.fromkeys(option.resident for option in layer.ranked)
         splits = [grid.split for grid in dict.fromkeys(producers) if grid][:3]
         if "c" in task.loops:
             splits += [tuple(("c" if loop == "k" else loop, parts) for loop, parts in split) for split in splits]
         adapted = (adapt_split(split, task, layer.iterations, len(layer.cores)) for split in dict.fromkeys(splits))
-        return [Option(split, resident) for split in adapted if split is not None for resident in homes]
+        return [Option(split, resident) for split in adapted if split is not None for resident in residences]
 
     def _choose_from(
         self, layer: LayerContext, own: tuple[Option, ...], producers: tuple[Grid | None, ...]
@@ -145,7 +143,7 @@ class ChainSolver:
         spills = len(layer.keep) < len(self._graph.readers[layer.name]) or layer.name in self._graph.results
         setting = self._nests[layer.name], layer.iterations, layer.cores, producers, bool(layer.keep), spills
         known = self._choices.setdefault(setting, {})
-        options = dict.fromkeys((*own, *self._inherited_options(layer, producers))) if len(layer.ranked) > 1 else own
+        options = dict.fromkeys((*own, *self._producers_options(layer, producers))) if len(layer.ranked) > 1 else own
         for option in options:
             if option not in known:
                 known[option] = self._measure(layer, option, producers, spills)
@@ -153,20 +151,22 @@ class ChainSolver:
 
     def _measure(self, layer: LayerContext, option: Option, producers: tuple[Grid | None, ...], spills: bool) -> Choice:
         self._spend(1)
-        pieces, shape = prod(parts for _, parts in option.split), self._analytical.footprints(layer.name)
+        shape = self.analytical.footprints(layer.name)
+        pieces = prod(parts for _, parts in option.split)
         grid = self._costs.grid(self._nests[layer.name], layer.iterations, option.split, layer.cores[:pieces])
         if layer.name in layer.keep:
             reads = zip(self._graph.by_name[layer.name].reads, producers, strict=True)
             producers = tuple(grid if source.tensor == layer.name else other for (_, source), other in reads)
-        home = Weights.STREAM if not option.resident else Weights.HOLD if self._has_dram else Weights.PIN
-        cost = self._costs.cost(grid, Leaf(layer.name, keep=layer.keep, weights=home), spills, producers)
+        residence = self._resident if option.resident else Weights.STREAM
+        cost = self._costs.cost(grid, Leaf(layer.name, keep=layer.keep, weights=residence), spills, producers)
         _, scratch, kept, resident = self._ledger.core_figures(cost.row[None])[0].max(axis=1).tolist()
-        row, passes, capacity = cost.row[: rows.FIGURES], 1.0, self._target.capacity
-        if scratch > capacity / 16:
+        row, passes, capacity = cost.row[: rows.FIGURES], 1.0, self.target.capacity
+        if scratch > capacity * _TILED_SHARE:
             sizes = np.array(cost.read_buffers).reshape(len(producers), -1).max(axis=1, initial=0) * ~shape.is_late
             weights, inputs = float(sizes @ shape.is_weight) * (not option.resident), float(sizes @ ~shape.is_weight)
             scratch, passes = estimate_tiled(weights, inputs, max(scratch - weights - inputs, 0), kept, capacity)
-        again = (passes - 1) * float(row @ self._movement_rates)
+        refetching = (passes - 1) * float(row @ self._movement_rates)
         cycles, dram, preload = row[[rows.CYCLES, rows.DRAM_BYTES, rows.PRELOAD_BYTES]].tolist()
-        figures = cycles, float(row @ self._untimed_rates) + again, dram * passes, preload, resident, scratch, kept
-        return Choice(option, grid, float(row @ self._rates) + again, figures)
+        untimed = float(row @ self._untimed_rates) + refetching
+        figures = Estimates(cycles, untimed, dram * passes, preload, resident, scratch, kept)
+        return Choice(option, grid, float(row @ self._rates) + refetching, figures)

@@ -9,10 +9,14 @@ from simulator.schedule.problem import Problem
 
 
 def check_can_fit(problem: Problem) -> None:
-    """Refuses at once a problem that no tiling or spilling can save."""
+    _check_arrays_and_neurons(problem)
+    _check_smallest_tiles(problem)
+    _check_weights(problem)
+
+
+def _check_smallest_tiles(problem: Problem) -> None:
     chip, graph = problem.chip, problem.graph
     sram, alignment = chip.core.sram, chip.core.alignment
-    _check_arrays_and_neurons(problem)
     for task in graph.tasks:
         cut = [loop for loop, kind in task.kinds.items() if kind.can_tile or kind is LoopKind.ORDERED]
         point = {loop: (task.loops[loop] // 2, task.loops[loop] // 2) for loop in cut}
@@ -28,6 +32,10 @@ def check_can_fit(problem: Problem) -> None:
                 f"{graph.name} cannot fit {chip.name}: task {task.name!r} lacks {need - sram:,} bytes, as its smallest "
                 f"tile needs {need:,} and a core has {sram:,}; try --set core.sram={2 * need}"
             )
+
+
+def _check_weights(problem: Problem) -> None:
+    chip, graph, sram = problem.chip, problem.graph, problem.chip.core.sram
     weights = {name: problem.sample_bytes(name) for name, info in graph.tensors.items() if info.role is Role.WEIGHT}
     for source in (source for cells in problem.cells.values() for source in cells.operand.sources):
         weights.pop(source.tensor, None)
@@ -44,7 +52,6 @@ def check_can_fit(problem: Problem) -> None:
 
 
 def _check_arrays_and_neurons(problem: Problem) -> None:
-    """Refuses at once a network with more weights than the crossbars have cells, or more neurons than the cores."""
     graph, chip, core = problem.graph, problem.chip, problem.chip.core
     needs = []
     if core.crossbar:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -20,25 +22,27 @@ from simulator.schedule.nodes import Weights
 from simulator.schedule.rules import piece_extent
 
 _ROUNDS = 12
+_FINAL_ROUNDS = 3  # these repair every task, even one whose needs an eviction has just changed
+_PREFETCH_WORTH = 0.2  # of a fetch of weights: what is lost if they are streamed and not held
 _LEAST_ROOM_SHARE = 1 / 24  # of SRAM; in less, tiles are so small that spilling something is better
 
 
 class LongLivedBuffers(NamedTuple):
     """The buffers that outlive a phase: each task's kept output, and then each task's resident weights."""
 
-    sizes: Floats
-    first: Ints
+    sizes: Floats  # on the fullest core
+    first: Ints  # phase
     last: Ints
 
 
 def legalize_memory(context: Context, analytical: AnalyticalModel, target: PlanTarget) -> None:
-    """Edits `context` until no core has more live bytes than the aim allows, as far as that can be done."""
+    """Edits `context` until no core has more live bytes than the target allows, as far as that can be done."""
     for attempt in range(_ROUNDS):
         before = context.mapping
         if analytical.model.fold(before).peaks.max() <= target.capacity:
             return
         with analytical.model.at(before) as (ledger, folded):
-            RepairRound(context, analytical, ledger, folded, target, last=attempt >= _ROUNDS - 3).run()
+            RepairRound(context, analytical, ledger, folded, target, final=attempt >= _ROUNDS - _FINAL_ROUNDS).run()
         if context.mapping is before:
             return
 
@@ -58,7 +62,7 @@ def tilings(analytical: AnalyticalModel, target: PlanTarget, ledger: Ledger, tas
         any(grid.nest.task.kinds.get(loop) is LoopKind.CONTRACTED for loop, _ in leaf.split),
         tuple(int(factors[grid.nest.loops[loop]]) for loop in shape.loops),
     )
-    # The formula can be too hopeful, so it is asked again with less room.
+    # The estimate of scratch can be too low, so it is asked again with less room.
     rates = analytical.rates(target.objective)
     for share in (1, 0.7, 0.4, 0.15, 0):
         costs = {tiles: ledger.price(leaf.but(tiles=tiles)) for tiles in analytical.tilings(task, piece, room * share)}
@@ -72,30 +76,28 @@ def room_for(ledger: Ledger, folded: Folded, task: str, capacity: int) -> float:
     return capacity - float(folded.beside[ledger.numbers[task]])
 
 
+@dataclass
 class RepairRound:
     """Goes once through the tasks that overflow. The ledger stays at the mapping that the round began with."""
 
-    def __init__(
-        self,
-        context: Context,
-        analytical: AnalyticalModel,
-        ledger: Ledger,
-        folded: Folded,
-        target: PlanTarget,
-        last: bool,
-    ) -> None:
-        self.context, self.analytical, self.ledger, self.folded = context, analytical, ledger, folded
-        self.target, self.capacity, self.last = target, target.capacity, last
-        self.phases = folded.nodes[folded.lifetimes[:, NODE], FIRST_PHASE]
-        self.names = [task.name for task in context.graph.tasks]
-        self.freed = np.zeros(len(self.names))
-        self.long_lived: LongLivedBuffers | None = None
+    context: Context
+    analytical: AnalyticalModel
+    ledger: Ledger
+    folded: Folded
+    target: PlanTarget
+    final: bool
+
+    def __post_init__(self) -> None:
+        self.capacity = self.target.capacity
+        self.phases = self.folded.nodes[self.folded.lifetimes[:, NODE], FIRST_PHASE]
+        self.names = [task.name for task in self.context.graph.tasks]
+        self.freed = np.zeros(len(self.names))  # by phase
 
     def run(self) -> None:
         over = np.flatnonzero(self.folded.fullest > self.capacity)
         for number in over[np.argsort(-self.folded.fullest[over], kind="stable")].tolist():
             task, phase = self.names[number], self.phases[number]
-            if self.freed[phase] and not self.last:
+            if self.freed[phase] and not self.final:
                 continue  # what was evicted changes this task's needs; the next round sees them
             room = room_for(self.ledger, self.folded, task, self.capacity)
             scratch = _scratch(self.ledger, self.ledger.costs[task])
@@ -121,7 +123,7 @@ class RepairRound:
         return False
 
     def drop_reduction_split(self, task: str) -> bool:
-        """The last resort: partial sums are the one buffer that a split adds."""
+        """The last resort: a split of a summed loop needs buffers for partial sums, which tiles cannot remove."""
         leaf, kinds = self.ledger.leaves[task], self.context.graph.by_name[task].kinds
         split = {loop: parts for loop, parts in leaf.split if kinds.get(loop) is not LoopKind.CONTRACTED}
         if len(split) < len(leaf.split) and self.context.chip.has_dram:
@@ -134,12 +136,14 @@ class RepairRound:
         """Sends buffers that are live in a phase to DRAM, those that free most for the traffic that they add first."""
         if not self.context.chip.has_dram:
             return False
-        self.long_lived = sizes, first, last = self.long_lived or self._find_long_lived()
-        live, evicted = np.flatnonzero((first <= phase) & (phase <= last) & (sizes > 0)), False
-        worth = [
-            min(sizes[buffer], 2 * lack + sizes[live].max() / 8) / self._traffic(buffer) for buffer in live.tolist()
-        ]
-        for buffer in live[np.argsort(np.negative(worth), kind="stable")].tolist():
+        sizes, first, last = self._long_lived
+        live = np.flatnonzero((first <= phase) & (phase <= last) & (sizes > 0))
+        # Freeing much more than is lacking is worth nothing.
+        useful = np.minimum(sizes[live], 2 * lack + sizes[live].max(initial=0) / 8)
+        evicted = False
+        for buffer in live[
+            np.argsort(-useful / [self._traffic(buffer) for buffer in live.tolist()], kind="stable")
+        ].tolist():
             size, sizes[buffer] = sizes[buffer], 0
             try:
                 if buffer < len(self.names):
@@ -149,20 +153,22 @@ class RepairRound:
             except StmapError:
                 continue
             self.freed[first[buffer] : last[buffer] + 1] += size
-            lack, evicted = lack - size, True
-            if lack <= 0:
+            evicted = True
+            if (lack := lack - size) <= 0:
                 break
         return evicted
 
     def _traffic(self, buffer: int) -> float:
-        """The DRAM bytes that evicting a tenant adds; for weights that are fetched once anyway, the lost prefetch."""
+        """The DRAM bytes that evicting a buffer adds: an output is written and read, and weights are refetched."""
         task, problem = self.names[buffer % len(self.names)], self.analytical.problem
         if buffer < len(self.names):
             return 2.0 * problem.batch * problem.sample_bytes(task)
         shape = self.analytical.footprints(task)
-        return float(shape.fetched[0] @ shape.is_weight) * (self.ledger.grids[task].iterations.runs - 0.8) + 1
+        refetches = self.ledger.grids[task].iterations.runs - (1 - _PREFETCH_WORTH)
+        return float(shape.fetched.whole @ shape.is_weight) * refetches + 1
 
-    def _find_long_lived(self) -> LongLivedBuffers:
+    @cached_property
+    def _long_lived(self) -> LongLivedBuffers:
         ledger, lives, nodes = self.ledger, self.folded.lifetimes, self.folded.nodes
         sizes = ledger.core_figures(ledger.rows)[:, [KEPT, RESIDENT]].max(axis=2)
         segments = nodes[nodes[:, PARENT] < 0]

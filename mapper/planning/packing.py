@@ -1,135 +1,185 @@
-"""Packs a network whose weights must all be pinned: a split for each task, and cores with room for its pieces."""
+"""Packs tasks whose weights stay in place: a split for each, and cores with room for its pieces.
+
+A core has a vector of capacities. The first is SRAM, which also holds each output until its last reader ends. The
+others, such as crossbar arrays and neurons, are *static*: a piece takes its part of them for the whole run.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from mapper.planning.analytical import AnalyticalModel, PlanTarget
-from mapper.planning.building import Placement
-from mapper.planning.configs import last_readers
+from mapper.planning.stages import apportion
+from simulator.chip import Chip
+from simulator.estimate.footprints import static_use
 from simulator.estimate.splits import Estimates, RunShape, Split, SplitTable, total_cost
 from simulator.jit import Floats, Ints
 
-MEMORY_PENALTIES = (
-    (0.02, 0.0),
-    (0.1, 0.0),
-    (0.4, 0.0),
-    (1.5, 0.0),
-    (6.0, 0.0),
-    (100.0, 0.0),
-    (100.0, 2.0),
-    (100.0, 30.0),
-)
-"""Prices for filling the machine with weights, and a core with one piece. They buy fewer copies, then finer cuts."""
+SRAM = 0
+_ODD_COUNTS = (3, 5, 6, 7, 10, 12, 20)  # of pieces: a fan-in seldom fills its arrays when halved again and again
+_LOG_PENALTIES = (-12.0, 6.0)  # the range of a static capacity's penalty
+_LARGE_PIECE_PENALTY = 0.05  # on the square of a piece's static use: small pieces pack better
+_STATIC_SHORTFALL = 1e3  # bytes for each byte's worth: no repair can make up for a missing array
+_FULLNESS_COST = 1.5  # a full core is as bad as one this many widths of the task away
+_OTHER_CHIP_COST = 2.0
+_MOST_TRIED = 64  # splits of one task
 
-_SCRATCH_SHARE = 1 / 16  # of a core, left for tiles
-_FULLNESS_PRICE = 1.5  # a full core is as bad as one this many widths of the task away
-_OTHER_CHIP_PRICE = 2.0
+
+class Pressure(NamedTuple):
+    """How hard a packing economises. Penalties buy fewer copies of weights, and then smaller pieces."""
+
+    fill: float  # the share of each static capacity to use
+    memory_penalty: float  # the cost of filling all the cores' SRAM with weights
+    piece_penalty: float = 0.0  # the cost of filling one core's SRAM with one piece
+
+
+class Placement(NamedTuple):
+    split: Split
+    cores: list[int]  # logical
+    stage: int = 0  # of a pipeline
 
 
 class Candidates(NamedTuple):
-    """A task's splits over any number of cores."""
+    """A task's splits over any number of cores. Arrays are by split, and sizes are those of the largest piece."""
 
-    tables: list[SplitTable]
-    starts: Ints  # of each table's rows
+    splits: Sequence[tuple[SplitTable, int]]  # a table and its row
     pieces: Ints
-    price: Floats
-    resident: Floats
-    kept: Floats
-
-    def split(self, row: int) -> Split:
-        table = int(np.searchsorted(self.starts, row, side="right")) - 1
-        return self.tables[table].split(row - int(self.starts[table]))
+    cycles: Floats
+    cost: Floats
+    use: Floats  # [capacity, split], for the whole run
+    kept: Floats  # bytes of output
 
 
+@dataclass
 class Packer:
-    """Places the tasks with most weights first, each near its place along the order of the cores.
+    """Places the largest tasks first, each near its own position along the order of the cores.
 
     That order fills a chip before the next, and a task that fits one chip stays in one, so neighbours in the network
     are neighbours on the machine and their traffic seldom crosses between chips.
     """
 
-    def __init__(
-        self, analytical: AnalyticalModel, target: PlanTarget, tasks: Sequence[str], samples: int, taken: Floats
-    ) -> None:
-        """`taken` has the bytes of each logical core that other tasks use."""
-        self._target, self._tasks, self._taken = target, tasks, taken
-        chip, menus = analytical.problem.chip, dict[object, Candidates]()
-        for task in tasks:
-            if (nest := analytical.model.nests[task]) not in menus:
-                menus[nest] = _menu(analytical, target, task, samples)
-        self._menus = [menus[analytical.model.nests[task]] for task in tasks]
-        self._last = np.minimum(last_readers(analytical.problem.graph, tasks), len(tasks) - 1)
-        width, height = chip.levels[0].grid
-        blocks = [(x // width, y // height) for x, y in map(chip.position, chip.live_cores[: target.cores])]
-        self._chips = np.cumsum([0, *(here != before for before, here in pairwise(blocks))])
+    tasks: list[Candidates]  # in running order
+    last_reader: Ints  # by task
+    sizes: Floats  # [capacity], of one core
+    taken: Floats  # [capacity, core], by tasks that are not packed here
+    chip_of: Ints  # by core
 
-    def pack(self, memory_penalty: float, lump_rent: float) -> tuple[list[Placement], float]:
-        """Where each task goes, and the bytes for which there was no room."""
-        cores, room = self._target.cores, self._target.capacity * (1 - _SCRATCH_SHARE)
-        objective = [
-            menu.price
-            + (memory_penalty * menu.resident * menu.pieces / cores + lump_rent * (menu.resident + menu.kept)) / room
-            for menu in self._menus
-        ]
-        wanted = np.array(
-            [(m.resident * m.pieces)[p.argmin()] + 1 for m, p in zip(self._menus, objective, strict=True)]
-        )
-        homes = (wanted.cumsum() - wanted / 2) / wanted.sum() * cores
-        resident, live, peak = self._taken.copy(), np.zeros((len(self._tasks), cores)), np.zeros(cores)
-        placed, lacking = dict[int, Placement](), 0.0
-        for number in np.argsort(-wanted, kind="stable").tolist():
-            menu, span = self._menus[number], slice(number, self._last[number] + 1)
-            during = live[span].max(axis=0)
-            row, free = _first_that_fits(menu, objective[number], room - resident, peak, during)
-            count = int(menu.pieces[row])
-            chosen = self._nearest(homes[number], count, free, (resident + peak) / room)
-            lacking += float(np.maximum(-free[chosen], 0).sum())
-            resident[chosen] += menu.resident[row]
-            live[span, chosen] += menu.kept[row]
-            peak[chosen] = np.maximum(peak[chosen], during[chosen] + menu.kept[row])
-            placed[number] = Placement(menu.split(row), chosen.tolist())
-        return [placed[number] for number in range(len(self._tasks))], lacking
+    def pack(self, pressure: Pressure, stages: int = 1) -> tuple[list[Placement], Floats]:
+        """Each task's placement, and for each capacity the cores' worth of it that is lacking."""
+        costs = self._penalised_costs(pressure)
+        rows = [int(cost.argmin()) for cost in costs]
+        worth = self.sizes[SRAM] / self.sizes  # of a unit of each capacity, in bytes
+        piece = np.array([task.use[:, row] for task, row in zip(self.tasks, rows, strict=True)]) * worth
+        wanted = piece.sum(axis=1) * [task.pieces[row] for task, row in zip(self.tasks, rows, strict=True)] + 1
+        position = (wanted.cumsum() - wanted / 2) / wanted.sum() * len(self.chip_of)
+        stage_of, first_core = self._stages(rows, wanted, stages)
+        worth[1:] *= _STATIC_SHORTFALL
+        free = self.sizes[:, None] - self.taken
+        live = np.zeros((len(self.tasks), len(self.chip_of)))  # the kept bytes while each task runs
+        peak = np.zeros(len(self.chip_of))
+        placements, lacking = dict[int, Placement](), np.zeros(len(self.sizes))
+        for number in np.lexsort((-wanted, -piece[:, 1:].sum(axis=1))).tolist():
+            task, stage = self.tasks[number], int(stage_of[number])
+            cores = np.arange(first_core[stage], first_core[stage + 1])
+            lifetime = slice(number, self.last_reader[number] + 1)
+            during = live[lifetime].max(axis=0)
+            row, short = _cheapest_that_fits(task, costs[number], free[:, cores], peak[cores], during[cores], worth)
+            fullness = 1 - (free[SRAM] - peak) / self.sizes[SRAM]
+            distance = (self._distances(position[number], task.pieces[row]) + _FULLNESS_COST * fullness)[cores]
+            order = np.lexsort((np.where(short.any(axis=0), 0, distance), worth @ short))[: task.pieces[row]]
+            lacking += short[:, order].sum(axis=1)
+            chosen = np.sort(cores[order])
+            free[:, chosen] -= task.use[:, row, None]
+            live[lifetime, chosen] += task.kept[row]
+            peak[chosen] = np.maximum(peak[chosen], during[chosen] + task.kept[row])
+            table, table_row = task.splits[row]
+            placements[number] = Placement(table.split(table_row), chosen.tolist(), stage)
+        return [placements[number] for number in range(len(self.tasks))], lacking / self.sizes
 
-    def _nearest(self, home: float, count: int, free: Floats, fullness: Floats) -> Ints:
-        cores = np.arange(len(free))
-        # An aligned run of cores is a compact patch.
-        centre = min(home // count * count + count / 2, len(free) - count / 2) if count > 1 else home
-        cost = np.abs(cores + 0.5 - centre) / max(count, 4) + _FULLNESS_PRICE * fullness
-        cost += _OTHER_CHIP_PRICE * (self._chips != self._chips[min(int(centre), len(free) - 1)])
-        return np.sort(np.argsort(np.where(free >= 0, cost, 1e9 - free), kind="stable")[:count])
+    def _penalised_costs(self, pressure: Pressure) -> list[Floats]:
+        """Each static capacity gets the least penalty at which the cheapest splits use no more than `pressure.fill`."""
+        costs = []
+        for task in self.tasks:
+            replication = pressure.memory_penalty * task.use[SRAM] * task.pieces / len(self.chip_of)
+            size = pressure.piece_penalty * (task.use[SRAM] + task.kept)
+            costs.append(task.cost + (replication + size) / self.sizes[SRAM])
+        for capacity, size in list(enumerate(self.sizes))[1:]:
+            shares = [task.use[capacity] / size for task in self.tasks]
+            totals = [np.where(s > 1, np.inf, s * task.pieces) for s, task in zip(shares, self.tasks, strict=True)]
+            charges = [total * (1 + _LARGE_PIECE_PENALTY * s) for s, total in zip(shares, totals, strict=True)]
+            allowed = pressure.fill * np.maximum(1 - self.taken[capacity] / size, 0).sum()
+            low, high = _LOG_PENALTIES
+            while high - low > 1e-3:
+                middle = (low + high) / 2
+                used = sum(t[(c + 10**middle * p).argmin()] for t, c, p in zip(totals, costs, charges, strict=True))
+                low, high = (low, middle) if used <= allowed else (middle, high)
+            costs = [cost + 10**high * charge for cost, charge in zip(costs, charges, strict=True)]
+        return costs
+
+    def _stages(self, rows: list[int], wanted: Floats, stages: int) -> tuple[Ints, Ints]:
+        """Each task's stage, of about equal times, and each stage's first core: stages that shared one would wait."""
+        times = np.array([task.cycles[row] + 1 for task, row in zip(self.tasks, rows, strict=True)])
+        stages = min(stages, len(self.chip_of))
+        stage_of = np.unique((times.cumsum() - times / 2) * stages // times.sum(), return_inverse=True)[1]
+        return stage_of, np.cumsum([0, *apportion(np.bincount(stage_of, wanted).astype(float), len(self.chip_of))])
+
+    def _distances(self, position: float, count: int) -> Floats:
+        """From each core to the aligned run of `count` cores at a position, which is a compact patch of the chip."""
+        cores = len(self.chip_of)
+        centre = min(position // count * count + count / 2, cores - count / 2) if count > 1 else position
+        other_chip = self.chip_of != self.chip_of[min(int(centre), cores - 1)]
+        return np.asarray(np.abs(np.arange(cores) + 0.5 - centre) / max(count, 4) + _OTHER_CHIP_COST * other_chip)
 
 
-def _first_that_fits(
-    menu: Candidates, objective: Floats, room: Floats, peak: Floats, during: Floats
+def _cheapest_that_fits(
+    task: Candidates, costs: Floats, free: Floats, peak: Floats, during: Floats, worth: Floats
 ) -> tuple[int, Floats]:
-    """The cheapest split that enough cores have room for, or else the one that lacks least; and the room it leaves."""
-    by_weights, by_both = np.sort(room - peak)[::-1], np.sort(room - during)[::-1]
-    slack = np.minimum(by_weights[menu.pieces - 1], by_both[menu.pieces - 1] - menu.kept) - menu.resident
-    possible = np.flatnonzero(slack >= 0)
-    for row in [*possible[np.argsort(objective[possible], kind="stable")][:64].tolist(), int(slack.argmax())]:
-        free = room - menu.resident[row] - np.maximum(peak, during + menu.kept[row])
-        if (free >= 0).sum() >= menu.pieces[row]:
+    """The cheapest split that enough cores have room for, or else the one that lacks least; and what each core lacks.
+
+    `peak` is each core's most kept bytes at any time, and `during` the most while this task's output lives.
+    """
+    last = np.minimum(task.pieces, len(peak)) - 1  # of the cores that a split would take, the roomiest first
+    slack = -np.sort(-free)[:, last]
+    slack[SRAM] = -np.maximum(np.sort(peak - free[SRAM])[last], np.sort(during - free[SRAM])[last] + task.kept)
+    shortfall = np.where(task.pieces <= len(peak), worth @ np.maximum(task.use - slack, 0), np.inf)
+    possible = np.flatnonzero(shortfall == 0)
+    for row in [*possible[np.argsort(costs[possible], kind="stable")][:_MOST_TRIED].tolist(), int(shortfall.argmin())]:
+        short = task.use[:, row, None] - free
+        short[SRAM] += np.maximum(peak, during + task.kept[row])
+        if (short <= 0).all(axis=0).sum() >= task.pieces[row]:
             break
-    return row, free
+    return row, short.clip(0)
 
 
-def _menu(analytical: AnalyticalModel, target: PlanTarget, task: str, samples: int) -> Candidates:
-    problem, counts = analytical.problem, {target.cores, *(1 << power for power in range(target.cores.bit_length()))}
-    tables = [analytical.table(task, RunShape(samples, 1, count)) for count in sorted(counts)]
-    result = task in problem.graph.results
-    each = [
-        np.array(table.estimate(target.objective, target.capacity, resident=True, kept=True, result=result))
-        for table in tables
-    ]
-    figures, alignment = Estimates(*np.concatenate(each, axis=1)), problem.chip.core.alignment
+def chip_numbers(chip: Chip, cores: int) -> Ints:
+    """The chip that each of the first logical cores is on."""
+    width, height = chip.levels[0].grid
+    blocks = [(x // width, y // height) for x, y in map(chip.position, chip.live_cores[:cores])]
+    return np.cumsum([0, *(here != before for before, here in pairwise(blocks))])
+
+
+def list_candidates(analytical: AnalyticalModel, target: PlanTarget, name: str, samples: int) -> Candidates:
+    problem, shape = analytical.problem, analytical.footprints(name)
+    task, alignment = problem.graph.by_name[name], problem.chip.core.alignment
+    counts = {target.cores, *(1 << power for power in range(target.cores.bit_length()))}
+    counts.update(count for count in _ODD_COUNTS if count < target.cores and any(static_use(problem, task, {})))
+    runs = [RunShape(samples, 1, count) for count in sorted(counts)]
+    tables = [analytical.table(name, run) for run in runs]
+    figures = Estimates(*np.hstack([analytical.estimates(name, run, target, resident=True, kept=True) for run in runs]))
+    parts = np.concatenate([table.parts for table in tables])
+    extents = np.ceil(np.array([samples, *shape.extents[1:]]) / parts)
+    extents[:, 0] *= problem.batch // samples  # each sample has state of its own
+    state = (len(task.updates) * shape.sum_ratio + (name in problem.graph.later_readers)) * shape.outputs(extents)
+    resident = figures.resident_bytes + state + alignment * shape.is_weight.sum() / 2
+    static = static_use(problem, task, dict(zip(shape.loops, extents.T, strict=True)))
     return Candidates(
-        tables,
-        np.cumsum([0, *(len(table.parts) for table in tables)]),
-        np.concatenate([table.parts.prod(axis=1) for table in tables]),
-        total_cost(figures, target.objective, problem.chip.dram.bandwidth, 0),
-        figures.resident_bytes + alignment * analytical.footprints(task).is_weight.sum() / 2,
+        [(table, row) for table in tables for row in range(len(table.parts))],
+        parts.prod(axis=1),
+        figures.cycles,
+        total_cost(figures, target.objective, problem.chip.dram.bandwidth),
+        np.array(np.broadcast_arrays(resident, *static)),
         figures.kept_bytes + alignment,
     )

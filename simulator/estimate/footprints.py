@@ -1,18 +1,26 @@
-"""A formula for the bytes that a box of a task reads, for ranking thousands of splits and tilings at once."""
+"""Estimates the bytes that a box of a task's iterations reads and writes, and what else it takes of a core."""
 
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
+from simulator.cost.claims import ARRAYS, NEURONS, capacities
 from simulator.cost.nest import Nest
 from simulator.graph import BATCH, ROWS, LoopKind, Role, Source, Task
 from simulator.graph.index import Ranges
 from simulator.jit import Floats
+from simulator.schedule.crossbars import Extents
 from simulator.schedule.problem import Problem
 
 
+class ReadSizes(NamedTuple):
+    whole: Floats  # [read]: the bytes for the whole task
+    single: Floats  # [read, loop]: the share of them that one point of the loop needs
+
+
 class Footprints:
-    """A read's bytes grow linearly along each loop, from one point's to the whole loop's, which captures halos.
+    """A read's bytes are interpolated along each loop, between one point's and the whole loop's. That includes halos.
 
     Arrays are indexed by the task's reads and by `loops`: the batch, and the loops that can be split or tiled.
     """
@@ -30,10 +38,10 @@ class Footprints:
         self.is_weight = np.array([role is Role.WEIGHT for role in roles], bool)
         self.is_input = np.array([role is Role.INPUT for role in roles], bool)
         self.is_late = np.array([operand.late for operand, _ in task.reads], bool)
-        self.resident = self._fit(problem, lookups_fetched=False)
+        self.resident = self._read_sizes(problem, lookups_fetched=False)
         lookups = any(task.is_lookup(source) for _, source in task.reads)
-        self.fetched = self._fit(problem, lookups_fetched=True) if lookups else self.resident
-        self.depends = self.fetched[1] < 1
+        self.fetched = self._read_sizes(problem, lookups_fetched=True) if lookups else self.resident
+        self.depends = self.fetched.single < 1  # [read, loop]
 
     def sizes(self, extents: Floats, *, resident: bool = False) -> Floats:
         """[box, read] bytes, for boxes given as [box, loop] extents."""
@@ -45,8 +53,7 @@ class Footprints:
         return sizes
 
     def outputs(self, extents: Floats) -> Floats:
-        sizes: Floats = self.output_bytes * (extents / self.extents)[:, self.in_output].prod(axis=1)
-        return sizes
+        return np.asarray(self.output_bytes * (extents / self.extents)[:, self.in_output].prod(axis=1))
 
     @property
     def halo_share(self) -> float:
@@ -54,32 +61,41 @@ class Footprints:
         if ROWS not in self.loops:
             return 0.0
         rows = self.loops.index(ROWS)
-        single = self.fetched[1][self.depends[:, rows] & ~self.is_weight, rows]
+        single = self.fetched.single[self.depends[:, rows] & ~self.is_weight, rows]
         return max(float(single.max(initial=0) - 1 / self.extents[rows]), 0.0)
 
-    def _fit(self, problem: Problem, *, lookups_fetched: bool) -> tuple[Floats, Floats]:
-        """Each read's bytes for the whole task, and the share of them that one point of each loop needs."""
-        task, whole, single = self.nest.task, [], []
+    def _read_sizes(self, problem: Problem, *, lookups_fetched: bool) -> ReadSizes:
+        task = self.nest.task
+        whole, single = [], []
         middle = {loop: (task.loops[loop] // 2, task.loops[loop] // 2) for loop in self.loops[1:]}
         for (_, source), read in zip(task.reads, self.nest.reads, strict=True):
             if lookups_fetched and task.is_lookup(source):
                 whole.append(self.output_bytes * read.fetched.bits / self.nest.output.bits)
                 single.append(np.where(self.in_output, 1 / self.extents, 1).tolist())
                 continue
-            samples, used = 1 if read.is_weight else problem.batch, {var.name for var in source.variables}
+            samples = 1 if read.is_weight else problem.batch
+            used = {var.name for var in source.variables}
             whole.append(samples * cover_elements(source, {}) * read.resident.bits / 8)
-            point = cover_elements(source, middle)
-            shares = [_share(task, source, loop, point, middle) if loop in used else 1.0 for loop in self.loops[1:]]
+            shares = [_point_share(task, source, loop, middle) if loop in used else 1.0 for loop in self.loops[1:]]
             single.append([1 / samples, *shares])
-        return np.array(whole, float), np.array(single, float).reshape(len(whole), len(self.loops))
+        return ReadSizes(np.array(whole, float), np.array(single, float).reshape(len(whole), len(self.loops)))
 
 
 def cover_elements(source: Source, ranges: Ranges) -> int:
-    """The size of a source's region, guards aside."""
+    """The elements in a source's region, ignoring its guards."""
     spans = ((axis.interval(ranges), axis.stride) for axis in source.index)
     return prod((last - first) // stride + 1 for (first, last), stride in spans)
 
 
-def _share(task: Task, source: Source, loop: str, point: int, middle: Ranges) -> float:
+def _point_share(task: Task, source: Source, loop: str, middle: Ranges) -> float:
     line = cover_elements(source, {other: span for other, span in middle.items() if other != loop})
-    return min(max(point / line, 1 / task.loops[loop]), 0.999)
+    return min(max(cover_elements(source, middle) / line, 1 / task.loops[loop]), 0.999)  # below 1 marks a dependence
+
+
+def static_use(problem: Problem, task: Task, extents: Extents) -> list[Floats]:
+    """What a piece takes of each of the chip's static capacities. Loops that are left out are whole."""
+    points = {BATCH: problem.batch, **task.loops, **extents}
+    use = {NEURONS: task.neurons * prod(points[loop] for loop in (BATCH, *task.output_loops))}
+    if problem.chip.core.crossbar and task.name in problem.cells:
+        use[ARRAYS] = problem.cells[task.name].arrays(problem.chip.core.crossbar, points)
+    return [np.asarray(use.get(capacity, 0), float) for capacity in capacities(problem)]

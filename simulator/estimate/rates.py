@@ -1,6 +1,5 @@
-"""What a cycle, a picojoule and a byte-hop are worth, and the chip's typical distances."""
+"""The constants of the formulas: the cost of a cycle, a picojoule and a byte-hop, and the network's averages."""
 
-from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
@@ -11,12 +10,12 @@ from simulator.cost.kernels import rows
 from simulator.cost.model import energy_terms
 from simulator.jit import Floats
 
-PRELOAD_EXPOSED = 0.6  # of the time to fetch held weights, which no compute hides
+PRELOAD_EXPOSED = 0.6  # the share of the time to fetch held weights that compute does not hide
 _ROUTES_SAMPLED = 12
 
 
 class ObjectiveWeights(NamedTuple):
-    """The objective made linear, in units where the whole mapping costs about 1."""
+    """The objective as a linear cost for each unit, scaled so that a whole mapping costs about 1."""
 
     cycle: float
     picojoule: float
@@ -24,7 +23,7 @@ class ObjectiveWeights(NamedTuple):
 
 
 def row_rates(chip: Chip, objective: ObjectiveWeights) -> Floats:
-    """The price of each figure in a row of the simulator's ledger."""
+    """The cost of one unit of each figure in a row of the simulator's ledger."""
     energies = [sum(energy_terms(chip, unit, 0).values()) for unit in np.eye(rows.FIGURES).tolist()]
     rates: Floats = objective.picojoule * np.array(energies)
     rates[rows.CYCLES] += objective.cycle
@@ -33,8 +32,7 @@ def row_rates(chip: Chip, objective: ObjectiveWeights) -> Floats:
     return rates
 
 
-@dataclass(frozen=True)
-class NetworkAverages:
+class NetworkAverages(NamedTuple):
     port_hops: float  # from a DRAM port to a core, on average
     hop_energy: float
     hop_cycles: float
@@ -47,6 +45,5 @@ class NetworkAverages:
             return NetworkAverages(0.0, 0.0, 0.0, float("inf"))
         ports, cores = (nodes[:: len(nodes) // _ROUTES_SAMPLED + 1] for nodes in (chip.ports, chip.live_cores))
         hops = fmean(len(network.route(port, core)) for port in ports for core in cores)
-        return NetworkAverages(
-            hops, float(network.energy.mean()), float(network.latency.mean()), 1 / float((1 / network.bandwidth).mean())
-        )
+        bandwidth = 1 / float((1 / network.bandwidth).mean())
+        return NetworkAverages(hops, float(network.energy.mean()), float(network.latency.mean()), bandwidth)

@@ -12,58 +12,57 @@ from simulator.jit import Floats
 Tiles = tuple[tuple[str, int], ...]
 
 _MOST_TILINGS = 20_000
-_MOST_FAMILIES = 4
+_MOST_FAMILIES = 4  # a family is the tilings that cut the same loops
+_FAMILY_SPREAD = 1.5  # of a family's least cost: the most that its coarsest tiling may cost
+_ACCUMULATOR_COST = 0.05  # of a byte that is moved, for each byte of sums carried between tiles
 
 
 class UntiledPiece(NamedTuple):
-    """What one piece needs if it is not tiled."""
-
     extents: tuple[int, ...]  # along the footprints' loops
     buffers: tuple[int, ...]  # by read; zero for what is resident or on its own core
-    keeps: bool
+    keeps: bool  # its output stays on the core
     summed: bool  # partial sums pass between its pieces
     unrolled: tuple[int, ...]  # the array's factor along each loop
 
 
 def rank_tilings(chip: Chip, shape: Footprints, piece: UntiledPiece, room: float) -> list[Tiles]:
-    """Some that fit by formula, from its cheapest families; the smallest alone if none does."""
+    """A few of the cheapest tilings that are estimated to fit; the smallest alone if none does."""
     extents, buffers = np.array(piece.extents, float), np.array(piece.buffers, float)
-    untiled = shape.sizes(extents[None])[0]
-    need = buffers.sum() + shape.outputs(extents[None])[0] * (2 * shape.sum_ratio if piece.summed else 1)
+    untiled, whole_output = shape.sizes(extents[None])[0], shape.outputs(extents[None])[0]
+    need = buffers.sum() + whole_output * (2 * shape.sum_ratio if piece.summed else 1)
     counts = _tile_counts(piece.extents, 8 * need / max(room, 1))
     tile = np.ceil(extents / counts)
-    sizes, output = shape.sizes(tile) * (buffers / np.maximum(untiled, 1e-9)), shape.outputs(tile)
-    folded = (counts[:, ~shape.in_output] > 1).any(axis=1)
+    sizes = shape.sizes(tile) * (buffers / np.maximum(untiled, 1e-9))
+    carries_sums = (counts[:, ~shape.in_output] > 1).any(axis=1)
     slots = 2 if chip.core.overlap else 1
     moves = ((counts > 1) @ shape.depends.T) | (shape.nest.ordered_points > 1) & ~shape.is_weight
     several = (counts[:, shape.in_output] > 1).any(axis=1)
     scratch = (np.ceil(sizes / chip.core.alignment) * chip.core.alignment * np.where(moves, slots, 1)).sum(axis=1)
-    output = output / shape.nest.ordered_points
+    output = shape.outputs(tile) / shape.nest.ordered_points
     scratch += (output + chip.core.alignment) * np.where(several, slots, 1) * (not piece.keeps)
-    scratch += (output * shape.sum_ratio + chip.core.alignment) * (2 if piece.summed else folded)
+    scratch += (output * shape.sum_ratio + chip.core.alignment) * (2 if piece.summed else carries_sums)
     fits = np.flatnonzero(scratch <= room)
     if not len(fits):
         fits = scratch.argmin(keepdims=True)
     counts, tile, sizes = counts[fits], tile[fits], sizes[fits]
-    unrolled = np.array(piece.unrolled)
-    idle = (np.ceil(tile / unrolled) * counts / np.ceil(extents / unrolled)).prod(axis=1)
-    folds = counts[:, ~shape.in_output].prod(axis=1)
-    # In bytes moved: idle cells are charged as if they slowed all traffic down, and accumulators cost a little.
-    base = (idle - 1) * 2 * need + 0.05 * (folds - 1) * shape.outputs(extents[None])[0] * shape.sum_ratio
-    # Computing waits for the first tile's operands.
-    base += sizes.sum(axis=1) * chip.core.overlap
-    base += 1e-4 * need * np.log(counts.prod(axis=1))
-    base += counts.prod(axis=1) * chip.levels[0].latency * chip.levels[0].bandwidth  # each tile waits for a route
+    idle = (np.ceil(tile / piece.unrolled) * counts / np.ceil(extents / piece.unrolled)).prod(axis=1)
+    tiles = counts.prod(axis=1)
+    # Costs are in bytes moved. Idle cells of the array are charged as if they slowed all traffic down.
+    base = (idle - 1) * 2 * need
+    base += _ACCUMULATOR_COST * (counts[:, ~shape.in_output].prod(axis=1) - 1) * whole_output * shape.sum_ratio
+    base += sizes.sum(axis=1) * chip.core.overlap  # computing waits for the first tile's operands
+    base += 1e-4 * need * np.log(tiles)  # ties go to fewer tiles
+    base += tiles * chip.levels[0].latency * chip.levels[0].bandwidth  # each tile waits for a route
     orders = _orders(shape)
     costs = np.concatenate([base + (sizes * _fetches(shape, counts, order)).sum(axis=1) for order in orders])
-    # Tilings of the same loops differ little, and the formula can misjudge a whole family, so each gives two.
+    # The formula can misjudge a whole family, so several each give their cheapest tiling and a coarse one.
     families = np.tile((counts > 1) @ (1 << np.arange(len(extents))), len(orders))
     by_cost = np.argsort(costs, kind="stable")
-    favourites = by_cost[np.sort(np.unique(families[by_cost], return_index=True)[1])][:_MOST_FAMILIES]
-    tiles, places = np.tile(counts.prod(axis=1), len(orders)), []
-    for place in favourites.tolist():
-        near = by_cost[(families[by_cost] == families[place]) & (costs[by_cost] <= 1.5 * costs[place])]
-        places += [place, int(near[tiles[near].argmin()])]
+    cheapest = by_cost[np.sort(np.unique(families[by_cost], return_index=True)[1])][:_MOST_FAMILIES]
+    places = []
+    for place in cheapest.tolist():
+        near = by_cost[(families[by_cost] == families[place]) & (costs[by_cost] <= _FAMILY_SPREAD * costs[place])]
+        places += [place, int(near[tiles[near % len(tiles)].argmin()])]
     found = (
         tuple((shape.loops[loop], int(counts[row, loop])) for loop in orders[order] if counts[row, loop] > 1)
         for order, row in (divmod(place, len(counts)) for place in places)
@@ -72,7 +71,7 @@ def rank_tilings(chip: Chip, shape: Footprints, piece: UntiledPiece, room: float
 
 
 def _orders(shape: Footprints) -> list[list[int]]:
-    """Inputs stay while weights pass, or weights stay while inputs pass. Reductions come last, to keep sums small."""
+    """The input-stationary and weight-stationary loop orders. Reductions come last, to keep sums small."""
     weights = shape.depends[shape.is_weight & ~shape.is_late].any(axis=0)
     inputs = shape.depends[~shape.is_weight & ~shape.is_late].any(axis=0)
     loops = range(len(shape.loops))

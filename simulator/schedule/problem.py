@@ -3,15 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from math import prod
 
 import numpy as np
 
 from simulator.chip import Chip
 from simulator.errors import StmapError
-from simulator.graph import BATCH, Graph, Operand, Role, Task
-from simulator.jit import Floats
-from simulator.schedule.crossbars import Cells, Extents, find_cells
+from simulator.graph import Graph, Operand, Role, Task
+from simulator.schedule.crossbars import Cells, find_cells
 from simulator.tensor import DType
 
 MAX_BATCH = 65_536
@@ -48,19 +46,6 @@ class Problem:
 
     def in_cells(self, task: Task, operand: Operand) -> bool:
         return task.name in self.cells and self.cells[task.name].operand is operand
-
-    def piece_demand(self, task: Task, extents: Extents) -> Floats:
-        """The share of a core's crossbar arrays or of its neurons, whichever is greater, that a piece takes for good.
-
-        Loops that are left out are whole. `n` counts the samples of all the piece's steps.
-        """
-        core, points = self.chip.core, {BATCH: self.batch, **task.loops, **extents}
-        demand = np.zeros(np.broadcast_shapes(*map(np.shape, points.values())))
-        if core.crossbar and task.name in self.cells:
-            demand = demand + self.cells[task.name].arrays(core.crossbar, points) / core.crossbar.arrays
-        if core.neurons and task.neurons:
-            demand = np.maximum(demand, prod(points[loop] for loop in (BATCH, *task.output_loops)) / core.neurons)
-        return demand
 
     def stored_type(self, tensor: str) -> DType:
         """The chip's precision for a tensor. Token ids and other wide integers would not survive narrowing."""

@@ -10,6 +10,7 @@ from mapper import optimize
 from simulator import Context, StmapError, load_chip, load_graph
 from simulator.chip import chip_from_data
 from simulator.context import cost_model
+from simulator.estimate.footprints import static_use
 from simulator.verification import programs_json
 from tests.replay.cases import DATA, planned, random_chip, random_model, two_conv, verified
 from tests.strategies import edit_at_random
@@ -52,11 +53,11 @@ def test_splitting_the_fan_in_fits_it():
     assert [op["region"][:2] for op in cells] == [[[0, 8, 1], [4, 4, 1]]] * 2
 
 
-def test_demand_ranks_many_pieces_at_once():
+def test_the_arrays_of_many_pieces_are_estimated_at_once():
     ctx = two_conv(crossbar(2, columns=4))
     extents = {"c": np.array([[8], [4], [3]]), "k": np.array([8, 4]), "y": 1}
-    demand = cost_model(ctx).problem.piece_demand(ctx.graph.by_name["a"], extents)
-    assert demand.tolist() == [[3, 1.5], [2, 1], [1, 0.5]]
+    [arrays] = static_use(cost_model(ctx).problem, ctx.graph.by_name["a"], extents)
+    assert arrays.tolist() == [[6, 3], [4, 2], [2, 1]]
 
 
 def test_small_groups_share_an_array_along_its_diagonal():
@@ -64,7 +65,7 @@ def test_small_groups_share_an_array_along_its_diagonal():
     depthwise = next(task for task in graph.tasks if task.macs and "g" in task.loops)
     problem = cost_model(Context(graph, load_chip("crossbar"))).problem
     # 256 rows hold 28 windows of 9 taps.
-    assert problem.piece_demand(depthwise, {"g": np.array([28, 29])}).tolist() == [1 / 8, 2 / 8]
+    assert static_use(problem, depthwise, {"g": np.array([28, 29])})[0].tolist() == [1, 2]
 
 
 def test_the_cells_fix_the_unrolling():

@@ -9,6 +9,7 @@ import pytest
 from mapper import optimize
 from simulator import Context, StmapError, load_chip, load_graph
 from simulator.context import cost_model
+from simulator.estimate.footprints import static_use
 from tests.replay.cases import verified
 from tests.spiking.networks import integrate_and_fire, pair, ring, save, sink, source
 
@@ -72,8 +73,8 @@ def test_too_many_neurons_are_a_violation_that_search_sees(tmp_path):
     assert not ctx.evaluate().legal
     ctx.split("cells", k=2)
     assert ctx.evaluate().legal
-    demand = cost_model(ctx).problem.piece_demand(ctx.graph.by_name["cells"], {"k": np.array([8, 4])})
-    assert demand.tolist() == [1.6, 0.8]
+    [neurons] = static_use(cost_model(ctx).problem, ctx.graph.by_name["cells"], {"k": np.array([8, 4])})
+    assert neurons.tolist() == [8, 4]
 
 
 def two_convolutions(folder):
