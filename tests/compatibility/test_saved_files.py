@@ -129,7 +129,7 @@ def test_a_sweep_opens_as_a_table():
 
 def test_a_sweep_repeats_no_finished_job(monkeypatch):
     # A job's name is a digest of stmap's version too, so that a later release searches again.
-    monkeypatch.setattr("mapper.sweep.grid.stmap_version", lambda: "0.1.0")
+    monkeypatch.setattr("mapper.sweep.grid.VERSION", "0.1.0")
     saved = columns("sweep/results.csv")
     assert_same(ANSWERS["sweep"] | {"ran": 0}, answer(COMMANDS["sweep"]))
     assert_same(saved, columns("sweep/results.csv"))
