@@ -17,7 +17,7 @@ from simulator.context import cost_model
 from simulator.csv_rows import csv_text
 from simulator.files import write_files
 from simulator.importers import load_reference
-from simulator.verification import judge, lowered
+from simulator.verification import check_program, lowered
 from tests.importers.node_cases import cases, prepared
 
 OUTCOMES = ("passed", "passed_opaque", "refused", "failed")
@@ -54,7 +54,9 @@ def outcome(case, folder):
         run_with_roundings=lambda inputs: (expected, {}),
     )
     try:
-        verdict = judge(lowered(model.problem, ctx.mapping, model.addresses(ctx.mapping)), ctx.evaluate(), given)
+        verdict = check_program(
+            lowered(model.problem, ctx.mapping, model.addresses(ctx.mapping)), ctx.evaluate(), given
+        )
     except StmapError as error:
         return "failed", str(error).removeprefix(f"{path}: ")
     if not verdict.ok:

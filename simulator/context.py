@@ -16,7 +16,7 @@ from simulator.files import PathLike
 from simulator.graph import Graph
 from simulator.results import replace_result, result_files
 from simulator.schedule import coordinates, core_edits, group_edits, leaf_edits, rules
-from simulator.schedule.nodes import Mapping, Order
+from simulator.schedule.nodes import Mapping, Order, Unroll
 from simulator.schedule.printing import tree_text
 from simulator.schedule.problem import Problem
 from simulator.schedule.storage import read_mapping
@@ -228,7 +228,7 @@ class Context:
     def _problem(self) -> Problem:
         return self._model.problem
 
-    def _unrolls(self) -> dict[str, coordinates.Unroll]:
+    def _unrolls(self) -> dict[str, Unroll]:
         """Each task's unrolling, with the cost model's choice where the mapping leaves it open."""
         with self._model.at(self._mapping) as (ledger, _):
             return {name: cost.unroll for name, cost in ledger.costs.items()}

@@ -1,4 +1,4 @@
-"""Holds a mapping's static figures against its replay, and exports what the replay runs."""
+"""Checks a mapping's static figures against its replay, and exports what the replay runs."""
 
 from dataclasses import asdict, dataclass, field, replace
 from math import inf, isclose, isfinite
@@ -12,26 +12,26 @@ from simulator.files import PathLike
 from simulator.graph import Graph
 from simulator.graph.storage import graph_to_data
 from simulator.importers import Reference, SpikingReference, load_reference
+from simulator.replay.fault_injection import has_spares, inject_core_faults
 from simulator.replay.listing import programs_text
-from simulator.replay.losses import has_spares, lose_each_core
 from simulator.replay.lowering import lower
-from simulator.replay.numbers import NumberCheck
+from simulator.replay.numerical_check import NumericalCheck
 from simulator.replay.program import Program
 from simulator.replay.spikes import SpikeCheck
 from simulator.replay.timing import time_program
 from simulator.replay.trace import trace_text
 from simulator.schedule.addresses import AddressPlan
-from simulator.schedule.nodes import Mapping
+from simulator.schedule.nodes import Mapping, Unroll
 from simulator.schedule.problem import Problem
 from simulator.tensor import Tensor
 
 _COUNTS = ("macs", "dram_bytes", "noc_byte_hops")
-_MOST_MISFITS = 5
+_MOST_REPORTED = 5
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """The figures are the replay's own."""
+    """The result of a replay. Its figures are counted by the replay, not by the cost model."""
 
     max_error: float | None  # None if the numbers were skipped, and infinite if they could not be computed
     macs: int
@@ -39,10 +39,10 @@ class Verdict:
     noc_byte_hops: int
     latency_cycles: int
     problems: list[str]
-    static_latency_cycles: int = 0  # of the static figures that it was held against
+    static_latency_cycles: int = 0  # the cost model's estimate, for comparison
     firing_rates: dict[str, float] = field(default_factory=dict)  # of each layer that fires, on the random inputs
     fault_tolerance: float | None = None  # None without spares
-    losses_on_numbers: int = 0  # the dead cores that were tried on numbers, and not by data flow alone
+    losses_on_numbers: int = 0  # how many core faults were checked numerically, and not by data flow alone
 
     @property
     def ok(self) -> bool:
@@ -76,38 +76,38 @@ def verify(
     if problem.graph.rates:
         # The replay moves every element, spike or not, as the static figures do at a firing rate of 1.
         metrics = CostModel(replace(problem, graph=replace(problem.graph, rates={}))).evaluate(mapping)
-    verdict = judge(program, metrics, reference, seed, dump)
+    verdict = check_program(program, metrics, reference, seed, dump)
     if not has_spares(mapping):
         return verdict
     numbers = reference if verdict.ok and isinstance(reference, Reference) else None
-    losses = lose_each_core(program, mapping, numbers, seed)
+    faults = inject_core_faults(program, mapping, numbers, seed)
     problems = list(verdict.problems)
-    if not isclose(losses.tolerance, claim := metrics.fault_tolerance, abs_tol=1e-9):
-        causes = [f"; without core {list(problem.chip.position(c))}, {cause}" for c, cause in losses.fatal.items()]
+    if not isclose(faults.tolerance, static := metrics.fault_tolerance, abs_tol=1e-9):
+        causes = [f"; without core {list(problem.chip.position(c))}, {cause}" for c, cause in faults.fatal.items()]
         problems.append(
-            f"fault_tolerance is {losses.tolerance:.4g} in the replay, and {claim:.4g} in the static figures"
-            + "".join(causes[:_MOST_MISFITS])
+            f"fault_tolerance is {faults.tolerance:.4g} in the replay, and {static:.4g} in the static figures"
+            + "".join(causes[:_MOST_REPORTED])
         )
-    return replace(verdict, problems=problems, fault_tolerance=losses.tolerance, losses_on_numbers=losses.on_numbers)
+    return replace(verdict, problems=problems, fault_tolerance=faults.tolerance, losses_on_numbers=faults.on_numbers)
 
 
-def judge(
+def check_program(
     program: Program,
     metrics: Metrics,
     reference: Reference | SpikingReference | None,
     seed: int = 0,
     dump: PathLike | None = None,
 ) -> Verdict:
-    """Runs a program: on numbers too, if there is a reference for them."""
-    problems, max_error, rates = program.misfits[:_MOST_MISFITS], None, dict[str, float]()
+    """Runs a program and compares its counts with `metrics`. With a reference, it checks the values too."""
+    problems, max_error, rates = program.plan_errors[:_MOST_REPORTED], None, dict[str, float]()
     if reference and problems:
         max_error = inf
     elif reference:
-        check: NumberCheck | SpikeCheck
+        check: NumericalCheck | SpikeCheck
         if isinstance(reference, SpikingReference):
             check = SpikeCheck(program, reference, seed)
         else:
-            check = NumberCheck(program, reference, seed)
+            check = NumericalCheck(program, reference, seed)
         max_error, problems, wrong_task = check.run()
         rates = check.firing_rates if isinstance(check, SpikeCheck) else {}
         if dump is not None and wrong_task is not None:
@@ -137,12 +137,12 @@ def trace_json(problem: Problem, mapping: Mapping, addresses: AddressPlan) -> st
 def lowered(problem: Problem, mapping: Mapping, addresses: AddressPlan) -> Program:
     """The programs of a legal, bound mapping."""
     program = lower(problem, mapping, addresses, _unrolls(problem, mapping, addresses))
-    if program.misfits:
-        raise InfeasibleError(f"the addresses do not suit this mapping: {program.misfits[0]}; plan them again")
+    if program.plan_errors:
+        raise InfeasibleError(f"the addresses do not suit this mapping: {program.plan_errors[0]}; plan them again")
     return program
 
 
-def _unrolls(problem: Problem, mapping: Mapping, addresses: AddressPlan) -> dict[str, tuple[str | None, ...]]:
+def _unrolls(problem: Problem, mapping: Mapping, addresses: AddressPlan) -> dict[str, Unroll]:
     """Each task's unrolling, which the cost model chooses where a mapping leaves it open. Refuses what cannot run."""
     if mapping.binding is None:
         raise StmapError("the mapping is logical, so its cores have no positions to replay it on; bind() it first")

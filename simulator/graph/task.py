@@ -116,6 +116,10 @@ class Task:
     def output_loops(self) -> tuple[str, ...]:
         return tuple(loop for loop in self.loops if self.kinds[loop].in_output)
 
+    @property
+    def whole_box(self) -> dict[str, range]:
+        return {loop: range(extent) for loop, extent in self.loops.items()}
+
     @cached_property
     def output_shape(self) -> tuple[int, ...]:
         return tuple(self.loops[loop] for loop in self.output_loops)

@@ -7,19 +7,8 @@ from itertools import count
 from typing import Any
 
 from simulator.graph import BATCH
-from simulator.replay.program import (
-    Area,
-    Block,
-    Feed,
-    Fragment,
-    Loop,
-    Program,
-    Region,
-    Routine,
-    Supply,
-    Work,
-    landings,
-)
+from simulator.replay.program import Area, Block, Fragment, GatherPlan, Loop, Program, TaskProgram, Transfer, Work
+from simulator.replay.regions import Region
 
 FORMAT = "stmap programs"
 VERSION = 1
@@ -31,18 +20,18 @@ _Tables = list[list[list[list[Any]]]]
 
 
 def programs_text(program: Program) -> str:
-    """A line for each core, so that a large file can still be searched."""
+    """Writes each core on a line of its own, so that a large file can still be searched."""
     problem, lister = program.problem, _Lister()
     by_core: ByCore = defaultdict(list)
-    for routine in program.routines():
-        _extend(by_core, _cells(routine))
-        if routine.warm:
-            _extend(by_core, lister.preloads(routine))
+    for task_program in program.task_programs():
+        _extend(by_core, _crossbar_weights(task_program))
+        if task_program.warm:
+            _extend(by_core, lister.preloads(task_program))
     for number, segment in enumerate(program.segments):
         body: ByCore = defaultdict(list)
-        for routine in segment.routines():
-            if not routine.warm:
-                _extend(body, lister.preloads(routine))
+        for task_program in segment.task_programs():
+            if not task_program.warm:
+                _extend(body, lister.preloads(task_program))
         _extend(body, lister.node(segment))
         _extend(by_core, {core: [{"op": "segment", "number": number, "body": own}] for core, own in body.items()})
     head = {
@@ -53,7 +42,7 @@ def programs_text(program: Program) -> str:
         "timesteps": problem.graph.timesteps,
         "accumulator": problem.chip.precision.accumulator,
         "tensors": {name: _tensor(program, name) for name in problem.graph.tensors},
-        "tasks": {routine.task.name: _task(routine) for routine in program.routines()},
+        "tasks": {task_program.task.name: _task(task_program) for task_program in program.task_programs()},
         "blocks": [_block(block) for block in lister.blocks],
     }
     cores = (
@@ -65,22 +54,23 @@ def programs_text(program: Program) -> str:
 
 class _Lister:
     def __init__(self) -> None:
-        self._trees: Mapping[Feed, int] = defaultdict(count().__next__)
+        self._trees: Mapping[Transfer, int] = defaultdict(count().__next__)
         self.blocks: Mapping[Block, int] = defaultdict(count().__next__)
 
-    def preloads(self, routine: Routine) -> ByCore:
+    def preloads(self, task_program: TaskProgram) -> ByCore:
         found: ByCore = defaultdict(list)
-        for number, station in enumerate(routine.stations):
-            for read, feed in station.resident.items():
-                whose = {"task": routine.task.name, "piece": number, "read": read, "tree": self._trees[feed]}
-                what = {"tensor": feed.tensor, "region": _region(feed.regions[()]), "bytes": feed.sample_bytes(())}
-                op = "resident" if routine.warm else "preload"
-                found[station.core].append({"op": op, **whose, **what, "to": _area(station.reads[read])})
+        for number, buffers in enumerate(task_program.piece_buffers):
+            for read, transfer in buffers.resident.items():
+                reader = {"task": task_program.task.name, "piece": number, "read": read, "tree": self._trees[transfer]}
+                data = {"tensor": transfer.tensor, "region": _region(transfer.regions[()])}
+                target = {"bytes": transfer.sample_bytes(()), "to": _area(buffers.reads[read])}
+                op = "resident" if task_program.warm else "preload"
+                found[buffers.core].append({"op": op, **reader, **data, **target})
         return found
 
-    def node(self, node: Routine | Loop) -> ByCore:
-        if isinstance(node, Routine):
-            return self._routine(node)
+    def node(self, node: TaskProgram | Loop) -> ByCore:
+        if isinstance(node, TaskProgram):
+            return self._task_program(node)
         body: ByCore = defaultdict(list)
         for position, child in enumerate(node.body):
             lag = {"lag": node.stages[position].lag} if node.stages else {}
@@ -89,55 +79,55 @@ class _Lister:
         trips = {"steps": node.steps, "step_samples": node.step_samples, "bands": node.bands}
         return {core: [head | trips | {"body": own}] for core, own in body.items()}
 
-    def _routine(self, routine: Routine) -> ByCore:
-        bands: dict[int, list[Data]] = defaultdict(lambda: [{"sends": [], "pieces": []} for _ in routine.bands])
-        for band, works in enumerate(routine.bands):
+    def _task_program(self, task_program: TaskProgram) -> ByCore:
+        bands: dict[int, list[Data]] = defaultdict(lambda: [{"sends": [], "pieces": []} for _ in task_program.bands])
+        for band, works in enumerate(task_program.bands):
             owners = {work.number: work for work in works}
-            readers = {feed: work for work in works for feed in work.feeds.values()}
-            for feed, reader in readers.items():
-                for core, send in self._sends(feed, reader).items():
+            readers = {transfer: work for work in works for transfer in work.transfers.values()}
+            for transfer, reader in readers.items():
+                for core, send in self._sends(transfer, reader).items():
                     bands[core][band]["sends"].append(send)
             for work in works:
-                bands[work.station.core][band]["pieces"].append(self._piece(work, owners[work.owner]))
-        head = {"op": "run", "task": routine.task.name, "phase": routine.phase}
+                bands[work.buffers.core][band]["pieces"].append(self._piece(work, owners[work.owner]))
+        head = {"op": "run", "task": task_program.task.name, "phase": task_program.phase}
         return {core: [head | {"bands": own}] for core, own in bands.items()}
 
     def _piece(self, work: Work, owner: Work) -> Data:
-        station, body = work.station, [self._fetch(work, read, feed) for read, feed in work.feeds.items()]
-        body.append({"op": "compute", "sums": _area(station.sums) if work.accumulates else None})
+        buffers, body = work.buffers, [self._fetch(work, read, transfer) for read, transfer in work.transfers.items()]
+        body.append({"op": "compute", "sums": _area(buffers.sums) if work.accumulates else None})
         if not work.owns:
-            body.append({"op": "send_sums", "core": owner.station.core, "piece": owner.number})
+            body.append({"op": "send_sums", "core": owner.buffers.core, "piece": owner.number})
         for sender in work.senders:
-            origin = {"core": sender.station.core, "piece": sender.number}
-            body.append({"op": "receive_sums", **origin, "to": _area(station.inbox)})
+            origin = {"core": sender.buffers.core, "piece": sender.number}
+            body.append({"op": "receive_sums", **origin, "to": _area(buffers.received_sums)})
         if work.owns:
-            kept = {"block": self.blocks[work.block]} if work.block else {"to": _area(station.output)}
-            lasting = {"state": work.state, "carried": work.carried}
-            body.append({"op": "finish", **kept, **{use: self.blocks[own] for use, own in lasting.items() if own}})
+            kept = {"block": self.blocks[work.block]} if work.block else {"to": _area(buffers.output)}
+            persistent = {"state": work.state, "carried": work.carried}
+            body.append({"op": "finish", **kept, **{use: self.blocks[own] for use, own in persistent.items() if own}})
         if work.stores:
             body.append({"op": "store", "tensor": work.task.name})
         box = {loop: [own.start, own.stop] for loop, own in work.box.items()}
         tiles = [[loop, len(ranges)] for loop, ranges in work.tiles.items()]
         return {"piece": work.number, "box": box, "tiles": tiles, "body": body}
 
-    def _fetch(self, work: Work, read: int, feed: Feed) -> Data:
-        op = "receive" if feed.supply else "gather" if feed.picked else "load"
-        head = {"op": op, "read": read, **self._moving(feed, work), "to": _area(work.station.reads[read])}
-        if feed.supply is None:
-            regions = feed.regions.items()
-            return head | {"tiles": [{"region": _region(own), "bytes": feed.sample_bytes(key)} for key, own in regions]}
-        core = work.station.core
+    def _fetch(self, work: Work, read: int, transfer: Transfer) -> Data:
+        op = "receive" if transfer.gather_plan else "gather" if transfer.indirect else "load"
+        head = {"op": op, "read": read, **self._transfer_fields(transfer, work), "to": _area(work.buffers.reads[read])}
+        keys, core = transfer.regions, work.buffers.core
+        if (plan := transfer.gather_plan) is None:
+            tiles = [{"region": _region(keys[key]), "bytes": transfer.sample_bytes(key)} for key in keys]
+            return head | {"tiles": tiles}
         cases = [
-            [[[*self._fragment(part), offset] for part, offset in landings(own, core)] for own in case.values()]
-            for case in feed.supply.fragments
+            [[[*self._fragment(part), offset] for part, offset in plan.received(case, key, core)] for key in keys]
+            for case in range(len(plan.fragments))
         ]
-        return head | _cases(feed.supply, cases)
+        return head | _cases(plan, cases)
 
-    def _sends(self, feed: Feed, reader: Work) -> dict[int, Data]:
-        """What each core that has some of a kept tensor sends down the feed's tree."""
-        if feed.supply is None:
+    def _sends(self, transfer: Transfer, reader: Work) -> dict[int, Data]:
+        """By core, the instruction with which it sends its fragments of a kept tensor to the transfer's readers."""
+        if (plan := transfer.gather_plan) is None:
             return {}
-        tiles = [list(case.values()) for case in feed.supply.fragments]
+        tiles = [list(case.values()) for case in plan.fragments]
         held: dict[int, _Tables] = defaultdict(lambda: [[[] for _ in case] for case in tiles])
         for case, own in enumerate(tiles):
             for tile, fragments in enumerate(own):
@@ -146,28 +136,29 @@ class _Lister:
         samples = [reader.box[BATCH].start, reader.box[BATCH].stop]
         trips = {"samples": samples, "trips": [[loop, len(ranges)] for loop, ranges in reader.tiles.items()]}
         return {
-            core: {"op": "send", **self._moving(feed, reader), **trips, "cores": cores} | _cases(feed.supply, cases)
+            core: {"op": "send", **self._transfer_fields(transfer, reader), **trips, "cores": cores}
+            | _cases(plan, cases)
             for core, cases in held.items()
-            if (cores := sorted(set(feed.cores) - {core}))
+            if (cores := sorted(set(transfer.cores) - {core}))
         }
 
     def _fragment(self, fragment: Fragment) -> list[Any]:
-        """A list and not an object, as fragments are most of a file."""
+        """A list is shorter than an object, and fragments make up most of a file."""
         block, samples, region, size = fragment
         return [self.blocks[block], [samples.start, samples.stop], _region(region), size]
 
-    def _moving(self, feed: Feed, work: Work) -> Data:
-        loops = [list(work.tiles)[level] for level in feed.levels]
-        return {"tensor": feed.tensor, "tree": self._trees[feed], "late": feed.late, "loops": loops}
+    def _transfer_fields(self, transfer: Transfer, work: Work) -> Data:
+        loops = [list(work.tiles)[level] for level in transfer.levels]
+        return {"tensor": transfer.tensor, "tree": self._trees[transfer], "late": transfer.late, "loops": loops}
 
 
-def _cells(routine: Routine) -> ByCore:
+def _crossbar_weights(task_program: TaskProgram) -> ByCore:
     found: ByCore = defaultdict(list)
-    for number, station in enumerate(routine.stations):
-        for read, feed in station.cells.items():
-            whose = {"task": routine.task.name, "piece": number, "read": read}
-            what = {"tensor": feed.tensor, "region": _region(feed.regions[()])}
-            found[station.core].append({"op": "cells", **whose, **what})
+    for number, buffers in enumerate(task_program.piece_buffers):
+        for read, transfer in buffers.cells.items():
+            reader = {"task": task_program.task.name, "piece": number, "read": read}
+            data = {"tensor": transfer.tensor, "region": _region(transfer.regions[()])}
+            found[buffers.core].append({"op": "cells", **reader, **data})
     return found
 
 
@@ -186,10 +177,11 @@ def _tensor(program: Program, name: str) -> Data:
     return kind | {"dram": stored and {"address": stored.address, "sample_bytes": stored.sample_bytes}}
 
 
-def _task(routine: Routine) -> Data:
-    task, ring = routine.task, routine.ring
+def _task(task_program: TaskProgram) -> Data:
+    task, ring = task_program.task, task_program.ring
     loops = {loop: [extent, task.kinds[loop]] for loop, extent in task.loops.items()}
-    return {"op": task.op, "loops": loops, "unroll": routine.unroll, "run_samples": ring.samples, "runs": ring.digits}
+    addressing = {"run_samples": ring.samples, "runs": ring.loops}
+    return {"op": task.op, "loops": loops, "unroll": task_program.unroll, **addressing}
 
 
 def _region(region: Region | None) -> list[list[int]] | None:
@@ -206,16 +198,16 @@ def _block(block: Block) -> Data:
     return {"core": area.core, **(_area(area) or {}), "box": _region(block.box), **samples}
 
 
-def _cases(supply: Supply, tiles: _Tables) -> Data:
+def _cases(gather_plan: GatherPlan, tiles: _Tables) -> Data:
     starts: list[list[int]] = [[] for _ in tiles]
-    for sample, case in sorted(supply.cases.items()):
+    for sample, case in sorted(gather_plan.cases.items()):
         starts[case].append(sample)
     cases = [{"when": _progressions(own), "tiles": table} for own, table in zip(starts, tiles, strict=True)]
-    return {"period": supply.period, "cases": cases}
+    return {"period": gather_plan.period, "cases": cases}
 
 
 def _progressions(numbers: Iterable[int]) -> list[list[int]]:
-    """Ascending numbers as runs of [first, count, step]."""
+    """Compresses ascending numbers to arithmetic progressions of [first, count, step]."""
     runs: list[list[int]] = []
     for number in numbers:
         if runs and runs[-1][1] == 1:

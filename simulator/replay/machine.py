@@ -12,20 +12,8 @@ from simulator.graph.view import Array, Read
 from simulator.replay.arithmetic import accumulate, combine
 from simulator.replay.memories import Memories, is_poisoned, write
 from simulator.replay.operands import Operands
-from simulator.replay.program import (
-    Area,
-    Block,
-    Program,
-    Region,
-    ReplayError,
-    Routine,
-    Tile,
-    Work,
-    output_region,
-    region_bytes,
-    region_text,
-    runs,
-)
+from simulator.replay.program import Area, Block, Program, ReplayError, TaskProgram, Tile, Work, runs
+from simulator.replay.regions import Region, output_region, region_bytes, region_text
 from simulator.schedule.pieces import Box
 from simulator.tensor import DType, Tensor
 
@@ -37,7 +25,7 @@ class Site(NamedTuple):
     core: tuple[int, int]
     sample: int
     box: Box
-    state: Tensor | None = None  # of those outputs, as [word, outputs…]
+    state: Tensor | None = None  # the neuron state of those outputs, as [state variable, outputs…]
 
     def __str__(self) -> str:
         region = region_text(output_region(self.task, self.box))
@@ -45,7 +33,7 @@ class Site(NamedTuple):
 
 
 class StoppedError(Exception):
-    """A program could not go on."""
+    """A program could not go on. The message says where, and why."""
 
     def __init__(self, site: Site, cause: ReplayError) -> None:
         super().__init__(f"{site}: {cause}")
@@ -53,38 +41,35 @@ class StoppedError(Exception):
 
 
 Finish = Callable[[Site, Array, Read], Array]
-"""Turns complete sums into outputs, and may look at them."""
+"""Turns complete sums into outputs. A checker passes its own, to inspect each tile."""
 
 
 def run_program(
     program: Program, weights: Mapping[str, Array], inputs: Sequence[Mapping[str, Array]], finish: Finish
 ) -> list[dict[str, Array]]:
-    """For each sample, the results that the run leaves in DRAM; NaN where it wrote none."""
+    """Returns each sample's results as the run leaves them in DRAM, with NaN wherever nothing was written."""
     return run_once(program, start_program(program, weights), inputs, finish)
 
 
 def start_program(program: Program, weights: Mapping[str, Array]) -> Memories:
-    """The memories before the clock starts: with the weights in place, and all state at zero."""
+    """Returns the memories as they are before the first run: the weights are in place, and all state is zero."""
     memories = Memories(program)
     _write_given(program, memories, Role.WEIGHT, [weights])
-    for routine in program.routines():
-        if routine.warm:
-            _preload(program, memories, routine)
-        for block, dtype, samples in _lasting_blocks(program, routine):
-            for slot, place in product(range(block.area.slots), range(samples)):
-                address = block.area.slot(slot) + place * block.sample_bytes
-                cells = memories.on_core(block.area, address, dtype, block.box)
-                write(cells, np.zeros(cells.shape))
+    for task_program in program.task_programs():
+        if task_program.warm:
+            _preload(program, memories, task_program)
+        for work in task_program.bands[0]:
+            if work.state:
+                _clear(memories, work, work.state, program.problem.chip.precision.accumulator)
+            if work.carried:
+                _clear(memories, work, work.carried, program.problem.stored_type(work.task.name))
     return memories
 
 
-def _lasting_blocks(program: Program, routine: Routine) -> Iterator[tuple[Block, DType, int]]:
-    problem = program.problem
-    for work in routine.bands[0]:
-        if work.state:
-            yield work.state, problem.chip.precision.accumulator, len(work.box[BATCH])
-        if work.carried:
-            yield work.carried, problem.stored_type(work.task.name), len(work.box[BATCH])
+def _clear(memories: Memories, work: Work, block: Block, dtype: DType) -> None:
+    for slot, sample in product(range(block.area.slots), range(len(work.box[BATCH]))):
+        view = memories.on_core(block.area, block.area.slot(slot) + sample * block.sample_bytes, dtype, block.box)
+        write(view, np.zeros(view.shape))
 
 
 def _write_given(program: Program, memories: Memories, role: Role, samples: Sequence[Mapping[str, Array]]) -> None:
@@ -96,80 +81,82 @@ def _write_given(program: Program, memories: Memories, role: Role, samples: Sequ
 def run_once(
     program: Program, memories: Memories, inputs: Sequence[Mapping[str, Array]], finish: Finish
 ) -> list[dict[str, Array]]:
-    """All the segments, which are one timestep of a spiking network."""
+    """Runs all the segments once. For a spiking network, that is one timestep."""
     graph = program.problem.graph
     _write_given(program, memories, Role.INPUT, inputs)
     for number, segment in enumerate(program.segments):
         if number:
             memories.end_segment(number - 1)
-        memories.enter(next(segment.routines()).phase)
-        for routine in segment.routines():
-            if not routine.warm:
-                _preload(program, memories, routine)
-        for routine, first_sample, band in runs(segment):
-            memories.enter(routine.phase)
-            pieces = {w.number: _Piece(program, memories, routine, w, first_sample, band) for w in routine.bands[band]}
-            owners = [work for work in routine.bands[band] if work.owns]
-            for _ in range(routine.rounds):
+        memories.enter(next(segment.task_programs()).phase)
+        for task_program in segment.task_programs():
+            if not task_program.warm:
+                _preload(program, memories, task_program)
+        for task_program, first_sample, band in runs(segment):
+            memories.enter(task_program.phase)
+            works = task_program.bands[band]
+            pieces = {work.number: _Piece(program, memories, task_program, work, first_sample, band) for work in works}
+            owners = [work for work in works if work.owns]
+            for _ in range(task_program.ordered_steps):
                 for work in owners:
-                    for _ in range(work.output_tiles // routine.rounds):
+                    for _ in range(work.output_tiles // task_program.ordered_steps):
                         pieces[work.number].make_output([pieces[sender.number] for sender in work.senders], finish)
     return [{name: memories.in_dram(name, sample).numpy() for name in graph.results} for sample in range(len(inputs))]
 
 
-def _preload(program: Program, memories: Memories, routine: Routine) -> None:
-    whole = {loop: range(extent) for loop, extent in routine.task.loops.items()}
-    for station in routine.stations:
-        for read, feed in station.resident.items():
-            area, region = station.reads[read], feed.regions[()]
+def _preload(program: Program, memories: Memories, task_program: TaskProgram) -> None:
+    for buffers in task_program.piece_buffers:
+        for read, transfer in buffers.resident.items():
+            area, region = buffers.reads[read], transfer.regions[()]
             assert area is not None and region is not None
             try:
-                landing = memories.on_core(area, area.address, feed.dtype, region)
-                landing.copy_from(memories.in_dram(feed.tensor, 0, region))
+                target = memories.on_core(area, area.address, transfer.dtype, region)
+                target.copy_from(memories.in_dram(transfer.tensor, 0, region))
             except ReplayError as error:
-                raise StoppedError(
-                    Site(routine.task, program.problem.chip.position(area.core), 0, whole), error
-                ) from None
+                site = Site(task_program.task, program.problem.chip.position(area.core), 0, task_program.task.whole_box)
+                raise StoppedError(site, error) from None
 
 
 class _Piece:
-    """One run of a piece. It pauses whenever its share of an output tile is summed."""
+    """Executes one run of a piece, an output tile at a time, so that an owner can add its senders' sums to each."""
 
     def __init__(
-        self, program: Program, memories: Memories, routine: Routine, work: Work, first_sample: int, band: int
+        self, program: Program, memories: Memories, task_program: TaskProgram, work: Work, first_sample: int, band: int
     ) -> None:
         problem = program.problem
-        self._memories, self._work, self._task, self._ring = memories, work, work.task, routine.ring
-        self._first_sample, self._band, self._position = first_sample, band, problem.chip.position(work.station.core)
+        self._memories, self._work, self._first_sample, self._band = memories, work, first_sample, band
+        self._task, self._ring = work.task, task_program.ring
+        self._position = problem.chip.position(work.buffers.core)
         self._dtype, self._sum_type = problem.stored_type(work.task.name), problem.chip.precision.accumulator
-        self._tiles, self._box, self._made = work.walk(), work.box, 0
-        with self._blamed():
+        self._tiles = work.walk()
+        self._box = work.box  # of the current tile, for error messages
+        self._outputs_made = 0
+        with self._locate_errors():
             self._operands = Operands(memories, work, first_sample, band)
 
     def make_output(self, senders: Sequence["_Piece"], finish: Finish) -> None:
-        with self._blamed():
+        with self._locate_errors():
             tile, totals = self._sum_tile()
             for sender in senders:
-                self._add(tile, sender)
-            totals = [_intact(sums) for sums in self._sums(tile)] if self._work.accumulates else totals
+                self._add_sums_from(tile, sender)
+            totals = [_read_sums(sums) for sums in self._sums(tile)] if self._work.accumulates else totals
             region = output_region(self._task, tile.box)
             for place, (sample, output) in enumerate(zip(tile.box[BATCH], self._outputs(tile), strict=True)):
                 site = Site(self._task, self._position, self._first_sample + sample, tile.box)
                 if block := self._work.state:
-                    site = site._replace(state=self._lasting(block, self._sum_type, sample, (block.box[0], *region)))
+                    site = site._replace(state=self._block_view(block, self._sum_type, sample, (block.box[0], *region)))
                 write(output, finish(site, totals[place], self._operands.reader(place, late=True)))
-                for block in filter(None, (self._work.carried, *self._work.refills)):
-                    self._lasting(block, self._dtype, sample, region).copy_from(output)
+                for block in filter(None, (self._work.carried, *self._work.takeover_blocks)):
+                    self._block_view(block, self._dtype, sample, region).copy_from(output)
                 if self._work.stores:
                     self._memories.in_dram(self._task.name, site.sample, region).copy_from(output)
-            self._made += 1
+            self._outputs_made += 1
 
-    def _lasting(self, block: Block, dtype: DType, sample: int, region: Region) -> Tensor:
+    def _block_view(self, block: Block, dtype: DType, sample: int, region: Region) -> Tensor:
         address = self._ring.address(block, self._first_sample + sample, self._band)
         return self._memories.on_core(block.area, address, dtype, block.box, region)
 
     def _sum_tile(self) -> tuple[Tile, list[Array]]:
-        """Runs tiles up to one that finishes. A reduction that is neither tiled nor split never reaches memory."""
+        """Runs tiles until one completes a reduction. Sums go to memory only if the reduction is tiled or split."""
         while True:
             tile = next(self._tiles)
             self._box = tile.box
@@ -178,31 +165,31 @@ class _Piece:
             totals = [accumulate(self._task, tile.box, self._operands.reader(place, late=False)) for place in places]
             if self._work.accumulates:
                 for sums, total in zip(self._sums(tile), totals, strict=True):
-                    write(sums, total if tile.opens else combine(self._task, _intact(sums), total))
+                    write(sums, total if tile.starts_reduction else combine(self._task, _read_sums(sums), total))
             if tile.finishes:
                 return tile, totals
 
-    def _add(self, tile: Tile, sender: "_Piece") -> None:
-        with sender._blamed():
+    def _add_sums_from(self, tile: Tile, sender: "_Piece") -> None:
+        with sender._locate_errors():
             sent = sender._sums(sender._sum_tile()[0])
-        inbox = self._packed(self._work.station.inbox, 0, self._sum_type, tile.box, tile.box)
-        for landing, theirs in zip(inbox, sent, strict=True):
-            landing.copy_from(theirs)
-        for sums, landed in zip(self._sums(tile), inbox, strict=True):
-            write(sums, combine(self._task, _intact(sums), _intact(landed)))
+        received_sums = self._slot_views(self._work.buffers.received_sums, 0, self._sum_type, tile.box, tile.box)
+        for target, theirs in zip(received_sums, sent, strict=True):
+            target.copy_from(theirs)
+        for sums, received in zip(self._sums(tile), received_sums, strict=True):
+            write(sums, combine(self._task, _read_sums(sums), _read_sums(received)))
 
     def _sums(self, tile: Tile) -> list[Tensor]:
-        return self._packed(self._work.station.sums, 0, self._sum_type, self._work.summed_box(tile.box), tile.box)
+        return self._slot_views(self._work.buffers.sums, 0, self._sum_type, self._work.summed_box(tile.box), tile.box)
 
     def _outputs(self, tile: Tile) -> list[Tensor]:
         if (block := self._work.block) is None:
-            return self._packed(self._work.station.output, self._made, self._dtype, tile.box, tile.box)
+            return self._slot_views(self._work.buffers.output, self._outputs_made, self._dtype, tile.box, tile.box)
         addresses = (self._ring.address(block, self._first_sample + own, self._band) for own in tile.box[BATCH])
         region = output_region(self._task, tile.box)
         return [self._memories.on_core(block.area, address, self._dtype, block.box, region) for address in addresses]
 
-    def _packed(self, area: Area | None, turn: int, dtype: DType, whole: Box, part: Box) -> list[Tensor]:
-        """A view of each sample of `part`, where a slot has the outputs of `whole`, sample after sample."""
+    def _slot_views(self, area: Area | None, turn: int, dtype: DType, whole: Box, part: Box) -> list[Tensor]:
+        """A view of each sample of `part`, in a slot that holds the outputs of `whole` one sample after another."""
         assert area is not None
         box, region = output_region(self._task, whole), output_region(self._task, part)
         start, size = area.slot(turn), region_bytes(box, dtype)
@@ -210,7 +197,7 @@ class _Piece:
         return [self._memories.on_core(area, address, dtype, box, region) for address in addresses]
 
     @contextmanager
-    def _blamed(self) -> Iterator[None]:
+    def _locate_errors(self) -> Iterator[None]:
         try:
             yield
         except ReplayError as error:
@@ -218,7 +205,7 @@ class _Piece:
             raise StoppedError(site, error) from None
 
 
-def _intact(sums: Tensor) -> Array:
+def _read_sums(sums: Tensor) -> Array:
     if is_poisoned(values := sums.numpy()):
         raise ReplayError("reads partial sums that are unwritten or freed")
     return values

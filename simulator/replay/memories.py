@@ -1,4 +1,4 @@
-"""The memories of a replay: an arena of shadow cells for each core, and one for DRAM."""
+"""The memories of a replay: one arena for each core and one for DRAM, with a float64 at every address."""
 
 from functools import cache, partial
 
@@ -6,10 +6,11 @@ import numpy as np
 
 from simulator.graph.view import Array
 from simulator.memory import Arena
-from simulator.replay.program import Area, Program, Region, ReplayError
+from simulator.replay.program import Area, Program, ReplayError
+from simulator.replay.regions import Region
 from simulator.tensor import DRAM, Device, DType, Layout, ShadowMemory, Tensor
 
-# Poison is the positive NaN. A NaN that the network itself computes is stored as the negative one.
+# Unwritten and freed addresses hold poison, a positive NaN. A NaN that the network computes is stored as negative.
 _COMPUTED_NAN = np.copysign(np.nan, -1.0)
 
 
@@ -43,7 +44,7 @@ def _has_nibbles(program: Program) -> bool:
 
 
 def shadow_bytes(program: Program) -> int:
-    """What the memories of a replay take on the host."""
+    """How many bytes of host memory the arenas take."""
     dram = max((s.address + s.samples * s.sample_bytes for s in program.dram.values()), default=0)
     return DType.F64.nbytes(dram + int(program.plan.extents.sum())) * (2 if _has_nibbles(program) else 1)
 
@@ -83,7 +84,7 @@ class Memories:
         return Tensor(self._dram.memory, address, self._problem.stored_type(tensor), layout)
 
     def enter(self, phase: int) -> None:
-        """Frees the buffers that were live, and are not in this phase."""
+        """Moves to a phase, and frees the buffers that were live until now and are not live in it."""
         was, stays = ((self._first <= at) & (at <= self._last) for at in (self._phase, phase))
         for buffer in np.flatnonzero(was & ~stays).tolist():
             for core in np.flatnonzero(self._plan.buffers[buffer].sizes).tolist():

@@ -1,4 +1,4 @@
-"""A piece's operands: brings them to its core, and lets its arithmetic see those and nothing else."""
+"""Fetches a piece's operands to its core, and lets its arithmetic read only what has been fetched."""
 
 from collections.abc import Sequence
 
@@ -7,19 +7,10 @@ import numpy as np
 from simulator.graph import BATCH, Source
 from simulator.graph.view import Array, Read
 from simulator.replay.arithmetic import gather
-from simulator.replay.arithmetic.boxes import folded_axes
+from simulator.replay.arithmetic.boxes import reduced_axes
 from simulator.replay.memories import Memories, is_poisoned, write
-from simulator.replay.program import (
-    Feed,
-    Key,
-    Region,
-    ReplayError,
-    Tile,
-    Work,
-    landings,
-    region_bytes,
-    region_text,
-)
+from simulator.replay.program import ReplayError, Tile, Transfer, Work
+from simulator.replay.regions import Key, Region, region_bytes, region_text
 from simulator.tensor import Tensor
 
 _Parts = list[tuple[Region, Tensor]]
@@ -28,34 +19,34 @@ _Parts = list[tuple[Region, Tensor]]
 class Operands:
     def __init__(self, memories: Memories, work: Work, first_sample: int, band: int) -> None:
         self._memories, self._work, self._first_sample, self._band = memories, work, first_sample, band
-        self._turns = dict.fromkeys(work.feeds, 0)
-        # By read: the region that is on the core, and the views that it consists of for each sample of the tile.
+        self._fetch_counts = dict.fromkeys(work.transfers, 0)
+        # By read: the region that is on the core and, for each sample of the tile, the views that make it up.
         self._held: dict[int, tuple[Region | None, list[_Parts]]] = {}
         self._reads = {(id(s), operand.late): read for read, (operand, s) in enumerate(work.task.reads)}
-        for read, feed in work.station.resident.items():
-            area, region = work.station.reads[read], feed.regions[()]
+        for read, transfer in work.buffers.resident.items():
+            area, region = work.buffers.reads[read], transfer.regions[()]
             assert area is not None and region is not None
-            self._held[read] = region, [[(region, memories.on_core(area, area.address, feed.dtype, region))]]
-        for read, feed in work.station.cells.items():
-            region = feed.regions[()]
+            self._held[read] = region, [[(region, memories.on_core(area, area.address, transfer.dtype, region))]]
+        for read, transfer in work.buffers.cells.items():
+            region = transfer.regions[()]
             assert region is not None
-            # Cells are written once and have no address, so a view of their part of the weights stands for them.
-            self._held[read] = region, [[(region, memories.in_dram(feed.tensor, 0, region))]]
+            # Crossbar cells have no address and are never rewritten, so the weights in DRAM are read in their place.
+            self._held[read] = region, [[(region, memories.in_dram(transfer.tensor, 0, region))]]
 
     def fetch(self, tile: Tile, outputs: Sequence[Tensor]) -> None:
-        """`outputs` are where the tile's samples will be written, which is where a read without an area lands."""
+        """Fetches a tile's operands. A read that has no area of its own goes straight into `outputs`."""
         for read, key in tile.fetches:
-            feed = self._work.feeds[read]
-            if (region := feed.regions[key]) is None:
+            transfer = self._work.transfers[read]
+            if (region := transfer.regions[key]) is None:
                 self._held[read] = None, []
-            elif feed.supply:
-                self._held[read] = region, self._receive(read, feed, key, tile)
+            elif transfer.gather_plan:
+                self._held[read] = region, self._receive(read, transfer, key, tile)
             else:
-                self._held[read] = region, self._load(read, feed, region, tile, outputs)
-            self._turns[read] += 1
+                self._held[read] = region, self._load(read, region, tile, outputs)
+            self._fetch_counts[read] += 1
 
     def reader(self, place: int, late: bool) -> Read:
-        """What the arithmetic sees for the sample at `place` in the tile."""
+        """The function through which the arithmetic reads operands, for the sample at `place` in the tile."""
 
         def read(source: Source, indices: tuple[Array, ...]) -> Array:
             position = self._reads.get((id(source), late), self._reads.get((id(source), not late), -1))
@@ -63,8 +54,8 @@ class Operands:
             if region is None:
                 raise ReplayError(f"reads {source.tensor}, none of which is on its core")
             values = _assembled(region, samples[place % len(samples)])
-            if (feed := self._work.feeds.get(position)) and feed.picked:
-                values = np.expand_dims(values, folded_axes(self._work.task))
+            if (transfer := self._work.transfers.get(position)) and transfer.indirect:
+                values = np.expand_dims(values, reduced_axes(self._work.task))
             else:
                 values = np.asarray(values[_inside(source.tensor, region, indices)])
             if is_poisoned(values):
@@ -73,22 +64,24 @@ class Operands:
 
         return read
 
-    def _load(self, read: int, feed: Feed, region: Region, tile: Tile, outputs: Sequence[Tensor]) -> list[_Parts]:
-        area, size, held = self._work.station.reads[read], region_bytes(region, feed.dtype), []
-        for place, sample in enumerate(tile.box[BATCH] if feed.batched else range(1)):
+    def _load(self, read: int, region: Region, tile: Tile, outputs: Sequence[Tensor]) -> list[_Parts]:
+        transfer = self._work.transfers[read]
+        area, size, held = self._work.buffers.reads[read], region_bytes(region, transfer.dtype), []
+        for place, sample in enumerate(tile.box[BATCH] if transfer.batched else range(1)):
             if area is None:
-                landing = outputs[place].view([len(axis) for axis in region])
+                target = outputs[place].view([len(axis) for axis in region])
             else:
-                landing = self._memories.on_core(area, area.slot(self._turns[read]) + place * size, feed.dtype, region)
-            if feed.picked:
-                write(landing, self._pick(read, tile, place).reshape(landing.shape))
+                address = area.slot(self._fetch_counts[read]) + place * size
+                target = self._memories.on_core(area, address, transfer.dtype, region)
+            if transfer.indirect:
+                write(target, self._look_up(read, tile, place).reshape(target.shape))
             else:
-                landing.copy_from(self._memories.in_dram(feed.tensor, self._first_sample + sample, region))
-            held.append([(region, landing)])
+                target.copy_from(self._memories.in_dram(transfer.tensor, self._first_sample + sample, region))
+            held.append([(region, target)])
         return held
 
-    def _pick(self, read: int, tile: Tile, place: int) -> Array:
-        """A lookup's elements, one for each output, from where the indices on this core point in DRAM."""
+    def _look_up(self, read: int, tile: Tile, place: int) -> Array:
+        """Performs a lookup: for each output, reads the element in DRAM to which the indices on this core point."""
         task, own = self._work.task, self.reader(place, late=False)
         operand, table = task.reads[read]
 
@@ -103,20 +96,20 @@ class Operands:
         shape = [len(tile.box[loop]) if task.kinds[loop].in_output else 1 for loop in task.loops]
         return np.broadcast_to(gather(task, operand, tile.box, fetched), shape)
 
-    def _receive(self, read: int, feed: Feed, key: Key, tile: Tile) -> list[_Parts]:
-        assert feed.supply is not None
-        station, first = self._work.station, self._first_sample + tile.box[BATCH].start
+    def _receive(self, read: int, transfer: Transfer, key: Key, tile: Tile) -> list[_Parts]:
+        assert transfer.gather_plan is not None
+        buffers, first = self._work.buffers, self._first_sample + tile.box[BATCH].start
         held: list[_Parts] = [[] for _ in tile.box[BATCH]]
-        for fragment, offset in landings(feed.supply.fragments[feed.supply.case(first)][key], station.core):
+        for fragment, offset in transfer.gather_plan.received(transfer.gather_plan.case(first), key, buffers.core):
             block, samples, region, size = fragment
             for count, place in enumerate(samples):
-                address = feed.supply.ring.address(block, first + place, self._band)
-                view = self._memories.on_core(block.area, address, feed.dtype, block.box, region)
+                address = transfer.gather_plan.ring.address(block, first + place, self._band)
+                view = self._memories.on_core(block.area, address, transfer.dtype, block.box, region)
                 if offset is not None:
-                    if (area := station.reads[read]) is None:
-                        raise ReplayError(f"has no buffer in which to receive {feed.tensor}")
-                    address = area.slot(self._turns[read]) + offset + count * size // len(samples)
-                    view = self._memories.on_core(area, address, feed.dtype, region).copy_from(view)
+                    if (area := buffers.reads[read]) is None:
+                        raise ReplayError(f"has no buffer in which to receive {transfer.tensor}")
+                    address = area.slot(self._fetch_counts[read]) + offset + count * size // len(samples)
+                    view = self._memories.on_core(area, address, transfer.dtype, region).copy_from(view)
                 held[place].append((region, view))
         return held
 
@@ -132,7 +125,7 @@ def _assembled(region: Region, parts: _Parts) -> Array:
 
 
 def _inside(tensor: str, region: Region, indices: tuple[Array, ...]) -> tuple[Array, ...]:
-    """Positions in the tensor, as positions in a region of it."""
+    """Converts indices into a tensor to indices into a region of it, and fails if any lies outside the region."""
     found = []
     for axis, (held, index) in enumerate(zip(region, indices, strict=True)):
         place = index - held.start

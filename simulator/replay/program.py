@@ -1,38 +1,35 @@
-"""A lowered mapping: the one structure that the numbers, the clock and the listing all read.
+"""A lowered mapping: the one structure that the numerical check, the timed run and the listing all read.
 
-Samples are left out of every table, and steps and tiles stay loops, so it does not grow with the batch.
+Its tables describe one sample, and steps and tiles stay loops, so it does not grow with the batch.
 """
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import product
+from itertools import chain, groupby, product
 from math import prod
+from operator import attrgetter
 from typing import NamedTuple
 
 from simulator.graph import BATCH, LoopKind, Task
+from simulator.replay.regions import Key, Region, TileRegions, region_bytes
 from simulator.schedule.addresses import AddressPlan
+from simulator.schedule.iterations import IterationSlice
+from simulator.schedule.nodes import Unroll
 from simulator.schedule.pieces import Box
 from simulator.schedule.problem import Problem
 from simulator.tensor import DType
 
-Region = tuple[range, ...]
-"""A strided box of one sample of a tensor. In memory it is packed in row-major order."""
-
-Key = tuple[int, ...]
-"""A tile's number along each of some tile loops."""
-
-Unroll = tuple[str | None, ...]
-
 
 class ReplayError(Exception):
-    """A program did what no core could. The message names the place."""
+    """A program did something that no real core could do, such as read outside a buffer."""
 
 
 class Area(NamedTuple):
-    """A piece's share of one of the plan's buffers."""
+    """The part of a planned buffer that one piece uses. It has equal slots, which are used in rotation."""
 
     core: int
     buffer: int
@@ -45,62 +42,77 @@ class Area(NamedTuple):
 
 
 class Block(NamedTuple):
-    """What one piece keeps of its output in one band: `box` of each of its samples, `offset` bytes into a slot."""
+    """The output that one piece keeps in SRAM for one band: `box` of each sample, from `offset` bytes into a slot."""
 
     area: Area
     offset: int
     box: Region
-    first_sample: int  # counted from the first of its run
+    first_sample: int  # relative to the first sample of its run
     sample_bytes: int
 
 
-class Ring(NamedTuple):
-    """Which run of a task makes a sample, and so which slot of its kept output has it."""
+class RunLoop(NamedTuple):
+    """A loop around a task, over steps of the batch or over bands."""
+
+    step_samples: int  # 0 for a loop over bands
+    trips: int
+
+
+class RingBuffer(NamedTuple):
+    """Addresses a kept output, whose slots are filled in rotation by the successive runs of its task."""
 
     samples: int  # in one run
-    digits: tuple[tuple[int, int], ...]  # (samples in a step, steps), outermost first; 0 samples stands for the band
+    loops: tuple[RunLoop, ...]  # outermost first
 
     def address(self, block: Block, sample: int, band: int) -> int:
         run = 0
-        for size, count in self.digits:
-            run = run * count + (sample // size % count if size else band)
+        for size, trips in self.loops:
+            run = run * trips + (sample // size % trips if size else band)
         return block.area.slot(run) + block.offset + (sample % self.samples - block.first_sample) * block.sample_bytes
 
 
 class Fragment(NamedTuple):
-    """What one block supplies of a tile's region."""
+    """The part of a tile's region that comes from one block."""
 
     block: Block
-    samples: range  # counted from the tile's first
+    samples: range  # relative to the tile's first sample
     region: Region
     nbytes: int
 
 
-class Supply(NamedTuple):
-    """How a kept tensor's regions are cut up. Tiles whose samples lie on the same pieces are one case."""
+class GatherPlan(NamedTuple):
+    """The fragments that make up each tile of a kept tensor. Tiles whose samples have the same holders share a case."""
 
-    ring: Ring
+    ring: RingBuffer
     period: int
-    cases: Mapping[int, int]  # by a tile's first sample, modulo the period
-    fragments: Sequence[dict[Key, tuple[Fragment, ...]]]  # by case
+    cases: Mapping[int, int]  # the case of a tile, by its first sample modulo the period
+    fragments: Sequence[dict[Key, tuple[Fragment, ...]]]  # by case, then by tile
 
     def case(self, first_sample: int) -> int:
         return self.cases[first_sample % self.period]
 
+    def received(self, case: int, key: Key, core: int) -> Iterator[tuple[Fragment, int | None]]:
+        """A tile's fragments with their offsets in the slot on `core`: None if one is there and is read in place."""
+        offset = 0
+        for fragment in self.fragments[case][key]:
+            is_local = fragment.block.area.core == core
+            yield fragment, None if is_local else offset
+            offset += 0 if is_local else fragment.nbytes
+
 
 @dataclass(eq=False)
-class Feed:
-    """One read of the pieces that share a multicast tree."""
+class Transfer:
+    """The movement of one operand, tile by tile, to the pieces that share a multicast tree."""
 
     tensor: str
     dtype: DType
-    late: bool
-    batched: bool
-    picked: bool  # a lookup from DRAM: its regions are those of the output, and data picks each element's origin
-    levels: tuple[int, ...]  # the tile loops, other than n, that move it
-    regions: dict[Key, Region | None]
-    fetches: int  # in one run
-    supply: Supply | None  # None if it comes from DRAM
+    late: bool  # it is read only when a tile's outputs are finished
+    regions: TileRegions
+    batched: bool = False  # it differs from sample to sample
+    indirect: bool = False  # a lookup in DRAM: its regions are the output's, and indices choose each element's source
+    levels: tuple[int, ...] = ()  # the depths of the tile loops, other than n, on which its region depends
+    fetches: int = 1  # in one run
+    gather_plan: GatherPlan | None = None  # None if it comes from DRAM
     cores: list[int] = field(default_factory=list)
 
     def sample_bytes(self, key: Key) -> int:
@@ -109,57 +121,63 @@ class Feed:
 
 
 @dataclass(eq=False)
-class Station:
-    """A piece's core, and its areas there, which serve all its bands."""
+class CoreBuffers:
+    """The core of one piece, and the areas that the piece uses there in all its bands."""
 
     core: int
     reads: list[Area | None]
     output: Area | None = None
     sums: Area | None = None
-    inbox: Area | None = None  # for one tile of another piece's sums
-    resident: dict[int, Feed] = field(default_factory=dict)  # held and pinned weights, by read
-    cells: dict[int, Feed] = field(default_factory=dict)  # weights in crossbar cells, by read
+    received_sums: Area | None = None  # room for one tile of another piece's partial sums
+    resident: dict[int, Transfer] = field(default_factory=dict)  # held and pinned weights, by read
+    cells: dict[int, Transfer] = field(default_factory=dict)  # weights in crossbar cells, by read
 
 
 class Tile(NamedTuple):
     key: Key
     box: Box
-    opens: bool  # it is the first of its outputs' reduction
-    finishes: bool  # it is the last
-    fetches: tuple[tuple[int, Key], ...]  # the reads that move, each with the key of its new region
+    starts_reduction: bool  # it is the first tile of the reduction for its outputs
+    finishes: bool  # it is the last tile of that reduction
+    fetches: tuple[tuple[int, Key], ...]  # the reads whose region changes, each with the key of its new region
 
 
 @dataclass(eq=False)
 class Work:
-    """What one piece does in one band. Its samples are counted from the first of the step."""
+    """What one piece does in one band. Its samples are relative to the first sample of the step."""
 
     task: Task
     number: int
-    station: Station
+    copy: int
+    buffers: CoreBuffers
     box: Box
     tiles: Mapping[str, Sequence[range]]  # outermost first
-    owner: int
-    stores: bool
-    senders: list[Work] = field(default_factory=list)
-    feeds: dict[int, Feed] = field(default_factory=dict)  # by read; lookups come last, after their indices
+    owner: int  # the piece that adds up the partial sums and finishes the output
+    stores: bool  # it writes its output to DRAM
+    senders: list[Work] = field(default_factory=list)  # the pieces that send it partial sums
+    transfers: dict[int, Transfer] = field(default_factory=dict)  # by read; lookups come last, after their indices
     block: Block | None = None  # if its output is kept
-    state: Block | None = None  # its box has the words first
+    state: Block | None = None  # the state of its neurons; the first axis of the box is the state variable
     carried: Block | None = None  # its output, for the next timestep
-    refills: tuple[Block, ...] = ()  # after a core's death, the blocks of the stalled pieces that it stands in for
+    takeover_blocks: tuple[Block, ...] = ()  # after a core fault, the blocks that it writes for stalled pieces
 
     @property
     def owns(self) -> bool:
         return self.owner == self.number
 
+    @property
+    def tile_samples(self) -> tuple[range, ...]:
+        return tuple(self.tiles.get(BATCH, [self.box[BATCH]]))
+
     @cached_property
-    def folds(self) -> tuple[tuple[int, int], ...]:
-        """The level and last tile of each tile loop that cuts the reduction."""
-        kinds, counts = self.task.kinds, enumerate((loop, len(ranges)) for loop, ranges in self.tiles.items())
-        return tuple((at, n - 1) for at, (loop, n) in counts if n > 1 and loop != BATCH and not kinds[loop].in_output)
+    def reduction_loops(self) -> tuple[tuple[int, int], ...]:
+        """The depth and last index of each tile loop that cuts the reduction."""
+        reduced = {loop for loop, kind in self.task.kinds.items() if not kind.in_output}
+        loops = enumerate(self.tiles.items())
+        return tuple((depth, len(tiles) - 1) for depth, (loop, tiles) in loops if len(tiles) > 1 and loop in reduced)
 
     @property
     def accumulates(self) -> bool:
-        return bool(self.folds or self.senders) or not self.owns
+        return bool(self.reduction_loops or self.senders) or not self.owns
 
     @cached_property
     def tile_count(self) -> int:
@@ -167,87 +185,102 @@ class Work:
 
     @cached_property
     def output_tiles(self) -> int:
-        return self.tile_count // prod(last + 1 for _, last in self.folds)
+        return self.tile_count // prod(last + 1 for _, last in self.reduction_loops)
 
     def summed_box(self, tile: Box) -> Box:
-        """The outputs whose sums are open together with a tile's: all along the loops inside a tiled reduction."""
-        inside = list(self.tiles)[self.folds[0][0] :] if self.folds else []
+        """The outputs with unfinished sums during a tile: the whole piece along loops inside a tiled reduction."""
+        inside = list(self.tiles)[self.reduction_loops[0][0] :] if self.reduction_loops else []
         return {**tile, **{loop: self.box[loop] for loop in inside}}
 
     def walk(self) -> Iterator[Tile]:
-        """Runs the tile loops. An operand is fetched when its tile changes; a late one only as outputs finish."""
+        """Yields the tiles in order. An operand is fetched when its region changes; a late one on finishing tiles."""
         held: dict[int, tuple[Key, range | None]] = {}
         for index in product(*(range(len(ranges)) for ranges in self.tiles.values())):
             box = {**self.box, **{loop: own[at] for (loop, own), at in zip(self.tiles.items(), index, strict=True)}}
-            opens = not any(index[level] for level, _ in self.folds)
-            finishes = all(index[level] == last for level, last in self.folds)
+            starts_reduction = not any(index[level] for level, _ in self.reduction_loops)
+            finishes = all(index[level] == last for level, last in self.reduction_loops)
             fetches = []
-            for read, feed in self.feeds.items():
-                if finishes or not feed.late:
-                    wanted = tuple([index[level] for level in feed.levels]), box[BATCH] if feed.batched else None
-                    if held.get(read) != wanted:
+            for read, transfer in self.transfers.items():
+                if finishes or not transfer.late:
+                    key = tuple([index[level] for level in transfer.levels])
+                    if held.get(read) != (wanted := (key, box[BATCH] if transfer.batched else None)):
                         held[read] = wanted
-                        fetches.append((read, wanted[0]))
-            yield Tile(index, box, opens, finishes, tuple(fetches))
+                        fetches.append((read, key))
+            yield Tile(index, box, starts_reduction, finishes, tuple(fetches))
 
 
 @dataclass(eq=False)
-class Routine:
-    """A leaf. It runs once for each step and band of the loops around it, with all its copies side by side."""
+class TaskProgram:
+    """A lowered leaf. It runs once for each step and band of the loops around it, with all its copies in parallel."""
 
     task: Task
+    iterations: IterationSlice
     phase: int
     unroll: Unroll
-    ring: Ring
-    stations: list[Station]
-    bands: list[list[Work]]  # without the empty pieces
-    preloads: list[Feed] = field(default_factory=list)
-    warm: bool = False  # its preloads are in place before the clock starts
+    ring: RingBuffer
+    piece_buffers: list[CoreBuffers]
+    bands: list[list[Work]]  # by band, the pieces that are not empty
+    preloads: list[Transfer] = field(default_factory=list)
+    warm: bool = False  # its preloaded weights are in place before time starts
 
     @cached_property
-    def rounds(self) -> int:
-        """The points of its ordered loop, through which all its pieces go together."""
+    def ordered_steps(self) -> int:
+        """The trip count of its ordered loop. All its pieces go through that loop in lockstep."""
         return prod(self.task.loops[loop] for loop, kind in self.task.kinds.items() if kind is LoopKind.ORDERED)
 
-    def routines(self) -> Iterator[Routine]:
+    def works(self) -> Iterator[Work]:
+        return chain.from_iterable(self.bands)
+
+    def by_piece(self) -> dict[int, list[Work]]:
+        """Each piece's work in all bands, in the order of the pieces' numbers."""
+        number = attrgetter("number")
+        return {piece: list(works) for piece, works in groupby(sorted(self.works(), key=number), number)}
+
+    def task_programs(self) -> Iterator[TaskProgram]:
         yield self
 
 
 class Stage(NamedTuple):
-    """How a child of a pipeline keeps pace with its siblings."""
+    """What a child of a pipeline must wait for before it starts a turn."""
 
     lag: int
-    needs: tuple[int, ...]  # the siblings whose output it reads
-    frees: tuple[tuple[int, int], ...]  # (a sibling that reads its slots, how many turns they hold)
+    producers: tuple[int, ...]  # the siblings whose output it reads
+    consumers: tuple[tuple[int, int], ...]  # (a sibling that reads its output, how many turns its slots hold)
+
+
+class Turn(NamedTuple):
+    child: int
+    number: int
+    first_sample: int
+    band: int
 
 
 @dataclass(eq=False)
 class Loop:
-    """A group. Turn t is band t mod `bands` of step t div `bands`."""
+    """A lowered group. A turn is one iteration: turn t is band t mod `bands` of step t div `bands`."""
 
     name: str
     steps: int
     step_samples: int
     bands: int
-    body: tuple[Routine | Loop, ...]
+    body: tuple[TaskProgram | Loop, ...]
     stages: tuple[Stage, ...]  # empty for a sequence
 
-    def turns(self, first_sample: int, band: int) -> Iterator[tuple[int, int, int, int]]:
-        """The child, turn, first sample and band of all that it runs, in order."""
+    def turns(self, first_sample: int, band: int) -> Iterator[Turn]:
+        """Each turn of each child, in program order."""
         lags = [stage.lag for stage in self.stages] or [0] * len(self.body)
         count = self.steps * self.bands
         for beat in range(count + max(lags)):
             for child, lag in enumerate(lags):
                 if 0 <= (turn := beat - lag) < count:
                     step, own_band = divmod(turn, self.bands)
-                    yield child, turn, first_sample + step * self.step_samples, band + own_band
+                    yield Turn(child, turn, first_sample + step * self.step_samples, band + own_band)
 
-    def routines(self) -> Iterator[Routine]:
-        for child in self.body:
-            yield from child.routines()
+    def task_programs(self) -> Iterator[TaskProgram]:
+        return chain.from_iterable(child.task_programs() for child in self.body)
 
 
-class Stored(NamedTuple):
+class DramTensor(NamedTuple):
     """A tensor in DRAM, whole, one sample after another."""
 
     address: int
@@ -260,46 +293,28 @@ class Stored(NamedTuple):
 class Program:
     problem: Problem
     plan: AddressPlan
-    dram: Mapping[str, Stored]
-    segments: tuple[Routine | Loop, ...]
-    misfits: list[str]  # where the plan cannot hold what the routines need
+    dram: Mapping[str, DramTensor]
+    segments: tuple[TaskProgram | Loop, ...]
+    plan_errors: list[str]  # the ways in which the address plan does not suit the task programs
 
-    def routines(self) -> Iterator[Routine]:
-        for segment in self.segments:
-            yield from segment.routines()
+    def task_programs(self) -> Iterator[TaskProgram]:
+        return chain.from_iterable(segment.task_programs() for segment in self.segments)
+
+    def works(self) -> Iterator[Work]:
+        return chain.from_iterable(task_program.works() for task_program in self.task_programs())
 
 
-def runs(node: Routine | Loop, first_sample: int = 0, band: int = 0) -> Iterator[tuple[Routine, int, int]]:
+def runs(node: TaskProgram | Loop, first_sample: int = 0, band: int = 0) -> Iterator[tuple[TaskProgram, int, int]]:
     """Each run below a node, in order, with its first sample and band."""
-    if isinstance(node, Routine):
+    if isinstance(node, TaskProgram):
         yield node, first_sample, band
     else:
-        for child, _, sample, own_band in node.turns(first_sample, band):
-            yield from runs(node.body[child], sample, own_band)
+        for turn in node.turns(first_sample, band):
+            yield from runs(node.body[turn.child], turn.first_sample, turn.band)
 
 
-def landings(fragments: Sequence[Fragment], core: int) -> Iterator[tuple[Fragment, int | None]]:
-    """Each fragment's offset in the reader's slot; None for one on the reader's own core, which is read in place."""
-    offset = 0
+def bytes_by_core(fragments: Sequence[Fragment]) -> Counter[int]:
+    sizes = Counter[int]()
     for fragment in fragments:
-        if fragment.block.area.core == core:
-            yield fragment, None
-        else:
-            yield fragment, offset
-            offset += fragment.nbytes
-
-
-def output_region(task: Task, box: Box) -> Region:
-    return tuple([box[loop] for loop in task.output_loops])
-
-
-def region_bytes(region: Region, dtype: DType) -> int:
-    return dtype.nbytes(prod(map(len, region)))
-
-
-def output_bytes(task: Task, box: Box, dtype: DType) -> int:
-    return len(box[BATCH]) * region_bytes(output_region(task, box), dtype)
-
-
-def region_text(region: Region) -> str:
-    return "[" + ", ".join(f"{r.start}:{r.stop}" + (f":{r.step}" if r.step > 1 else "") for r in region) + "]"
+        sizes[fragment.block.area.core] += fragment.nbytes
+    return sizes

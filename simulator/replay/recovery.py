@@ -1,4 +1,4 @@
-"""The programs that are left when a core dies: stalled copies drop out, and spares stand in for them."""
+"""Rebuilds a Program for the failure of one core: the copies that stall drop out, and spares take over their work."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -6,35 +6,34 @@ from functools import cache
 from itertools import product
 from typing import NamedTuple
 
-from simulator.replay.program import Block, Feed, Loop, Program, Routine, Work
+from simulator.replay.program import Block, Fragment, Loop, Program, TaskProgram, Transfer, Work
 from simulator.schedule import nodes
 
-_Digits = tuple[int, ...]
-"""A copy's number in each replicated node above and including its leaf, outermost first."""
+_CopyIndex = tuple[int, ...]
+"""Identifies a copy by its index in each replicated node on the path to its leaf, outermost first."""
 
 
-class _Family(NamedTuple):
-    """The copies of one routine."""
+class _Replicas(NamedTuple):
+    """All the copies of one task."""
 
     replicated: tuple[nodes.Node, ...]
-    digits: list[_Digits]
-    pieces: int  # in each copy
+    indices: list[_CopyIndex]
 
-    def stand_in(self, copy: int, running: set[int]) -> int | None:
-        """The nearest running copy that has the same samples."""
-        own = self.digits[copy]
+    def find_substitute(self, copy: int, running: set[int]) -> int | None:
+        """The nearest running copy that works on the same samples as `copy`, if there is one."""
+        own = self.indices[copy]
 
         def differences(other: int) -> list[bool]:
-            return [mine != theirs for mine, theirs in zip(own, self.digits[other], strict=True)]
+            return [mine != theirs for mine, theirs in zip(own, self.indices[other], strict=True)]
 
-        def is_twin(other: int) -> bool:
+        def has_same_samples(other: int) -> bool:
             return all(n.spare or not differs for n, differs in zip(self.replicated, differences(other), strict=True))
 
-        return min(filter(is_twin, sorted(running)), key=differences, default=None)
+        return min(filter(has_same_samples, sorted(running)), key=differences, default=None)
 
 
-def blocks_read(feed: Feed) -> frozenset[Block]:
-    cases = feed.supply.fragments if feed.supply else ()
+def blocks_read(transfer: Transfer) -> frozenset[Block]:
+    cases = transfer.gather_plan.fragments if transfer.gather_plan else ()
     return frozenset(fragment.block for case in cases for fragments in case.values() for fragment in fragments)
 
 
@@ -43,98 +42,99 @@ class Recovery:
 
     def __init__(self, program: Program, mapping: nodes.Mapping) -> None:
         self._program, self.blocks_read = program, cache(blocks_read)
-        self._families: dict[Routine, _Family] = {}
-        self._copies_on: dict[int, set[tuple[Routine, int]]] = {}
-        for routine in program.routines():
-            replicated = tuple(node for node in mapping.path(routine.task.name) if node.copies > 1)
-            digits = list(product(*(range(node.copies) for node in replicated)))
-            family = self._families[routine] = _Family(replicated, digits, len(routine.stations) // len(digits))
-            for work in (work for works in routine.bands for work in works):
-                self._copies_on.setdefault(work.station.core, set()).add((routine, work.number // family.pieces))
+        self._replicas: dict[TaskProgram, _Replicas] = {}
+        self._copies_on: dict[int, set[tuple[TaskProgram, int]]] = {}
+        for task_program in program.task_programs():
+            replicated = tuple(node for node in mapping.path(task_program.task.name) if node.copies > 1)
+            indices = list(product(*(range(node.copies) for node in replicated)))
+            self._replicas[task_program] = _Replicas(replicated, indices)
+            for work in task_program.works():
+                self._copies_on.setdefault(work.buffers.core, set()).add((task_program, work.copy))
 
     @property
     def used_cores(self) -> list[int]:
         return sorted(self._copies_on)
 
     def without(self, dead: int) -> Program:
-        """Where no copy can stand in, its readers are left waiting for blocks that nothing writes."""
+        """The program without core `dead`. If no spare can take over, readers wait for blocks that nothing writes."""
         running = self._running(dead)
-        replaced = [pair for routine, copies in running.items() for pair in self._replaced(routine, copies)]
+        replaced = [pair for task_program, copies in running.items() for pair in self._replaced(task_program, copies)]
         works = {
-            routine: [
-                [w for w in band if w.number // self._families[routine].pieces in copies] for band in routine.bands
-            ]
-            for routine, copies in running.items()
+            task_program: [[work for work in band if work.copy in copies] for band in task_program.bands]
+            for task_program, copies in running.items()
         }
-        feeds = {feed for bands in works.values() for band in bands for work in band for feed in work.feeds.values()}
-        wanted = frozenset[Block]().union(*map(self.blocks_read, feeds))
+        live = (work for bands in works.values() for band in bands for work in band)
+        transfers = {transfer for work in live for transfer in work.transfers.values()}
+        wanted = frozenset[Block]().union(*map(self.blocks_read, transfers))
         moved: dict[Block, Block] = {}
         changed: dict[Work, Work] = {}
-        for lost, twin in replaced:
-            spare = changed.setdefault(twin, replace(twin))
+        for lost, substitute in replaced:
+            spare = changed.setdefault(substitute, replace(substitute))
             spare.stores |= lost.stores
-            for old, new in ((lost.block, twin.block), (lost.carried, twin.carried)):
+            for old, new in ((lost.block, substitute.block), (lost.carried, substitute.carried)):
                 if old and new and old in wanted:
                     if old.area.core == dead:
                         moved[old] = new
                     else:
-                        # A reader on that core has no room to receive what it used to read in place.
-                        spare.refills += (old,)
-        rerouted = {feed: _rerouted(feed, moved) for feed in feeds if not self.blocks_read(feed).isdisjoint(moved)}
+                        # A reader on that core has no buffer to receive the block, so the spare writes it in place.
+                        spare.takeover_blocks += (old,)
+        affected = (transfer for transfer in transfers if not self.blocks_read(transfer).isdisjoint(moved))
+        rerouted = {transfer: _rerouted(transfer, moved) for transfer in affected}
 
         def patched(work: Work) -> Work:
             work = changed.get(work, work)
-            if rerouted.keys().isdisjoint(work.feeds.values()):
+            if rerouted.keys().isdisjoint(work.transfers.values()):
                 return work
-            return replace(work, feeds={read: rerouted.get(feed, feed) for read, feed in work.feeds.items()})
+            return replace(work, transfers={read: rerouted.get(old, old) for read, old in work.transfers.items()})
 
-        def rebuilt(node: Routine | Loop) -> Routine | Loop:
+        def rebuilt(node: TaskProgram | Loop) -> TaskProgram | Loop:
             if isinstance(node, Loop):
                 return replace(node, body=tuple(map(rebuilt, node.body)))
             bands = [[patched(work) for work in band] for band in works[node]]
-            return replace(node, bands=bands, stations=list(dict.fromkeys(w.station for b in bands for w in b)))
+            return replace(node, bands=bands, piece_buffers=list(dict.fromkeys(w.buffers for b in bands for w in b)))
 
         return replace(self._program, segments=tuple(map(rebuilt, self._program.segments)))
 
-    def _running(self, dead: int) -> dict[Routine, set[int]]:
-        hit, stalled = self._copies_on.get(dead, set()), set[tuple[str, _Digits]]()
-        for routine, copy in hit:
-            family = self._families[routine]
-            for depth, node in reversed(list(enumerate(family.replicated))):
+    def _running(self, dead: int) -> dict[TaskProgram, set[int]]:
+        """By task, the copies that still run. A stall spreads outwards until a node has a spare left."""
+        hit, stalled = self._copies_on.get(dead, set()), set[tuple[str, _CopyIndex]]()
+        for task_program, copy in hit:
+            replicas = self._replicas[task_program]
+            for depth, node in reversed(list(enumerate(replicas.replicated))):
                 if node.spare:
-                    outer = family.digits[copy][:depth]
-                    stalled.add((node.name, family.digits[copy][: depth + 1]))
+                    outer = replicas.indices[copy][:depth]
+                    stalled.add((node.name, replicas.indices[copy][: depth + 1]))
                     if any((node.name, (*outer, other)) not in stalled for other in range(node.copies)):
                         break
         return {
-            routine: {
+            task_program: {
                 copy
-                for copy, digits in enumerate(family.digits)
-                if (routine, copy) not in hit
-                and stalled.isdisjoint((node.name, digits[: at + 1]) for at, node in enumerate(family.replicated))
+                for copy, indices in enumerate(replicas.indices)
+                if (task_program, copy) not in hit
+                and stalled.isdisjoint((node.name, indices[: at + 1]) for at, node in enumerate(replicas.replicated))
             }
-            for routine, family in self._families.items()
+            for task_program, replicas in self._replicas.items()
         }
 
-    def _replaced(self, routine: Routine, running: set[int]) -> Iterator[tuple[Work, Work]]:
-        """Each piece that no longer runs, with the one that does its work."""
-        family = self._families[routine]
-        stand_ins = {copy: family.stand_in(copy, running) for copy in range(len(family.digits)) if copy not in running}
-        for band in routine.bands if stand_ins else ():
+    def _replaced(self, task_program: TaskProgram, running: set[int]) -> Iterator[tuple[Work, Work]]:
+        """Pairs each piece that no longer runs with the piece that takes over its work."""
+        replicas = self._replicas[task_program]
+        pieces = len(task_program.piece_buffers) // len(replicas.indices)  # in each copy
+        stalled = set(range(len(replicas.indices))) - running
+        substitutes = {copy: replicas.find_substitute(copy, running) for copy in stalled}
+        for band in task_program.bands if substitutes else ():
             by_number = {work.number: work for work in band}
             for work in band:
-                copy, piece = divmod(work.number, family.pieces)
-                if (twin := stand_ins.get(copy)) is not None:
-                    yield work, by_number[twin * family.pieces + piece]
+                if (substitute := substitutes.get(work.copy)) is not None:
+                    yield work, by_number[substitute * pieces + work.number % pieces]
 
 
-def _rerouted(feed: Feed, moved: Mapping[Block, Block]) -> Feed:
-    assert feed.supply is not None
-    cases = [
-        {
-            key: tuple(f._replace(block=moved.get(f.block, f.block)) for f in fragments)
-            for key, fragments in case.items()
-        }
-        for case in feed.supply.fragments
-    ]
-    return replace(feed, supply=feed.supply._replace(fragments=cases))
+def _rerouted(transfer: Transfer, moved: Mapping[Block, Block]) -> Transfer:
+    plan = transfer.gather_plan
+    assert plan is not None
+
+    def reroute(fragment: Fragment) -> Fragment:
+        return fragment._replace(block=moved.get(fragment.block, fragment.block))
+
+    cases = [{key: tuple(map(reroute, parts)) for key, parts in case.items()} for case in plan.fragments]
+    return replace(transfer, gather_plan=plan._replace(fragments=cases))

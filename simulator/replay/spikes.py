@@ -12,14 +12,14 @@ from simulator.importers import SpikingReference
 from simulator.replay.arithmetic import advance, outputs
 from simulator.replay.machine import Site, StoppedError, run_once, start_program
 from simulator.replay.memories import is_poisoned, write
-from simulator.replay.numbers import Numbers, check_host_memory, place_of
+from simulator.replay.numerical_check import CheckResult, check_host_memory, output_slices
 from simulator.replay.program import Program, ReplayError
 
 TOLERANCE = 1e-9
-"""Of the largest value of a layer in a timestep, or of 1 if that is more. A wrong spike is an error of 1."""
+"""Relative to a layer's largest value in a timestep, or to 1 if that is more. A wrong spike is an error of 1."""
 
 _DISTINCT_INPUTS = 7
-_USUAL_INPUT_RATE = 0.5  # for an input whose rate is 1: spikes everywhere would hide a wrong address
+_USUAL_INPUT_RATE = 0.5  # replaces a rate of 1, as spikes everywhere would hide a wrong address
 
 
 class SpikeCheck:
@@ -29,29 +29,29 @@ class SpikeCheck:
         self._graph, self._batch = program.problem.graph, program.problem.batch
         self.firing_rates: dict[str, float] = {}
 
-    def run(self) -> Numbers:
+    def run(self) -> CheckResult:
         return self._run(None)[0]
 
     def computed(self, task: str) -> Array:
-        """A task's tensor as [sample, timestep, …], as the program computes it; NaN where it does not get that far."""
+        """A task's tensor as [sample, timestep, …], as the program computes it, with NaN for what it never reaches."""
         return self._run(task)[1]
 
-    def _run(self, recorded: str | None) -> tuple[Numbers, Array]:
+    def _run(self, recorded: str | None) -> tuple[CheckResult, Array]:
         graph, reference, rng = self._graph, self._reference, np.random.default_rng(self._seed)
         simulations = [reference.start() for _ in range(min(self._batch, _DISTINCT_INPUTS))]
         shape = (self._batch, graph.timesteps, *graph.tensors[recorded].shape) if recorded else (0,)
         record, fired = np.full(shape, np.nan, np.float32), Counter[str]()
-        problems, culprit, worst = list[str](), None, 0.0
+        problems, wrong_task, worst = list[str](), None, 0.0
 
         def compare(site: Site, what: str, found: Array, expected: Array) -> None:
-            nonlocal culprit
+            nonlocal wrong_task
             expected = expected.reshape(site.task.output_shape)
-            if culprit is None and (error := _error(found, expected[place_of(site)], expected)) > TOLERANCE:
-                culprit = site.task.name
+            if wrong_task is None and (error := _error(found, expected[output_slices(site)], expected)) > TOLERANCE:
+                wrong_task = site.task.name
                 problems.append(f"{site}, timestep {timestep}: its {what} differ from the network's by {error:.3g}")
 
         def finish(site: Site, total: Array, read: Read) -> Array:
-            task, moment = site.task, moments[site.sample % len(moments)]
+            task, snapshot = site.task, snapshots[site.sample % len(snapshots)]
             state = np.zeros(0) if site.state is None else site.state.numpy()
             if is_poisoned(state):
                 raise ReplayError("reads state that is unwritten or freed")
@@ -59,31 +59,31 @@ class SpikeCheck:
             if site.state is not None:
                 write(site.state, state)
             if (node := reference.shown.get(task.name)) is not None:
-                compare(site, "spikes" if task.fires else "values", values, moment.values[node])
+                compare(site, "spikes" if task.fires else "values", values, snapshot.values[node])
                 if task.neurons:
-                    compare(site, "potentials", state[-1], moment.potentials[node])
+                    compare(site, "potentials", state[-1], snapshot.potentials[node])
             if task.name == recorded:
-                record[site.sample, timestep, ...][place_of(site)] = values
+                record[site.sample, timestep, ...][output_slices(site)] = values
             return values
 
         try:
             memories = start_program(self._program, reference.weights)
             for timestep in range(graph.timesteps):
                 distinct = [self._spikes(rng) for _ in simulations]
-                moments = [simulation.advance(own) for simulation, own in zip(simulations, distinct, strict=True)]
+                snapshots = [simulation.advance(own) for simulation, own in zip(simulations, distinct, strict=True)]
                 inputs = [distinct[sample % len(distinct)] for sample in range(self._batch)]
                 for sample, results in enumerate(run_once(self._program, memories, inputs, finish)):
                     for name, found in outputs(graph, results).items():
-                        expected = moments[sample % len(moments)].values[name]
+                        expected = snapshots[sample % len(snapshots)].values[name]
                         if (error := _error(found, expected, expected)) > TOLERANCE >= worst:
                             problems.append(f"output {name} of sample {sample} differs from timestep {timestep} on")
                         worst = max(worst, error)
                 for task in (task for task in graph.tasks if task.fires):
-                    fired[task.name] += sum(moment.values[task.name].mean() for moment in moments)
+                    fired[task.name] += sum(snapshot.values[task.name].mean() for snapshot in snapshots)
         except StoppedError as stop:
-            return Numbers(inf, [*problems, str(stop)], culprit or stop.task), record
+            return CheckResult(inf, [*problems, str(stop)], wrong_task or stop.task), record
         self.firing_rates = {name: float(total) / graph.timesteps / len(simulations) for name, total in fired.items()}
-        return Numbers(worst, problems, culprit), record
+        return CheckResult(worst, problems, wrong_task), record
 
     def _spikes(self, rng: np.random.Generator) -> Mapping[str, Array]:
         inputs = {name: info.shape for name, info in self._graph.tensors.items() if info.role is Role.INPUT}

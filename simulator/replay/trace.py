@@ -1,13 +1,14 @@
 """Prints a timed replay in the Trace Event format, which Perfetto opens."""
 
 import json
+from itertools import groupby
 from typing import Any
 
 from simulator.replay.program import Program
-from simulator.replay.timing import Span, Timing
+from simulator.replay.timing import Timing
 
 MOST_EVENTS = 100_000
-"""On the cores' tracks. The earliest runs are kept, and the segments' track is always whole."""
+"""The limit for the cores' tracks, which keep the earliest runs. The segments' track is always complete."""
 
 _MAPPING, _CORES, _WEIGHTS = 1, 2, 3
 
@@ -24,24 +25,22 @@ def trace_text(program: Program, timing: Timing, most_events: int = MOST_EVENTS)
 
     events = [_named("process", _MAPPING, 0, "mapping"), _named("thread", _MAPPING, 1, "segments")]
     events += [_named("process", _CORES, 0, "cores"), _named("process", _WEIGHTS, 0, "weight prefetch")]
-    by_segment: dict[int, list[Span]] = {}
-    for span in timing.spans:
-        by_segment.setdefault(span.segment, []).append(span)
-    for number, spans in by_segment.items():
-        name = getattr(program.segments[number], "name", spans[0].routine.task.name)
+    for number, group in groupby(timing.spans, key=lambda span: span.segment):
+        spans = list(group)
+        name = getattr(program.segments[number], "name", spans[0].task_program.task.name)
         events.append(event(name, _MAPPING, 1, min(s.start for s in spans), max(s.end for s in spans)))
     runs: list[Event] = []
     left_out = 0
-    for routine, segment, first_sample, band, start, end in sorted(timing.spans, key=lambda span: span.start):
+    for task_program, segment, first_sample, band, start, end in sorted(timing.spans, key=lambda span: span.start):
         if band is None:  # a segment's prefetches overlap, so each has a track
-            track = 1 + routine.phase - next(program.segments[segment].routines()).phase
-            events.append(event(routine.task.name, _WEIGHTS, track, start, end))
+            track = 1 + task_program.phase - next(program.segments[segment].task_programs()).phase
+            events.append(event(task_program.task.name, _WEIGHTS, track, start, end))
         elif len(runs) >= most_events:
             left_out += 1
         else:
-            cores = sorted({work.station.core for work in routine.bands[band]})
+            cores = sorted({work.buffers.core for work in task_program.bands[band]})
             where = {"first_sample": first_sample, "band": band}
-            runs += [event(routine.task.name, _CORES, core + 1, start, end, **where) for core in cores]
+            runs += [event(task_program.task.name, _CORES, core + 1, start, end, **where) for core in cores]
     tracks = sorted({run["tid"] for run in runs})
     events += [_named("thread", _CORES, track, f"core {list(chip.position(track - 1))}") for track in tracks]
     notes = {"latency_cycles": timing.latency_cycles, "runs_left_out": left_out}

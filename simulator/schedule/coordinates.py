@@ -13,13 +13,11 @@ from simulator.errors import StmapError
 from simulator.graph import BATCH, Task
 from simulator.schedule import rules
 from simulator.schedule.iterations import ParentContext, PlacedLeaf
-from simulator.schedule.nodes import CELLS, LANES, Group, Leaf, Mapping, Node
+from simulator.schedule.nodes import CELLS, LANES, Group, Leaf, Mapping, Node, Unroll
 from simulator.schedule.pieces import Box, pieces, tile_ranges, tiles
 from simulator.schedule.printing import plain
 from simulator.schedule.problem import Problem
 from simulator.schedule.targets import USUAL_LOOPS, tasks_of, whole
-
-Unroll = tuple[str | None, ...]
 
 
 class Turn(NamedTuple):

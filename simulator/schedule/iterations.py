@@ -37,8 +37,12 @@ class IterationSlice(NamedTuple):
         return prod(count for division, count in self.levels if division is BatchDivision.STEPS)
 
     @property
+    def bands(self) -> int:
+        return len(self.rows) if self.rows else 1
+
+    @property
     def runs(self) -> int:
-        return self.steps * (len(self.rows) if self.rows else 1)
+        return self.steps * self.bands
 
     @property
     def copies(self) -> int:

@@ -13,6 +13,9 @@ from simulator.lazy import lazy
 Parts = int | tuple[int, ...]
 """How a loop is split: into so many even parts, or into parts of these sizes."""
 
+Unroll = tuple[str | None, ...]
+"""The loop that each axis of the MAC array unrolls, or None for an idle axis."""
+
 LANES = ("lanes",)
 """The unrolling of a task whose products run on the vector lanes."""
 
@@ -71,7 +74,7 @@ class Leaf(_Value):
     cores: tuple[int, ...] = (0,)  # a logical core for each piece, in the first copy of every enclosing group
     split: tuple[tuple[str, Parts], ...] = ()
     tiles: tuple[tuple[str, int], ...] = ()  # outermost first
-    unroll: tuple[str | None, ...] = ()  # a loop for each array axis; empty for the best
+    unroll: Unroll = ()  # if empty, the cost model chooses
     keep: frozenset[str] = frozenset()  # the readers that take the output from the cores, not from DRAM
     weights: Weights = Weights.STREAM
     copies: int = 1

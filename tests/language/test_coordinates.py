@@ -70,13 +70,13 @@ def test_places_agree_with_the_lowered_programs(seed):
     mapping, model, steps = context.mapping, cost_model(context), Counter()
     points = {task.name: random_point(context, task, rng) for task in context.graph.tasks}
     program, lowered = lower(model.problem, mapping, model.addresses(mapping), context._unrolls()), Counter()
-    for routine, first_sample, band in chain.from_iterable(map(runs, program.segments)):
-        name = routine.task.name
+    for task_program, first_sample, band in chain.from_iterable(map(runs, program.segments)):
+        name = task_program.task.name
         point = points[name] | {"n": points[name]["n"] - first_sample}
-        for work in routine.bands[band]:
-            position = context.chip.position(work.station.core)
+        for work in task_program.bands[band]:
+            position = context.chip.position(work.buffers.core)
             for number, tile in enumerate(work.walk()):
-                lowered[name, position, routine.phase, steps[name], number] += holds(tile.box, point)
+                lowered[name, position, task_program.phase, steps[name], number] += holds(tile.box, point)
         steps[name] += 1
     firsts = [context.locate(name, **point) for name, point in points.items()]
     places = [place for first in firsts for place in (first, *first.repeats)]

@@ -8,7 +8,7 @@ import numpy as np
 from simulator import Context, StmapError, load_chip, load_graph
 from simulator.context import cost_model
 from simulator.importers import load_reference
-from simulator.verification import judge, lowered, verify
+from simulator.verification import check_program, lowered, verify
 from tests.importers.models import Net
 from tests.strategies import edit_at_random
 
@@ -28,8 +28,8 @@ def program_of(ctx):
     return lowered(*planned(ctx))
 
 
-def judged(ctx, program, **options):
-    return judge(program, ctx.evaluate(), load_reference(ctx.graph.origin), **options)
+def checked(ctx, program, **options):
+    return check_program(program, ctx.evaluate(), load_reference(ctx.graph.origin), **options)
 
 
 def two_conv(*overrides, batch=1):

@@ -11,11 +11,13 @@ from simulator.replay.arithmetic import interpret
 from simulator.schedule.addresses import Use
 from simulator.verification import programs_json, verify
 from tests.importers.models import Net
-from tests.replay.cases import DATA, judged, planned, program_of, two_conv, verified, worked_example
+from tests.replay.cases import DATA, checked, planned, program_of, two_conv, verified, worked_example
 
 
 def piece(program, task, number):
-    return next(routine for routine in program.routines() if routine.task.name == task).bands[0][number]
+    return next(task_program for task_program in program.task_programs() if task_program.task.name == task).bands[0][
+        number
+    ]
 
 
 def with_buffer(addresses, task, use, **changes):
@@ -25,7 +27,7 @@ def with_buffer(addresses, task, use, **changes):
 
 def test_the_unbroken_program_passes():
     ctx = worked_example()
-    verdict = judged(ctx, program_of(ctx))
+    verdict = checked(ctx, program_of(ctx))
     assert verdict.ok
     assert (verdict.macs, verdict.dram_bytes, verdict.noc_byte_hops) == (73728, 2304, 1856)
 
@@ -34,10 +36,10 @@ def test_the_unbroken_program_passes():
 def test_a_shifted_address_is_caught(shift, complaint):
     ctx = worked_example(batch=2)
     program = program_of(ctx)
-    fragments = piece(program, "b", 1).feeds[0].supply.fragments[0]
+    fragments = piece(program, "b", 1).transfers[0].gather_plan.fragments[0]
     halo, own = fragments[()]
     fragments[()] = halo._replace(block=halo.block._replace(sample_bytes=halo.block.sample_bytes + shift)), own
-    verdict = judged(ctx, program)
+    verdict = checked(ctx, program)
     assert verdict.problems[0].startswith("b on core [1, 0], region [0:8, 4:8, 0:8] of sample")
     assert complaint in verdict.problems[0]
     assert verdict.max_error > 1e-3
@@ -45,9 +47,9 @@ def test_a_shifted_address_is_caught(shift, complaint):
 
 def test_a_dropped_transfer_is_missed_by_the_numbers_and_the_counts():
     program = program_of(ctx := worked_example())
-    fragments = piece(program, "b", 1).feeds[0].supply.fragments[0]
+    fragments = piece(program, "b", 1).transfers[0].gather_plan.fragments[0]
     fragments[()] = fragments[()][1:]
-    verdict = judged(ctx, program)
+    verdict = checked(ctx, program)
     assert verdict.problems == [
         "b on core [1, 0], region [0:8, 4:8, 0:8] of sample 0: reads a[0:8, 3:8, 0:8] where it is unwritten or freed",
         "noc_byte_hops is 1,792 in the replay, and 1,856 in the static figures",
@@ -58,8 +60,8 @@ def test_a_dropped_transfer_is_missed_by_the_numbers_and_the_counts():
 
 def test_a_short_halo_is_caught():
     program = program_of(ctx := worked_example())
-    piece(program, "a", 0).feeds[0].regions[()] = range(1), range(8), range(4), range(8)
-    first, second = judged(ctx, program).problems
+    piece(program, "a", 0).transfers[0].regions[()] = range(1), range(8), range(4), range(8)
+    first, second = checked(ctx, program).problems
     assert first.startswith("a on core [0, 0], region [0:8, 0:4, 0:8] of sample 0: needs ")
     assert "from 0 to 4 along axis 2, and has only [0:1, 0:8, 0:4, 0:8]" in first
     assert second == "dram_bytes is 2,240 in the replay, and 2,304 in the static figures"
@@ -116,9 +118,9 @@ def test_a_pipeline_with_too_few_slots_is_caught():
 
 def test_the_first_wrong_tensor_is_dumped(tmp_path):
     program = program_of(ctx := worked_example())
-    areas = piece(program, "a", 0).station.reads
+    areas = piece(program, "a", 0).buffers.reads
     areas[0] = areas[1]  # the weights land on the input
-    verdict = judged(ctx, program, dump=tmp_path / "wrong.bin")
+    verdict = checked(ctx, program, dump=tmp_path / "wrong.bin")
     assert verdict.problems[0].startswith("a on core [0, 0], region [0:8, 0:4, 0:8] of sample 0: differs")
     assert verdict.problems[-1].endswith("has a as it was computed: float32[1, 8, 8, 8]")
     reference = load_reference(ctx.graph.origin)

@@ -34,8 +34,8 @@ def test_counts_and_buffer_sizes_equal_the_static_ones(ctx, rng):
     assert timing.stuck is None
     assert timing[:3] == (metrics.macs, metrics.dram_bytes, metrics.noc_byte_hops)
     used = Counter()
-    for station in (station for routine in program.routines() for station in routine.stations):
-        for area in filter(None, [*station.reads, station.output, station.sums, station.inbox]):
+    for buffers in (buffers for task_program in program.task_programs() for buffers in task_program.piece_buffers):
+        for area in filter(None, [*buffers.reads, buffers.output, buffers.sums, buffers.received_sums]):
             used[area.buffer, area.core] += area.slot_bytes * area.slots
     buffers = enumerate(program.plan.buffers)
     assert used == {(number, core): size for number, b in buffers for core, size in enumerate(b.sizes) if size}
@@ -51,20 +51,23 @@ def test_partial_sums_of_four_bits_are_packed_tile_by_tile():
 def test_the_random_mappings_reach_every_feature(tmp_path):
     seen = set()
     for seed in range(60):
-        for routine in program_of(random_context(Random(seed), tmp_path)).routines():
-            works = [work for band in routine.bands for work in band]
-            feeds = [feed for work in works for feed in work.feeds.values()]
+        for task_program in program_of(random_context(Random(seed), tmp_path)).task_programs():
+            works = [work for band in task_program.bands for work in band]
+            transfers = [transfer for work in works for transfer in work.transfers.values()]
             features = {
-                "bands": len(routine.bands) > 1,
-                "ordered": routine.rounds > 1,
+                "bands": len(task_program.bands) > 1,
+                "ordered": task_program.ordered_steps > 1,
                 "partial sums": any(work.senders for work in works),
-                "tiled sums": any(work.folds for work in works),
-                "shared core": len({station.core for station in routine.stations}) < len(routine.stations),
+                "tiled sums": any(work.reduction_loops for work in works),
+                "shared core": len({buffers.core for buffers in task_program.piece_buffers})
+                < len(task_program.piece_buffers),
                 "ring": any(work.block and work.block.area.slots > 1 for work in works),
                 "spare": any(work.stores for work in works) and any(w.owns and not w.stores for w in works),
-                "lookup": any(feed.picked for feed in feeds),
-                "cases": any(feed.supply and len(feed.supply.fragments) > 1 for feed in feeds),
-                "warm": routine.warm and routine.preloads,
+                "lookup": any(transfer.indirect for transfer in transfers),
+                "cases": any(
+                    transfer.gather_plan and len(transfer.gather_plan.fragments) > 1 for transfer in transfers
+                ),
+                "warm": task_program.warm and task_program.preloads,
             }
             seen |= {name for name, present in features.items() if present}
     assert seen == features.keys()

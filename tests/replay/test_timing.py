@@ -17,7 +17,9 @@ def timed(ctx):
 
 
 def spans(ctx, task):
-    return [(round(s.start), round(s.end)) for s in timed(ctx).spans if s.routine.task.name == task and s.band == 0]
+    return [
+        (round(s.start), round(s.end)) for s in timed(ctx).spans if s.task_program.task.name == task and s.band == 0
+    ]
 
 
 def pipelined(*overrides, steps=4):

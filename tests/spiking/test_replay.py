@@ -11,7 +11,7 @@ from simulator import Context, load_graph
 from simulator.context import cost_model
 from simulator.cost.model import CostModel
 from simulator.verification import programs_json
-from tests.replay.cases import judged, planned, program_of, random_chip, verified
+from tests.replay.cases import checked, planned, program_of, random_chip, verified
 from tests.spiking.networks import pair, random_network, ring
 from tests.strategies import edit_at_random
 
@@ -66,9 +66,9 @@ def test_a_mapping_saved_at_another_rate_is_held_against_the_figures_at_rate_one
 def test_state_that_two_pieces_share_is_caught(tmp_path):
     ctx = split_ring(tmp_path)
     program = program_of(ctx)
-    first, second = next(r for r in program.routines() if r.task.name == "cells").bands[0]
+    first, second = next(r for r in program.task_programs() if r.task.name == "cells").bands[0]
     second.state = second.state._replace(area=first.state.area)
-    verdict = judged(ctx, program, dump=tmp_path / "wrong.bin")
+    verdict = checked(ctx, program, dump=tmp_path / "wrong.bin")
     assert "cells on core [1, 0], region [4:8] of sample 0, timestep 0: its " in verdict.problems[0]
     assert np.fromfile(tmp_path / "wrong.bin", np.float32).size == 16 * 8
 
@@ -76,17 +76,17 @@ def test_state_that_two_pieces_share_is_caught(tmp_path):
 def test_spikes_that_are_not_carried_over_are_caught(tmp_path):
     ctx = split_ring(tmp_path)
     program = program_of(ctx)
-    next(r for r in program.routines() if r.task.name == "cells").bands[0][1].carried = None
-    assert "reads cells.previous[0:8] where it is unwritten" in judged(ctx, program).problems[0]
+    next(r for r in program.task_programs() if r.task.name == "cells").bands[0][1].carried = None
+    assert "reads cells.previous[0:8] where it is unwritten" in checked(ctx, program).problems[0]
 
 
 def test_a_wrong_threshold_changes_the_spike_train(tmp_path):
     ctx = split_ring(tmp_path)
     program = program_of(ctx)
-    for work in next(r for r in program.routines() if r.task.name == "cells").bands[0]:
+    for work in next(r for r in program.task_programs() if r.task.name == "cells").bands[0]:
         operands = tuple(replace(o, fill=2.0) if not o.sources and o.fill == 1 else o for o in work.task.operands)
         work.task = replace(work.task, operands=operands)
-    verdict = judged(ctx, program)
+    verdict = checked(ctx, program)
     assert verdict.max_error == 1
     assert "its spikes differ" in verdict.problems[0]
 

@@ -3,6 +3,6 @@
 from simulator.graph.view import Read
 from simulator.replay.arithmetic.boxes import Box, gather
 from simulator.replay.arithmetic.tasks import accumulate, advance, combine, finish
-from simulator.replay.arithmetic.whole import interpret, outputs
+from simulator.replay.arithmetic.whole import interpret, outputs, reader_of
 
-__all__ = ["Box", "Read", "accumulate", "advance", "combine", "finish", "gather", "interpret", "outputs"]
+__all__ = ["Box", "Read", "accumulate", "advance", "combine", "finish", "gather", "interpret", "outputs", "reader_of"]

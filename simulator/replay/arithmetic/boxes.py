@@ -17,7 +17,7 @@ def gather(task: Task, operand: Operand, box: Box, read: Read) -> Array:
     for source in operand.sources:
         for variable in source.variables:
             if variable.name not in point:
-                # Variable p0 is picked by operand 1, and so on. Negative indices count from the end.
+                # The value of index variable p0 comes from operand 1, and so on. Negative ones count from the end.
                 chosen = gather(task, task.operands[int(variable.name[1:]) + 1], box, read)
                 point[variable.name] = np.nan_to_num(chosen).astype(np.int64) % variable.extent
     values = sample(operand, point, read, np.dtype(np.float64))
@@ -32,10 +32,10 @@ def output_shape(task: Task, box: Box) -> tuple[int, ...]:
     return tuple(len(box[loop]) for loop in task.output_loops)
 
 
-def folded_axes(task: Task) -> tuple[int, ...]:
+def reduced_axes(task: Task) -> tuple[int, ...]:
     return tuple(axis for axis, loop in enumerate(task.loops) if not task.kinds[loop].in_output)
 
 
 def at_outputs(task: Task, operand: Operand, box: Box, read: Read) -> Array:
     """The values of an operand that depends on output loops only, with an axis for each of those."""
-    return gather(task, operand, box, read).squeeze(folded_axes(task))
+    return gather(task, operand, box, read).squeeze(reduced_axes(task))

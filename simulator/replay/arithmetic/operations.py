@@ -1,4 +1,4 @@
-"""The main operations. Each takes its operands with an axis for every loop, and leaves those it folds at size 1."""
+"""The main operations. Each takes operands with an axis for every loop, and leaves the reduced axes at size 1."""
 
 import base64
 from collections.abc import Callable, Mapping, Sequence
@@ -9,7 +9,7 @@ import numpy as np
 
 from simulator.graph import LoopKind, Task
 from simulator.graph.view import Array
-from simulator.replay.arithmetic.boxes import folded_axes
+from simulator.replay.arithmetic.boxes import reduced_axes
 
 Shape = tuple[int, ...]
 
@@ -27,7 +27,7 @@ def _contract(task: Task, values: Sequence[Array], shape: Shape) -> Array:
     a, b = values[0], reduce(np.multiply, values[1:])
     if "zero" in task.attrs:
         a = a - task.attrs["zero"]
-    summed = list(folded_axes(task))
+    summed = list(reduced_axes(task))
     a, b = (np.broadcast_to(v, [shape[i] if i in summed else n for i, n in enumerate(v.shape)]) for v in (a, b))
     kept = [axis for axis in range(len(shape)) if axis not in summed]
     rows = [axis for axis in kept if b.shape[axis] == 1]
@@ -49,7 +49,7 @@ def _reduce(task: Task, values: Sequence[Array], shape: Shape) -> Array:
     if "power" in task.attrs:
         x = np.abs(x) ** task.attrs["power"]
     x = np.broadcast_to(x, shape)
-    for axis in folded_axes(task):
+    for axis in reduced_axes(task):
         x = FOLDS[task.attrs["fold"]].reduce(x, axis, keepdims=True)
     return x
 
@@ -91,11 +91,11 @@ def _running(task: Task, values: Sequence[Array], shape: Shape) -> Array:
 
 
 def _rank(task: Task, values: Sequence[Array], shape: Shape) -> Array:
-    """The places of the best elements along the window, in order along `j`; with a loop `h`, their values too."""
+    """Top-k: the indices of the best elements in the window, in order along `j`. A loop `h` adds their values."""
     loops = list(task.loops)
     sizes = [1 if loop in ("h", "j") else extent for loop, extent in zip(loops, shape, strict=True)]
     x = np.broadcast_to(values[0], sizes)
-    x = x if folded_axes(task) else x[..., None]
+    x = x if reduced_axes(task) else x[..., None]
     keys = -x if task.attrs["largest"] else x
     if task.attrs["last"]:
         places = x.shape[-1] - 1 - np.argsort(keys[..., ::-1], kind="stable")
@@ -105,7 +105,7 @@ def _rank(task: Task, values: Sequence[Array], shape: Shape) -> Array:
     if "h" in loops:
         best = np.concatenate([best, np.take_along_axis(x, best, -1)])
     best = best.swapaxes(-1, loops.index("j")) if "j" in loops else best
-    return best if folded_axes(task) else best[..., 0]
+    return best if reduced_axes(task) else best[..., 0]
 
 
 def _opaque(task: Task, values: Sequence[Array], shape: Shape) -> Array:

@@ -9,11 +9,11 @@ import numpy as np
 from simulator.graph import LoopKind, Task
 from simulator.graph.steps import run_step
 from simulator.graph.view import Array, Read
-from simulator.replay.arithmetic.boxes import Box, at_outputs, folded_axes, full_shape, gather, output_shape
+from simulator.replay.arithmetic.boxes import Box, at_outputs, full_shape, gather, output_shape, reduced_axes
 from simulator.replay.arithmetic.cells import next_state
 from simulator.replay.arithmetic.operations import FOLDS, MAIN
 
-# A window repeats its input, so a large box is done in halves, to bound the memory that this takes.
+# Gathering a window duplicates input elements, so a larger box is computed in halves to bound host memory.
 _MOST_GATHERED = 1 << 22
 
 
@@ -30,7 +30,7 @@ def accumulate(task: Task, box: Box, read: Read) -> Array:
         return _filled(task, box, _epilogue(task, box, np.zeros(()), read))
     values = [gather(task, operand, box, read) for operand in task.operands if not operand.late]
     with np.errstate(all="ignore"):
-        return _filled(task, box, MAIN[task.op](task, values, full_shape(task, box)).squeeze(folded_axes(task)))
+        return _filled(task, box, MAIN[task.op](task, values, full_shape(task, box)).squeeze(reduced_axes(task)))
 
 
 def combine(task: Task, a: Array, b: Array) -> Array:
@@ -53,7 +53,7 @@ def finish(task: Task, box: Box, total: Array, read: Read) -> Array:
 
 
 def advance(task: Task, box: Box, total: Array, read: Read, state: Array) -> tuple[Array, Array]:
-    """`finish`, for a task that may have state: the outputs, and the next timestep's state as [word, outputs…]."""
+    """Like `finish`, for a task with state. Also returns the next state, as [state variable, outputs…]."""
     result, value = _run_steps(task, box, total, read, state)
     return _filled(task, box, result), np.array([_filled(task, box, value(word)) for word in task.updates])
 
@@ -69,7 +69,7 @@ def _epilogue(task: Task, box: Box, total: Array, read: Read) -> Array:
 
 
 def _run_steps(task: Task, box: Box, total: Array, read: Read, state: Array) -> tuple[Array, Callable[[str], Array]]:
-    """The epilogue's result, and a way to look up any of its arguments."""
+    """Runs the epilogue. Returns its result, and a function that gives the value of any argument of a step."""
     operand: Callable[[int], Array] = cache(lambda place: at_outputs(task, task.operands[place], box, read))
     results: list[Array] = []
 

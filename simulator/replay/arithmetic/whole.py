@@ -1,34 +1,34 @@
-"""Runs a graph with every task whole: what any mapping of it must compute."""
+"""Runs a graph without splitting or tiling, to give the values that any mapping of it must compute."""
 
 from collections import ChainMap
 from collections.abc import Mapping
 
 import numpy as np
 
-from simulator.graph import Graph, LoopKind, Source
-from simulator.graph.view import Array, View
+from simulator.graph import Graph, LoopKind
+from simulator.graph.view import Array, Read, View
 from simulator.replay.arithmetic.tasks import accumulate, finish
 
 
+def reader_of(tensors: Mapping[str, Array]) -> Read:
+    return lambda source, indices: np.asarray(np.asarray(tensors[source.tensor])[indices])
+
+
 def interpret(graph: Graph, weights: Mapping[str, Array], inputs: Mapping[str, Array]) -> dict[str, Array]:
-    """Every task's tensor, and also the inputs and weights that the network's outputs show directly."""
+    """Computes every task's tensor. It also returns the inputs and weights that pass straight to an output."""
     tensors: dict[str, Array] = {}
     stored: Mapping[str, Array] = ChainMap(tensors, inputs, weights)  # type: ignore[arg-type]
-
-    def read(source: Source, indices: tuple[Array, ...]) -> Array:
-        return np.asarray(np.asarray(stored[source.tensor])[indices])
-
+    read = reader_of(stored)
     for task in graph.tasks:
         result = tensors[task.name] = np.full(task.output_shape, np.nan)
-        whole = {loop: range(extent) for loop, extent in task.loops.items()}
-        boxes = [whole]
+        boxes = [task.whole_box]
         for loop in (loop for loop in task.loops if task.kinds[loop] is LoopKind.ORDERED):
-            boxes = [box | {loop: range(step, step + 1)} for box in boxes for step in whole[loop]]
+            boxes = [box | {loop: range(step, step + 1)} for box in boxes for step in range(task.loops[loop])]
         for box in boxes:
             place = tuple(slice(box[loop].start, box[loop].stop) for loop in task.output_loops)
             result[place] = finish(task, box, accumulate(task, box, read), read)
-    shown = {source.tensor for output in graph.outputs for source in output.value.sources} - tensors.keys()
-    return tensors | {name: np.asarray(stored[name]) for name in shown}
+    passed_through = {source.tensor for output in graph.outputs for source in output.value.sources} - tensors.keys()
+    return tensors | {name: np.asarray(stored[name]) for name in passed_through}
 
 
 def outputs(graph: Graph, tensors: Mapping[str, Array]) -> dict[str, Array]:

@@ -1,5 +1,5 @@
-"""Runs a Program against the clock, and counts what it moves."""
+"""Simulates a Program's timing, and counts the bytes that it moves."""
 
-from simulator.replay.timing.clock import Span, Timing, time_program
+from simulator.replay.timing.run_queue import Span, Timing, time_program
 
 __all__ = ["Span", "Timing", "time_program"]

@@ -1,52 +1,64 @@
-"""Collects activities and what they wait for, and cuts them into slices."""
+"""Collects activities and their dependencies into event graphs, and cuts the activities into slices."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from simulator.jit import Floats, Ints
-from simulator.replay.timing.arrays import NONE, Activities
-from simulator.replay.timing.trees import Bundle
+from simulator.replay.timing.arrays import ACTIVITY, NONE, Activities
+from simulator.replay.timing.trees import Message
 
-# A prefetch goes in chunks no larger than this, as DRAM does not interrupt one for a load that is needed now.
+# DRAM does not interrupt a chunk for a more urgent load, so a prefetch is cut into chunks no larger than this.
 _PREFETCH_CHUNK_BYTES = 2048
-
-
-def starts_of(owners: Ints, count: int) -> Ints:
-    """Where each owner's entries begin, once they are sorted by owner."""
-    return np.concatenate([[0], np.bincount(owners, minlength=count).cumsum()]).astype(np.int64)
+# A piece's run is cut into as many slices as keep the replay to a few seconds.
+_SLICES = (64, 32, 16, 8)
+_MOST_HOPS = 40_000_000
 
 
 def grouped(pairs: Ints, count: int) -> tuple[Ints, Ints]:
-    """Pairs of (owner, entry), as a list of lists."""
-    return starts_of(pairs[:, 0], count), np.ascontiguousarray(pairs[np.argsort(pairs[:, 0], kind="stable"), 1])
+    """Converts pairs of (owner, entry) to a list of lists, with a list for each of `count` owners."""
+    starts = np.concatenate([[0], np.bincount(pairs[:, 0], minlength=count).cumsum()]).astype(np.int64)
+    return starts, np.ascontiguousarray(pairs[np.argsort(pairs[:, 0], kind="stable"), 1])
 
 
-class Scripts:
-    """An activity's `share` is its part of a piece's run, and so of the slices that a run is cut into."""
+class _Activity(NamedTuple):
+    graph: int
+    unit: int = NONE
+    message: int = NONE
+    macs: int = 0
+    cycles: int = 0
+    fraction: float = 0.0
+    prefetch: bool = False
+
+
+class EventGraphs:
+    """All the event graphs. An activity's `fraction` is its part of a piece's run, and sets how many slices it has."""
 
     def __init__(self, overlap: bool) -> None:
         self._overlap = overlap
         self.starts = [0]
-        self._rows: list[tuple[int, int, int, int, bool]] = []
-        self._amounts: list[tuple[float, float]] = []
+        self._open = 0  # the graph to which activities are being added
+        self._rows: list[_Activity] = []
         self._follows: list[tuple[int, int]] = []
-        self._paces: list[tuple[int, int]] = []
+        self._streamed: list[tuple[int, int]] = []
         self._portions: list[tuple[float, float]] = []
 
     def close(self) -> int:
-        """Ends the script that the last activities belong to, and returns its number."""
+        """Ends the graph that the latest activities belong to, and returns its number."""
         self.starts.append(len(self._rows))
-        return len(self.starts) - 2
+        self._open += 1
+        return self._open - 1
 
-    def compute(self, unit: int, cycles: int, macs: int, share: float) -> int:
-        return self._add(unit, NONE, macs, cycles, share, False)
+    def compute(self, unit: int, cycles: int, macs: int, fraction: float) -> int:
+        return self._add(_Activity(self._open, unit=unit, macs=macs, cycles=cycles, fraction=fraction))
 
-    def transfer(self, bundle: int, share: float, prefetch: bool = False) -> int:
-        return NONE if bundle == NONE else self._add(NONE, bundle, 0, 0, share, prefetch)
+    def transfer(self, message: int, fraction: float, prefetch: bool = False) -> int:
+        activity = _Activity(self._open, message=message, fraction=fraction, prefetch=prefetch)
+        return NONE if message == NONE else self._add(activity)
 
     def barrier(self, before: Iterable[int]) -> int:
-        barrier = self._add(NONE, NONE, 0, 0, 0, False)
+        barrier = self._add(_Activity(self._open))
         for activity in before:
             self.follow(activity, barrier)
         return barrier
@@ -56,43 +68,42 @@ class Scripts:
             self._follows.append((first, then))
 
     def stream(self, source: int, consumer: int, portion: tuple[float, float] = (0.0, 1.0)) -> None:
-        """With overlap, `consumer` keeps pace with a portion of `source`; without, it waits for the end."""
+        """With overlap, `consumer` consumes a portion of `source` slice by slice. Without, it waits for the end."""
         if not self._overlap:
             self.follow(source, consumer)
         elif source != NONE and consumer != NONE:
-            self._paces.append((source, consumer))
+            self._streamed.append((source, consumer))
             self._portions.append(portion)
 
-    def sliced(self, bundles: Sequence[Bundle], plays: Ints, choices: Sequence[int], most_hops: int) -> Activities:
-        """With the first of `choices` as the slices of a run for which all `plays` take at most `most_hops` hops."""
+    def sliced(self, messages: Sequence[Message], executions: Ints) -> Activities:
+        """Cuts each run into the most slices that keep the replay within _MOST_HOPS. `executions` is by graph."""
         count = len(self._rows)
-        unit, bundle, macs, script, prefetch = np.array(self._rows, np.int64).reshape(count, 5).T
-        cycles, share = np.array(self._amounts, np.float64).reshape(count, 2).T
-        figures = [(b.hops, b.nbytes, b.latency, b.least_cycles) for b in bundles]
-        hops, nbytes, latency, least_cycles = np.array([*figures, (1, 0, 0, 1)], np.float64)[bundle].T
+        graph, unit, message, macs = np.array([row[:4] for row in self._rows], np.int64).reshape(count, 4).T
+        cycles, fraction, prefetch = np.array([row[4:] for row in self._rows], np.float64).reshape(count, 3).T
+        figures = [(b.hops, b.nbytes, b.latency, b.least_cycles) for b in messages]
+        hops, nbytes, latency, least_cycles = np.array([*figures, (1, 0, 0, 1)], np.float64)[message].T
 
         def cut(per_run: int) -> Floats:
-            return np.asarray(np.maximum(np.ceil(np.minimum(share, 1) * per_run - 1e-9), 1))
+            return np.asarray(np.maximum(np.ceil(np.minimum(fraction, 1) * per_run - 1e-9), 1))
 
-        per_run = next((n for n in choices if (cut(n) * hops * plays[script]).sum() <= most_hops), choices[-1])
+        per_run = next((n for n in _SLICES if (cut(n) * hops * executions[graph]).sum() <= _MOST_HOPS), _SLICES[-1])
         burst = np.maximum(np.ceil(prefetch * nbytes / _PREFETCH_CHUNK_BYTES / per_run), 1)
         slices = (cut(per_run) * burst).astype(np.int64)
-        # Two slices are under way, and as many more as it takes to fill the route.
-        window = np.where(bundle == NONE, 1, 2 + np.ceil(latency * slices / least_cycles))
-        follows, paces = (np.array(pairs, np.int64).reshape(-1, 2) for pairs in (self._follows, self._paces))
+        # A transfer has two slices in flight, plus as many as it takes to fill its route.
+        window = np.where(message == NONE, 1, 2 + np.ceil(latency * slices / least_cycles))
+        follows, streamed = (np.array(pairs, np.int64).reshape(-1, 2) for pairs in (self._follows, self._streamed))
         waits = np.bincount(follows[:, 1], minlength=count)
         return Activities(
-            np.stack([unit, bundle, macs, script, waits, window, burst], axis=1).astype(np.int64),
+            np.asarray(np.rec.fromarrays([unit, message, macs, graph, waits, window, burst], ACTIVITY)),
             cycles / slices,
             np.concatenate([[0], slices.cumsum()]).astype(np.int64),
             np.repeat(np.arange(count), slices),
             *grouped(follows, count),
-            *grouped(paces, count),
-            *grouped(paces[:, ::-1], count),
-            np.array(self._portions, np.float64).reshape(-1, 2)[np.argsort(paces[:, 1], kind="stable")],
+            *grouped(streamed, count),
+            *grouped(streamed[:, ::-1], count),
+            np.array(self._portions, np.float64).reshape(-1, 2)[np.argsort(streamed[:, 1], kind="stable")],
         )
 
-    def _add(self, unit: int, bundle: int, macs: int, cycles: int, share: float, prefetch: bool) -> int:
-        self._rows.append((unit, bundle, macs, len(self.starts) - 1, prefetch))
-        self._amounts.append((cycles, share))
+    def _add(self, activity: _Activity) -> int:
+        self._rows.append(activity)
         return len(self._rows) - 1

@@ -5,56 +5,62 @@ A list of lists is a pair of arrays: the entries of list i are those from `start
 
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from simulator.jit import Floats, Ints
 
 NONE = -1
 
+Records = NDArray[np.void]
 
-class Wires(NamedTuple):
-    """The resources are the links, then DRAM, then each core's array and its lanes. A hop is an edge of a tree."""
+# A hop is an edge of a routing tree: a link or DRAM, the first hop after it, and the next hop from the same node.
+HOP = np.dtype([("resource", int), ("child", int), ("sibling", int)])
+# A stream is some bytes that travel down one tree, from its first hop.
+STREAM = np.dtype([("root", int), ("nbytes", int)])
+# An activity occupies a compute `unit` or sends a `message`, once the `waits` activities before it have ended. It has
+# at most `window` slices in flight, or `burst` times as many if it is a prefetch that a task is waiting for.
+ACTIVITY = np.dtype([(name, int) for name in ("unit", "message", "macs", "graph", "waits", "window", "burst")])
+# A run executes a `graph` once the `waits` runs before it have ended. `preload` is the run that prefetches its weights.
+RUN = np.dtype([("graph", int), ("waits", int), ("preload", int), ("is_prefetch", int)])
+
+
+class Resources(NamedTuple):
+    """The resources are numbered in this order: the links, DRAM, then each core's array and its lanes."""
 
     cycles_per_byte: Floats  # by link, and for DRAM
     latency: Floats
     dram: int
-    resources: int
-    hops: Ints  # [hop, (RESOURCE, CHILD, SIBLING)]
-    stream_starts: Ints  # by bundle
-    streams: Ints  # [stream, (ROOT, BYTES)]
-
-
-RESOURCE, CHILD, SIBLING = range(3)
-ROOT, BYTES = range(2)
+    total: int
+    hops: Records  # of HOP
+    stream_starts: Ints  # by message
+    streams: Records  # of STREAM
 
 
 class Activities(NamedTuple):
-    """An activity is one tile's computing, or one transfer. It goes in equal slices, which are numbered throughout."""
+    """An activity computes one tile or makes one transfer. It is cut into equal slices, with global numbers."""
 
-    table: Ints  # [activity, (UNIT, BUNDLE, MACS, SCRIPT, WAITS, WINDOW, BURST)]
-    cycles: Floats
+    table: Records  # of ACTIVITY
+    cycles: Floats  # of one slice
     slice_starts: Ints
     slice_owners: Ints
-    follower_starts: Ints  # those that start only once it has ended
+    follower_starts: Ints  # the activities that start only once it has ended
     followers: Ints
-    consumer_starts: Ints  # those that keep pace with its slices
+    consumer_starts: Ints  # the activities that consume it slice by slice
     consumers: Ints
-    source_starts: Ints  # those that it keeps pace with
+    source_starts: Ints  # the activities that it consumes slice by slice
     sources: Ints
-    portions: Floats  # [source, 2]: the part of the source that it works through
-
-
-UNIT, BUNDLE, MACS, SCRIPT, WAITS, WINDOW, BURST = range(7)
+    portions: Floats  # [source, 2]: the fractions of the source between which it consumes
 
 
 class Runs(NamedTuple):
-    """A run plays a script, which is a range of activities. No script is played twice at once."""
+    """A run executes an event graph, which is a range of activities. No two runs execute the same graph at once."""
 
-    table: Ints  # [run, (PLAYS, NEEDS, PRELOAD, BACKGROUND)]
+    table: Records  # of RUN
     follower_starts: Ints
     followers: Ints
-    script_starts: Ints
+    graph_starts: Ints
 
 
-PLAYS, NEEDS, PRELOAD, BACKGROUND = range(4)
-
-# What a replay counts.
+# The counters of a replay.
 DRAM_BYTES, BYTE_HOPS, MACS_DONE = range(3)

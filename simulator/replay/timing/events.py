@@ -1,7 +1,7 @@
 """The event loop.
 
-Links, DRAM and the cores' units serve chunks in the order of their arrival. A chunk cuts through: its head goes on
-as soon as it has a link, and its tail follows at the pace of the slowest one so far.
+Links, DRAM and the cores' units serve chunks in order of arrival. Routing is cut-through: a chunk's head moves on as
+soon as it gets a link, and its tail follows at the speed of the slowest link so far.
 """
 
 from heapq import heappop, heappush
@@ -9,35 +9,11 @@ from heapq import heappop, heappush
 import numpy as np
 
 from simulator.jit import Floats, Ints, helper, kernel
-from simulator.replay.timing.arrays import (
-    BACKGROUND,
-    BUNDLE,
-    BURST,
-    BYTE_HOPS,
-    BYTES,
-    CHILD,
-    DRAM_BYTES,
-    MACS,
-    MACS_DONE,
-    NEEDS,
-    NONE,
-    PLAYS,
-    PRELOAD,
-    RESOURCE,
-    ROOT,
-    SCRIPT,
-    SIBLING,
-    UNIT,
-    WAITS,
-    WINDOW,
-    Activities,
-    Runs,
-    Wires,
-)
+from simulator.replay.timing.arrays import BYTE_HOPS, DRAM_BYTES, MACS_DONE, NONE, Activities, Resources, Runs
 
-# An event's kind is one of these, or else the first of the hops that a chunk takes next.
+# An event is (time, tie-breaker, kind, slice or run, bytes, arrival of the tail). A kind from 0 up is a chunk's hop.
 _SLICE_ENDS, _RUN_ENDS, _DRAM_IDLE = -1, -2, -3
-# An activity's progress.
+# The columns of an activity's progress: predecessors that have not ended, slices begun, and slices done.
 _BLOCKED, _BEGUN, _DONE = range(3)
 
 
@@ -48,36 +24,37 @@ def _slices(starts: Ints, activity: int) -> int:
 
 @helper
 def _can_begin(acts: Activities, progress: Ints, activity: int, window: int) -> bool:
-    """Whether an activity's next slice has its turn, a credit and its data."""
+    """Whether an activity may begin its next slice: it is not blocked, its window has room, and its data is there."""
     begun, slices = progress[activity, _BEGUN], _slices(acts.slice_starts, activity)
     if progress[activity, _BLOCKED] or begun == slices or begun - progress[activity, _DONE] >= window:
         return False
     for edge in range(acts.source_starts[activity], acts.source_starts[activity + 1]):
         source, low, high = acts.sources[edge], acts.portions[edge, 0], acts.portions[edge, 1]
-        if (
-            progress[source, _DONE] / _slices(acts.slice_starts, source)
-            < low + (high - low) * (begun + 1) / slices - 1e-9
-        ):
+        available = progress[source, _DONE] / _slices(acts.slice_starts, source)
+        if available < low + (high - low) * (begun + 1) / slices - 1e-9:
             return False
     return True
 
 
 @kernel
-def play(wires: Wires, acts: Activities, runs: Runs) -> tuple[Floats, Ints]:
-    """Each run's start and end, which is NaN if it never came, and the counts."""
-    table, scripts = acts.table, len(runs.script_starts) - 1
+def simulate(resources: Resources, acts: Activities, runs: Runs) -> tuple[Floats, Ints]:
+    """Returns each run's start and end time, which are NaN if it never got that far, and the counters."""
+    table, graph_count = acts.table, len(runs.graph_starts) - 1
     times, counts = np.full((len(runs.table), 2), np.nan), np.zeros(3, np.int64)
-    free_at, needs = np.zeros(wires.resources), runs.table[:, NEEDS].copy()
+    free_at, run_waits = np.zeros(resources.total), runs.table["waits"].copy()
     progress = np.zeros((len(table), 3), np.int64)
     progress[:, _BLOCKED] = 1
-    chunks, landed = np.zeros(len(acts.slice_owners), np.int64), np.zeros(len(acts.slice_owners))
-    playing, unfinished, alone = np.zeros(scripts, np.int64), np.zeros(scripts, np.int64), False
-    # A script that has had the machine to itself takes the same course whenever it has it again.
-    solo_cycles, solo_counts = np.full(scripts, -1.0), np.zeros((scripts, 3), np.int64)
-    ready = [run for run in range(len(needs) - 1, -1, -1) if not needs[run]]
+    chunks = np.zeros(len(acts.slice_owners), np.int64)  # by slice, how many are in flight
+    arrival = np.zeros(len(acts.slice_owners))  # by slice, when its last chunk arrives
+    run_of = np.zeros(graph_count, np.int64)  # by graph, the run that is executing it
+    unfinished = np.zeros(graph_count, np.int64)  # by graph, its activities that have not ended
+    # A graph that runs alone on the chip always takes the same course, so its first such result is reused.
+    solo_cycles, solo_counts, alone = np.full(graph_count, -1.0), np.zeros((graph_count, 3), np.int64), False
+    ready = [run for run in range(len(run_waits) - 1, -1, -1) if not run_waits[run]]
     events, prefetches = [(0.0, 0, _DRAM_IDLE, 0, 0, 0.0)], [(0, 0.0, 0) for _ in range(0)]
-    woken, served = [0 for _ in range(0)], 0
-    now, active, urgent, alarm = 0.0, 0, NONE, 0.0
+    woken, served = [0 for _ in range(0)], 0  # a queue of the activities that may be able to begin a slice
+    now, active, dram_wakeup = 0.0, 0, 0.0
+    urgent = NONE  # the latest prefetch that a started run needs; later ones use DRAM only when it is idle
     sequence = np.zeros(1, np.int64)
 
     def schedule(time: float, kind: int, subject: int, size: int, tail: float) -> None:
@@ -87,56 +64,55 @@ def play(wires: Wires, acts: Activities, runs: Runs) -> tuple[Floats, Ints]:
     def cross(time: float, hop: int, part: int, size: int, tail: float) -> None:
         """Queues a chunk for a hop and for its siblings."""
         while hop != NONE:
-            resource = wires.hops[hop, RESOURCE]
-            start, latency = max(time, free_at[resource]), wires.latency[resource]
-            free_at[resource] = start + size * wires.cycles_per_byte[resource]
-            counts[DRAM_BYTES if resource == wires.dram else BYTE_HOPS] += size
+            resource = resources.hops[hop]["resource"]
+            start, latency = max(time, free_at[resource]), resources.latency[resource]
+            free_at[resource] = start + size * resources.cycles_per_byte[resource]
+            counts[DRAM_BYTES if resource == resources.dram else BYTE_HOPS] += size
             end = max(free_at[resource], tail) + latency
-            landed[part] = max(landed[part], end)
-            if wires.hops[hop, CHILD] != NONE:
+            arrival[part] = max(arrival[part], end)
+            if resources.hops[hop]["child"] != NONE:
                 chunks[part] += 1
-                schedule(start + latency, wires.hops[hop, CHILD], part, size, end)
-            hop = wires.hops[hop, SIBLING]
+                schedule(start + latency, resources.hops[hop]["child"], part, size, end)
+            hop = resources.hops[hop]["sibling"]
 
     while True:
-        part = NONE  # a slice to set going
+        part = NONE  # the slice to start in this iteration, if any
         if len(ready):
             run = ready.pop()
-            script = runs.table[run, PLAYS]
-            first, stop = runs.script_starts[script], runs.script_starts[script + 1]
+            graph = runs.table[run]["graph"]
+            first, stop = runs.graph_starts[graph], runs.graph_starts[graph + 1]
             alone, active = active + len(ready) == 0, active + 1
-            times[run, 0], urgent = now, max(urgent, runs.table[run, PRELOAD])
-            if first == stop or (alone and solo_cycles[script] >= 0):
+            times[run, 0], urgent = now, max(urgent, runs.table[run]["preload"])
+            if first == stop or (alone and solo_cycles[graph] >= 0):
                 for column in range(3):
-                    counts[column] += solo_counts[script, column]
-                schedule(now + max(solo_cycles[script], 0.0), _RUN_ENDS, run, 0, 0.0)
+                    counts[column] += solo_counts[graph, column]
+                schedule(now + max(solo_cycles[graph], 0.0), _RUN_ENDS, run, 0, 0.0)
                 alone = False
                 continue
-            playing[script], unfinished[script] = run, stop - first
+            run_of[graph], unfinished[graph] = run, stop - first
             for column in range(3 if alone else 0):
-                solo_counts[script, column] = -counts[column]
+                solo_counts[graph, column] = -counts[column]
             for activity in range(first, stop):
-                progress[activity, _BLOCKED] = table[activity, WAITS]
+                progress[activity, _BLOCKED] = table[activity]["waits"]
                 progress[activity, _BEGUN] = progress[activity, _DONE] = 0
                 woken.append(activity)
         elif served < len(woken):
             activity, served = woken[served], served + 1
-            run = playing[table[activity, SCRIPT]]
-            deferred = runs.table[run, BACKGROUND] > 0 and run > urgent
-            if _can_begin(
-                acts, progress, activity, table[activity, WINDOW] * (1 if deferred else table[activity, BURST])
-            ):
+            run = run_of[table[activity]["graph"]]
+            deferred = runs.table[run]["is_prefetch"] > 0 and run > urgent
+            window = table[activity]["window"] * (1 if deferred else table[activity]["burst"])
+            if _can_begin(acts, progress, activity, window):
                 begun = progress[activity, _BEGUN]
                 part, progress[activity, _BEGUN] = acts.slice_starts[activity] + begun, begun + 1
                 woken.append(activity)
                 if deferred:
                     heappush(prefetches, (run, begun / _slices(acts.slice_starts, activity), part))
                     part = NONE
-        elif len(prefetches) > 0 and (prefetches[0][0] <= urgent or free_at[wires.dram] <= now):
+        elif len(prefetches) > 0 and (prefetches[0][0] <= urgent or free_at[resources.dram] <= now):
             part = heappop(prefetches)[2]
-        elif len(prefetches) > 0 and alarm <= now:
-            alarm = free_at[wires.dram]
-            schedule(alarm, _DRAM_IDLE, 0, 0, 0.0)
+        elif len(prefetches) > 0 and dram_wakeup <= now:
+            dram_wakeup = free_at[resources.dram]
+            schedule(dram_wakeup, _DRAM_IDLE, 0, 0, 0.0)
         elif len(events) == 0:
             return times, counts
         else:
@@ -147,7 +123,7 @@ def play(wires: Wires, acts: Activities, runs: Runs) -> tuple[Floats, Ints]:
                 cross(now, kind, subject, size, tail)
                 chunks[subject] -= 1
                 if not chunks[subject]:
-                    schedule(landed[subject], _SLICE_ENDS, subject, 0, 0.0)
+                    schedule(arrival[subject], _SLICE_ENDS, subject, 0, 0.0)
             elif kind == _SLICE_ENDS:
                 activity = acts.slice_owners[subject]
                 progress[activity, _DONE] += 1
@@ -155,36 +131,36 @@ def play(wires: Wires, acts: Activities, runs: Runs) -> tuple[Floats, Ints]:
                 for edge in range(acts.consumer_starts[activity], acts.consumer_starts[activity + 1]):
                     woken.append(acts.consumers[edge])
                 if progress[activity, _DONE] == _slices(acts.slice_starts, activity):
-                    counts[MACS_DONE] += table[activity, MACS]
+                    counts[MACS_DONE] += table[activity]["macs"]
                     for edge in range(acts.follower_starts[activity], acts.follower_starts[activity + 1]):
                         progress[acts.followers[edge], _BLOCKED] -= 1
                         woken.append(acts.followers[edge])
-                    script = table[activity, SCRIPT]
-                    unfinished[script] -= 1
-                    if not unfinished[script]:
-                        schedule(now, _RUN_ENDS, playing[script], 0, 0.0)
+                    graph = table[activity]["graph"]
+                    unfinished[graph] -= 1
+                    if not unfinished[graph]:
+                        schedule(now, _RUN_ENDS, run_of[graph], 0, 0.0)
             elif kind == _RUN_ENDS:
-                times[subject, 1], active, script = now, active - 1, runs.table[subject, PLAYS]
+                times[subject, 1], active, graph = now, active - 1, runs.table[subject]["graph"]
                 if alone:
-                    solo_cycles[script], alone = now - times[subject, 0], False
+                    solo_cycles[graph], alone = now - times[subject, 0], False
                     for column in range(3):
-                        solo_counts[script, column] += counts[column]
+                        solo_counts[graph, column] += counts[column]
                 for edge in range(runs.follower_starts[subject + 1] - 1, runs.follower_starts[subject] - 1, -1):
-                    needs[runs.followers[edge]] -= 1
-                    if not needs[runs.followers[edge]]:
+                    run_waits[runs.followers[edge]] -= 1
+                    if not run_waits[runs.followers[edge]]:
                         ready.append(runs.followers[edge])
         if part != NONE:
             activity = acts.slice_owners[part]
-            unit, bundle, landed[part] = table[activity, UNIT], table[activity, BUNDLE], now
+            unit, message, arrival[part] = table[activity]["unit"], table[activity]["message"], now
             if unit != NONE:
-                landed[part] = free_at[unit] = max(now, free_at[unit]) + acts.cycles[activity]
-            elif bundle != NONE:
+                arrival[part] = free_at[unit] = max(now, free_at[unit]) + acts.cycles[activity]
+            elif message != NONE:
                 number, slices = part - acts.slice_starts[activity], _slices(acts.slice_starts, activity)
-                for stream in range(wires.stream_starts[bundle], wires.stream_starts[bundle + 1]):
-                    total = wires.streams[stream, BYTES]
+                for stream in range(resources.stream_starts[message], resources.stream_starts[message + 1]):
+                    total = resources.streams[stream]["nbytes"]
                     # Rounding up puts the bytes of a short stream in its early slices, ahead of their use.
                     size = -total * number // slices - -total * (number + 1) // slices
                     if size:
-                        cross(now, wires.streams[stream, ROOT], part, size, now)
+                        cross(now, resources.streams[stream]["root"], part, size, now)
             if not chunks[part]:
-                schedule(landed[part], _SLICE_ENDS, part, 0, 0.0)
+                schedule(arrival[part], _SLICE_ENDS, part, 0, 0.0)

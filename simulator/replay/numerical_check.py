@@ -10,34 +10,34 @@ from typing import NamedTuple
 import numpy as np
 
 from simulator.errors import StmapError
-from simulator.graph import Role, Source
+from simulator.graph import Role
 from simulator.graph.view import Array, Read
 from simulator.importers import Reference
-from simulator.replay.arithmetic import accumulate, finish, interpret, outputs
+from simulator.replay.arithmetic import accumulate, finish, interpret, outputs, reader_of
 from simulator.replay.machine import Site, StoppedError, run_program
 from simulator.replay.memories import shadow_bytes
 from simulator.replay.program import Program
-from simulator.replay.ties import finish_like, rounds
+from simulator.replay.rounding_ties import finish_like, has_rounding
 
 TOLERANCE = 1e-3
-"""Of the largest difference, over the largest reference value."""
+"""The largest difference that is allowed, relative to the largest reference value."""
 
-# A larger batch goes round the same inputs again. A prime number of them shows samples that steps mix up.
+# A larger batch repeats these inputs. Their number is prime, so that a mix-up of samples between steps shows.
 _DISTINCT_INPUTS = 7
 _MOST_SHADOW_BYTES = 16 * 2**30
 
 
-class Numbers(NamedTuple):
+class CheckResult(NamedTuple):
     max_error: float  # infinite if the run stopped
     problems: list[str]
     wrong_task: str | None
 
 
-class _Case(NamedTuple):
+class _TestCase(NamedTuple):
     inputs: Mapping[str, Array]
     outputs: Mapping[str, Array]  # of the original model
     tensors: Mapping[str, Array]  # of the unmapped graph
-    scales: Mapping[str, float]
+    scales: Mapping[str, float]  # the largest magnitude in each tensor
 
 
 def check_host_memory(program: Program) -> None:
@@ -48,47 +48,45 @@ def check_host_memory(program: Program) -> None:
         )
 
 
-class NumberCheck:
+class NumericalCheck:
     def __init__(self, program: Program, reference: Reference, seed: int) -> None:
         check_host_memory(program)
         rng, batch = np.random.default_rng(seed), program.problem.batch
-        distinct = [_case(reference, reference.sample_inputs(rng)) for _ in range(min(batch, _DISTINCT_INPUTS))]
+        distinct = [_test_case(reference, reference.sample_inputs(rng)) for _ in range(min(batch, _DISTINCT_INPUTS))]
         self._program, self._reference = program, reference
         self._cases = [distinct[sample % len(distinct)] for sample in range(batch)]
 
-    def run(self, variant: Program | None = None) -> Numbers:
-        """A `variant` of the program runs in its place, on the same inputs."""
+    def run(self, variant: Program | None = None) -> CheckResult:
+        """Runs the program, or a `variant` of it on the same inputs, and compares the results."""
         wrong: list[tuple[Site, float]] = []
 
         def checked(site: Site, total: Array, read: Read) -> Array:
             case, name = self._cases[site.sample], site.task.name
             values = self._finish(site, total, read)
-            if (
-                not wrong
-                and (error := _error(values, case.tensors[name][place_of(site)], case.scales[name])) > TOLERANCE
-            ):
+            expected = case.tensors[name][output_slices(site)]
+            if not wrong and (error := _error(values, expected, case.scales[name])) > TOLERANCE:
                 wrong.append((site, error))
             return values
 
         try:
             inputs = [case.inputs for case in self._cases]
             results = run_program(variant or self._program, self._reference.weights, inputs, checked)
-            (max_error, problems), culprit = self._compare(results), None
+            (max_error, problems), wrong_task = self._compare(results), None
         except StoppedError as stop:
-            max_error, problems, culprit = inf, [str(stop)], stop.task
+            max_error, problems, wrong_task = inf, [str(stop)], stop.task
         for site, error in wrong:
             problems.insert(0, f"{site}: differs from the unmapped task by {error:.3g} of its largest value")
-            culprit = site.task.name
-        return Numbers(max_error, problems, culprit)
+            wrong_task = site.task.name
+        return CheckResult(max_error, problems, wrong_task)
 
     def computed(self, task: str) -> Array:
-        """A task's tensor for the whole batch, as the program computes it; NaN where it does not get that far."""
+        """A task's tensor for the whole batch, as the program computes it, with NaN for what it never reaches."""
         tensor = np.full((len(self._cases), *self._reference.graph.tensors[task].shape), np.nan, np.float32)
 
         def recorded(site: Site, total: Array, read: Read) -> Array:
             values = self._finish(site, total, read)
             if site.task.name == task:
-                tensor[site.sample, ...][place_of(site)] = values
+                tensor[site.sample, ...][output_slices(site)] = values
             return values
 
         with suppress(StoppedError):
@@ -96,10 +94,10 @@ class NumberCheck:
         return tensor
 
     def _finish(self, site: Site, total: Array, read: Read) -> Array:
-        if not rounds(site.task):
+        if not has_rounding(site.task):
             return finish(site.task, site.box, total, read)
-        guide = self._cases[site.sample].tensors[site.task.name][place_of(site)]
-        return finish_like(site.task, site.box, total, read, guide)
+        wanted = self._cases[site.sample].tensors[site.task.name][output_slices(site)]
+        return finish_like(site.task, site.box, total, read, wanted)
 
     def _compare(self, results: list[dict[str, Array]]) -> tuple[float, list[str]]:
         worst, problems = 0.0, []
@@ -116,28 +114,24 @@ class NumberCheck:
         return worst, problems
 
 
-def _case(reference: Reference, inputs: Mapping[str, Array]) -> _Case:
+def _test_case(reference: Reference, inputs: Mapping[str, Array]) -> _TestCase:
     graph, tensors = reference.graph, dict[str, Array]()
     expected, rounded = reference.run_with_roundings(inputs)
     stored: Mapping[str, Array] = ChainMap(tensors, inputs, reference.weights)  # type: ignore[arg-type]
-
-    def read(source: Source, indices: tuple[Array, ...]) -> Array:
-        return np.asarray(np.asarray(stored[source.tensor])[indices])
-
+    read = reader_of(stored)
     for task in graph.tasks:
         if task.name in rounded and np.size(rounded[task.name]) == prod(task.output_shape):
-            whole = {loop: range(extent) for loop, extent in task.loops.items()}
-            guide = np.reshape(rounded[task.name], task.output_shape).astype(np.float64)
-            tensors[task.name] = finish_like(task, whole, accumulate(task, whole, read), read, guide)
+            wanted = np.reshape(rounded[task.name], task.output_shape).astype(np.float64)
+            tensors[task.name] = finish_like(task, task.whole_box, accumulate(task, task.whole_box, read), read, wanted)
         else:
             tensors[task.name] = interpret(replace(graph, tasks=(task,), outputs=()), {}, stored)[task.name]
     scales = {name: _largest(values) for name, values in tensors.items()}
-    shown = {source.tensor for output in graph.outputs for source in output.value.sources}
-    tensors |= {name: np.asarray(stored[name]) for name in shown if graph.tensors[name].role is not Role.ACTIVATION}
-    return _Case(inputs, expected, tensors, scales)
+    sources = {source.tensor for output in graph.outputs for source in output.value.sources}
+    tensors |= {name: np.asarray(stored[name]) for name in sources if graph.tensors[name].role is not Role.ACTIVATION}
+    return _TestCase(inputs, expected, tensors, scales)
 
 
-def place_of(site: Site) -> tuple[slice, ...]:
+def output_slices(site: Site) -> tuple[slice, ...]:
     return tuple(slice(site.box[loop].start, site.box[loop].stop) for loop in site.task.output_loops)
 
 

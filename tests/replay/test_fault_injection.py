@@ -65,7 +65,7 @@ def test_a_reader_outside_turns_to_the_copy_that_is_left(b_cores):
     assert tolerance(spared_apart(*b_cores)) == 1
 
 
-def test_a_block_that_was_read_in_place_is_refilled():
+def test_a_block_that_was_read_in_place_is_written_by_the_spare():
     ctx = four_cores()
     ctx.fuse("a", "b")
     ctx.split("a", y=2)
@@ -85,17 +85,20 @@ def test_a_claim_that_is_too_high_fails(monkeypatch):
 
 
 def test_a_reader_that_stays_with_the_dead_copy_is_found(monkeypatch):
-    monkeypatch.setattr(recovery, "_rerouted", lambda feed, moved: feed)
+    monkeypatch.setattr(recovery, "_rerouted", lambda transfer, moved: transfer)
     verdict = verified(spared_apart(1, 0), skip_numbers=True)
     assert verdict.fault_tolerance == 0 and "no copy is left to send a to b" in verdict.problems[0]
 
 
-def test_numbers_find_a_stand_in_that_sends_too_little(monkeypatch):
+def test_numbers_find_a_spare_that_sends_too_little(monkeypatch):
     reroute = recovery._rerouted
 
-    def emptied(feed, moved):
-        supply = reroute(feed, moved).supply
-        return replace(feed, supply=supply._replace(fragments=[dict.fromkeys(case, ()) for case in supply.fragments]))
+    def emptied(transfer, moved):
+        gather_plan = reroute(transfer, moved).gather_plan
+        return replace(
+            transfer,
+            gather_plan=gather_plan._replace(fragments=[dict.fromkeys(case, ()) for case in gather_plan.fragments]),
+        )
 
     monkeypatch.setattr(recovery, "_rerouted", emptied)
     ctx = spared_apart(1, 0)

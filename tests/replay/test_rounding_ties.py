@@ -4,16 +4,16 @@ import pytest
 from simulator import Context, load_chip, load_graph
 from simulator.importers import load_reference
 from simulator.replay.arithmetic import accumulate
-from simulator.replay.ties import finish_like
+from simulator.replay.rounding_ties import finish_like
 from tests.importers.models import Net
 from tests.replay.cases import DATA, verified
 
 
 @pytest.mark.parametrize(
-    ("value", "guide", "result"),
+    ("value", "expected", "result"),
     [(2.5, 3, 3), (2.5, 2, 2), (2.5004, 2, 2), (2.4996, 3, 3), (2.51, 2, 3), (2.49, 3, 2), (2.5, 9, 3)],
 )
-def test_the_guide_decides_only_on_a_tie_and_only_between_its_neighbours(value, guide, result, tmp_path):
+def test_the_reference_decides_only_on_a_tie_and_only_between_its_neighbours(value, expected, result, tmp_path):
     net = Net(tmp_path)
     reference = load_reference(load_graph(net.save(net.QuantizeLinear(net.input(2), 0.5, np.int8(0)))).origin)
     (task,) = reference.graph.tasks
@@ -23,7 +23,7 @@ def test_the_guide_decides_only_on_a_tie_and_only_between_its_neighbours(value, 
     def read(source, indices):
         return stored[source.tensor][indices]
 
-    assert finish_like(task, box, accumulate(task, box, read), read, np.full(2, guide)).tolist() == [result] * 2
+    assert finish_like(task, box, accumulate(task, box, read), read, np.full(2, expected)).tolist() == [result] * 2
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,0 +1,51 @@
+"""Handles roundings that fall on a tie. Either neighbour is then right, so the replay takes the reference's."""
+
+from dataclasses import replace
+from functools import lru_cache
+from itertools import product
+
+import numpy as np
+
+from simulator.graph import Operand, Step, Task
+from simulator.graph.view import Array, Read
+from simulator.replay.arithmetic import Box, accumulate, finish
+
+TIE_WIDTH = 1e-3
+"""How near to a tie counts as one, in quantisation steps: several times the float32 error of a sum of 256 steps."""
+
+_MOST_INDEPENDENT = 4  # with more roundings than this, all are biased the same way, to bound the combinations
+
+
+def has_rounding(task: Task) -> bool:
+    return any(step.op == "QuantizeLinear" for step in task.epilogue)
+
+
+def finish_like(task: Task, box: Box, total: Array, read: Read, expected: Array) -> Array:
+    """The task's outputs, with the `expected` value wherever a rounding on a tie could have produced it."""
+    values = finish(task, box, total, read)
+    for biased in () if np.array_equal(values, expected) else _biased_variants(task):
+        other = finish(biased, box, accumulate(biased, box, read) if task.op == "pointwise" else total, read)
+        values = np.where(np.abs(other - expected) < np.abs(values - expected), other, values)
+    return values
+
+
+@lru_cache(maxsize=1024)
+def _biased_variants(task: Task) -> tuple[Task, ...]:
+    """Variants of the task in which each rounding is biased slightly up or slightly down."""
+    count = sum(step.op == "QuantizeLinear" for step in task.epilogue)
+    signs = product((-1, 1), repeat=count) if count <= _MOST_INDEPENDENT else ((-1,) * count, (1,) * count)
+    return tuple(_biased(task, own) for own in signs) if count else ()
+
+
+def _biased(task: Task, signs: tuple[int, ...]) -> Task:
+    operands, steps, renumbered = list(task.operands), list[Step](), dict[str, str]()
+    for number, step in enumerate(task.epilogue):
+        args = [renumbered.get(arg, arg) for arg in step.args]
+        if step.op == "QuantizeLinear":
+            operands.append(Operand((), signs[len(operands) - len(task.operands)] * TIE_WIDTH, late=True))
+            steps.append(Step("Mul", (args[1], f"@{len(operands) - 1}")))
+            steps.append(Step("Add", (args[0], f"#{len(steps) - 1}")))
+            args[0] = f"#{len(steps) - 1}"
+        renumbered[f"#{number}"] = f"#{len(steps)}"
+        steps.append(replace(step, args=tuple(args)))
+    return replace(task, operands=tuple(operands), epilogue=tuple(steps))

@@ -1,0 +1,105 @@
+"""Lowers one read of a leaf to transfers: the regions that its pieces fetch, and which pieces share a multicast."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from itertools import product
+from math import prod
+
+from simulator.graph import BATCH, Role, Source
+from simulator.replay.program import TaskProgram, Transfer, Work, bytes_by_core
+from simulator.replay.regions import Region, TileRegions, output_region
+from simulator.replay.shard_map import ShardMap
+from simulator.schedule.pieces import Box
+from simulator.schedule.problem import Problem
+
+
+def _region(source: Source, box: Box) -> Region | None:
+    return source.region({loop: (own.start, own.stop - 1) for loop, own in box.items()})
+
+
+def resident_transfers(problem: Problem, task_program: TaskProgram, read: int) -> dict[int, Transfer]:
+    """By piece, the transfer of the weights that stay on its core. It covers what the piece reads in all bands."""
+    operand, source = task_program.task.reads[read]
+    dtype = problem.stored_type(source.tensor)
+    trees: dict[Region, Transfer] = {}
+    transfers = {}
+    for number, works in task_program.by_piece().items():
+        if operand.late and not works[0].owns:
+            continue
+        own = [work.box for work in works]
+        hull = {loop: range(min(b[loop].start for b in own), max(b[loop].stop for b in own)) for loop in own[0]}
+        if (region := _region(source, hull)) is not None:
+            transfers[number] = trees.setdefault(region, Transfer(source.tensor, dtype, operand.late, {(): region}))
+            transfers[number].cores.append(task_program.piece_buffers[number].core)
+    return transfers
+
+
+class TileTransfers:
+    """Lowers a read that is fetched in every run: from the cores in `shard_map`, or from DRAM if that is None."""
+
+    def __init__(self, problem: Problem, task_program: TaskProgram, read: int, shard_map: ShardMap | None) -> None:
+        self._task, self._shard_map = task_program.task, shard_map
+        self._iterations = iterations = task_program.iterations
+        operand, self._source = task_program.task.reads[read]
+        self._late, self._dtype = operand.late, problem.stored_type(self._source.tensor)
+        self._indirect = shard_map is None and task_program.task.is_lookup(self._source)
+        self._batched = self._indirect or problem.graph.tensors[self._source.tensor].role is not Role.WEIGHT
+        indexing = task_program.task.output_loops if self._indirect else {var.name for var in self._source.variables}
+        self._indexing_loops = [loop for loop in task_program.task.loops if loop in indexing]
+        self._suppliers = iterations.supplier_offsets(shard_map.iterations) if shard_map else [0] * iterations.copies
+        self._regions: dict[Hashable, TileRegions] = {}
+
+    def in_band(self, band: int, works: Sequence[Work]) -> list[tuple[Work, Transfer]]:
+        """Each piece's transfer. Pieces share one if they fetch the same regions from the same copy in lockstep."""
+        trees: dict[Hashable, Transfer] = {}
+        found = []
+        for work in works:
+            if self._late and not work.owns:
+                continue
+            trips, regions = self._trips(work), self._tile_regions(work)
+            samples = work.tile_samples if self._batched else ()
+            supplier = self._suppliers[work.copy]
+            identity = supplier, trips, samples, tuple(regions.values())
+            if (transfer := trees.get(identity)) is None:
+                levels = tuple(level for level, loop in enumerate(work.tiles) if loop in self._indexing_loops)
+                shards = self._shard_map
+                gather_plan = shards.plan_gather(self._iterations, band, samples, supplier, regions) if shards else None
+                kind = self._source.tensor, self._dtype, self._late
+                transfer = Transfer(*kind, regions, self._batched, self._indirect, levels, prod(trips), gather_plan)
+                trees[identity] = transfer
+            transfer.cores.append(work.buffers.core)
+            found.append((work, transfer))
+        return found
+
+    def _trips(self, work: Work) -> tuple[int, ...]:
+        """The trip counts of the tile loops, with 1 for each loop that never causes another fetch."""
+        ignored = {level for level, _ in work.reduction_loops} if self._late else set()
+        trips = [1 if level in ignored else len(ranges) for level, ranges in enumerate(work.tiles.values())]
+        for level, loop in reversed(list(enumerate(work.tiles))):
+            if trips[level] > 1 and (loop in self._indexing_loops or (loop == BATCH and self._batched)):
+                break
+            trips[level] = 1
+        return tuple(trips)
+
+    def _tile_regions(self, work: Work) -> TileRegions:
+        spans = tuple(work.box[loop] for loop in self._indexing_loops)
+        if (regions := self._regions.get(spans)) is None:
+            tiled = {loop: ranges for loop, ranges in work.tiles.items() if loop in self._indexing_loops}
+            regions = self._regions[spans] = {}
+            for key in product(*(range(len(ranges)) for ranges in tiled.values())):
+                box = {**work.box, **{loop: tiled[loop][at] for loop, at in zip(tiled, key, strict=True)}}
+                regions[key] = output_region(self._task, box) if self._indirect else _region(self._source, box)
+        return regions
+
+
+def slot_bytes(transfer: Transfer, most_samples: int) -> Mapping[int, int]:
+    """By core, the most bytes that one fetch brings from elsewhere."""
+    if transfer.gather_plan is None:
+        largest = max(map(transfer.sample_bytes, transfer.regions))
+        return dict.fromkeys(transfer.cores, largest * (most_samples if transfer.batched else 1))
+    sizes = dict.fromkeys(transfer.cores, 0)
+    for case in transfer.gather_plan.fragments:
+        for fragments in case.values():
+            held = bytes_by_core(fragments)
+            total = held.total()
+            sizes = {core: max(size, total - held.get(core, 0)) for core, size in sizes.items()}
+    return sizes
