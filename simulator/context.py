@@ -83,11 +83,11 @@ class Context:
 
     def fuse(self, *targets: str, name: str | None = None) -> None:
         """Makes a sequence of the targets, which keeps the tensors that pass between them."""
-        self._apply(group_edits.gather(self._problem, self._mapping, targets, Order.SEQUENCE, name))
+        self._apply(group_edits.make_group(self._problem, self._mapping, targets, Order.SEQUENCE, name))
 
     def pipeline(self, *targets: str, name: str | None = None) -> None:
         """Runs the targets side by side on cores of their own, keeping the tensors that pass between them."""
-        self._apply(group_edits.gather(self._problem, self._mapping, targets, Order.PIPELINE, name))
+        self._apply(group_edits.make_group(self._problem, self._mapping, targets, Order.PIPELINE, name))
 
     def steps(self, group: str, *, n: int = 1, y: int = 1) -> None:
         """Repeats a group over n slices of the batch, and in each over y bands of rows."""

@@ -18,7 +18,7 @@ class Role(StrEnum):
     INPUT = "input"
     WEIGHT = "weight"  # the same for every sample
     ACTIVATION = "activation"  # written by the task of the same name
-    CARRIED = "carried"  # a task's output of the timestep before, which stays on the cores that made it
+    CARRIED = "carried"  # a task's output from the previous timestep, which stays on the cores that made it
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class NodeFate:
 
 @dataclass(frozen=True)
 class Origin:
-    """What it takes to import the same graph again."""
+    """Where a graph came from: all that is needed to import it again."""
 
     model: str  # an absolute path, or a built-in name
     sha256: str = ""
@@ -90,7 +90,7 @@ class Graph:
     warnings: tuple[str, ...] = ()
     timesteps: int = 1
     carriers: Mapping[str, str] = field(default_factory=dict)  # for each carried tensor, the task that writes it
-    rates: Mapping[str, float] = field(default_factory=dict)  # of tensors of spikes: the share that is not zero
+    rates: Mapping[str, float] = field(default_factory=dict)  # for each tensor of spikes, the fraction that is not zero
 
     @property
     def spiking(self) -> bool:
@@ -100,11 +100,11 @@ class Graph:
         return self.rates.get(self.carriers.get(tensor, tensor), 1.0)
 
     def activity(self, task: Task) -> float:
-        """The share of a task's products that a spike sets off."""
+        """The fraction of a task's products that are triggered by a spike."""
         return max((self.rate(s.tensor) for s in task.operands[0].sources), default=1.0) if task.macs else 1.0
 
     def run_macs(self, task: Task) -> float:
-        """Those that one input needs over all timesteps, at the firing rates."""
+        """The MACs that a task needs for one input over all timesteps, at the firing rates."""
         return task.macs * self.timesteps * self.activity(task)
 
     def is_stateful(self, task: str) -> bool:
@@ -121,7 +121,7 @@ class Graph:
 
     @property
     def macs(self) -> int:
-        """For one input and one timestep, whatever the firing rates."""
+        """The MACs for one input and one timestep, whatever the firing rates."""
         return sum(task.macs for task in self.tasks)
 
     @cached_property

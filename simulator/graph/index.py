@@ -1,7 +1,7 @@
 """Index expressions: where in a tensor a point of a loop nest reads.
 
-An index is a sum of integer multiples of atoms. Floor division, remainder and clamping close the affine forms
-under every view, and interval arithmetic on them gives a cover of what a box of points reads.
+An index is a sum of integer multiples of atoms. With floor division, remainder and clamping as atoms, every view can be
+expressed, and interval arithmetic gives a range that covers what a box of points reads.
 """
 
 from __future__ import annotations
@@ -62,7 +62,7 @@ Atom = Var | Div | Mod | Clamp
 
 @dataclass(frozen=True)
 class Index:
-    """Build one with `variable`, `constant` and the operators, which simplify as they go."""
+    """A quasi-affine expression. Build one with `variable`, `constant` and the operators, which simplify it."""
 
     terms: tuple[tuple[Atom, int], ...] = ()
     const: int = 0
@@ -238,7 +238,7 @@ def _atom_interval(atom: Atom, ranges: Ranges) -> tuple[int, int]:
 
 
 def _total(terms: Iterable[tuple[Atom, int]], const: int) -> Index:
-    """The sum of `terms`, with the digits of one number joined again, so that a reshape and its inverse cancel."""
+    """Sums `terms`. It recombines `x // n * n + x % n` to `x`, so that a reshape and its inverse cancel."""
     scales: dict[Atom, int] = {}
     for atom, scale in terms:
         scales[atom] = scales.get(atom, 0) + scale

@@ -77,7 +77,7 @@ class GraphRecord(Record):
     rates: dict[str, Annotated[float, Field(ge=0, le=1)]] = {}
 
 
-_RATES = ("macs_per_point", "ops_per_point", "ops_per_output", "pointwise", "updates", "neurons", "fires")
+_PLAIN_FIELDS = ("macs_per_point", "ops_per_point", "ops_per_output", "pointwise", "updates", "neurons", "fires")
 
 
 def graph_to_data(graph: Graph) -> dict[str, Any]:
@@ -118,7 +118,7 @@ def graph_from_record(record: GraphRecord) -> Graph:
 
 
 def _check(graph: Graph) -> None:
-    """The kernels trust a graph, and do not check their indices."""
+    """Validates a stored graph, as the kernels do not check their indices."""
     known = {name for name, info in graph.tensors.items() if info.role is not Role.ACTIVATION}
     for task in graph.tasks:
         if task.name in known or task.name not in graph.tensors or graph.tensors[task.name].shape != task.output_shape:
@@ -132,9 +132,8 @@ def _check(graph: Graph) -> None:
             shape = graph.tensors[source.tensor].shape if source.tensor in known else None
             if shape is None or len(shape) != len(source.index):
                 raise StmapError(f"task {task.name!r} reads {source.tensor!r}, which is missing or has other axes")
-            if any(
-                axis.bounds[0] < 0 or axis.bounds[1] >= size for axis, size in zip(source.index, shape, strict=True)
-            ):
+            limits = zip(source.index, shape, strict=True)
+            if any(axis.bounds[0] < 0 or axis.bounds[1] >= size for axis, size in limits):
                 raise StmapError(f"task {task.name!r} reads outside {source.tensor!r}")
 
 
@@ -164,7 +163,7 @@ def _task_data(task: Task) -> dict[str, Any]:
             attrs=_finite(task.attrs),
             epilogue=[{"op": s.op, "args": s.args, **_present(attrs=_finite(s.attrs))} for s in task.epilogue],
             density=dict(task.density),
-            **{rate: getattr(task, rate) for rate in _RATES},
+            **{field: getattr(task, field) for field in _PLAIN_FIELDS},
         ),
     }
 
@@ -204,7 +203,7 @@ def _task(record: _Task) -> Task:
         attrs=record.attrs,
         epilogue=tuple(Step(step.op, tuple(step.args), step.attrs) for step in record.epilogue),
         density=record.density,
-        **{rate: getattr(record, rate) for rate in _RATES},
+        **{field: getattr(record, field) for field in _PLAIN_FIELDS},
     )
 
 
@@ -225,7 +224,7 @@ def _guard(text: str, extents: Mapping[str, int]) -> Clamp:
 
 
 def _parse(text: str, extents: Mapping[str, int]) -> Index:
-    """The index that prints as `text`, term for term: simplifying it again could change its covers."""
+    """Parses an index term for term. Simplifying it again could change the intervals that cover it."""
     try:
         return _sum(ast.parse(text, mode="eval").body, extents)
     except (SyntaxError, ValueError, KeyError, RecursionError, MemoryError):

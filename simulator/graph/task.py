@@ -20,11 +20,11 @@ ROWS = "y"
 
 class LoopKind(StrEnum):
     PARALLEL = "parallel"  # in the output; split and tiled freely
-    WHOLE = "whole"  # in the output, but its points need each other, as a softmax's do
-    ORDERED = "ordered"  # in the output; walked a point at a time, outside all tiles, as an LSTM's time is
+    WHOLE = "whole"  # in the output, but its points depend on each other, as in a softmax
+    ORDERED = "ordered"  # in the output; run a point at a time, outside all tiles, like an LSTM's time
     CONTRACTED = "contracted"  # summed; split through partial sums, and tiled
-    REDUCED = "reduced"  # folded into an accumulator; tiled, never split
-    WINDOW = "window"  # folded; neither split nor tiled
+    REDUCED = "reduced"  # reduced into an accumulator; tiled, never split
+    WINDOW = "window"  # reduced; neither split nor tiled
 
     @property
     def in_output(self) -> bool:
@@ -76,8 +76,9 @@ class Operand:
 
 @dataclass(frozen=True)
 class Step:
-    """A pointwise operation. Its arguments are `$` (the main result), `@i` (operand i), `#i` (step i's result) or
-    `&i` (word i of the output's state).
+    """A pointwise operation of an epilogue.
+
+    Its arguments are `$` (the main result), `@i` (operand i), `#i` (step i's result) or `&i` (state variable i).
     """
 
     op: str
@@ -87,7 +88,7 @@ class Step:
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """It writes one tensor, which bears its name and has an axis for each of its output loops, in order.
+    """A loop nest that writes one tensor, which has the task's name and an axis for each output loop, in order.
 
     Only the replay reads `op`, `attrs` and `epilogue`; costs follow from the other fields.
     """
@@ -106,10 +107,10 @@ class Task:
     # have unequal numbers of taps.
     density: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     pointwise: bool = False  # each output element needs the operands at its own point only
-    # Each output has a word of state for each of these, which starts at 0 and lasts from one timestep to the next.
-    # They name the words' new values as a step names its arguments.
+    # Each output has a state variable for each entry, which starts at 0 and lasts from one timestep to the next.
+    # An entry gives the variable's next value, in the notation of a Step's arguments.
     updates: tuple[str, ...] = ()
-    neurons: bool = False  # each output is one, and counts towards a core's limit
+    neurons: bool = False  # each output is a neuron, and counts towards a core's limit
     fires: bool = False  # its outputs are spikes that it makes itself
 
     @cached_property
@@ -150,5 +151,5 @@ class Task:
         return tuple((operand, source) for operand in self.operands for source in operand.sources)
 
     def is_lookup(self, source: Source) -> bool:
-        """Whether data picks what `source` supplies. From DRAM, a lookup moves one element per output element."""
+        """Whether `source` is indexed by data. From DRAM, a lookup moves one element per output element."""
         return any(var.name not in self.loops for var in source.variables)

@@ -19,7 +19,7 @@ Read = Callable[[Source, tuple[Array, ...]], Array]
 """Gives the elements of a source's tensor at index arrays that broadcast together."""
 
 LONGEST_INDEX = 48
-"""The terms that an index may have. Repeated shuffles double its length each time, until a copy ends that."""
+"""The most terms that an index may have. Each shuffle doubles its length, so a view that exceeds this is copied."""
 
 
 @lru_cache(maxsize=4096)
@@ -42,7 +42,7 @@ def unflatten(flat: Index, shape: Sequence[int]) -> tuple[Index, ...]:
 def substitute(
     sources: Iterable[Source], values: Mapping[str, Index], guards: Sequence[Clamp] = ()
 ) -> tuple[Source, ...]:
-    """`sources` with variables replaced and `guards` added, less those that can no longer supply anything."""
+    """`sources` with variables replaced and `guards` added. Those whose guards can never hold are dropped."""
     found = []
     for source in sources:
         own = (Clamp(guard.inner.substitute(values), guard.low, guard.high) for guard in source.guards)
@@ -89,6 +89,21 @@ def _terms(index: Index) -> int:
     return sum(1 if isinstance(atom, Var) else 1 + _terms(atom.inner) for atom, _ in index.terms)
 
 
+def even_runs(positions: Sequence[int]) -> list[range]:
+    """Compresses `positions` to a few arithmetic progressions."""
+    runs: list[range] = []
+    for position in positions:
+        last = runs[-1] if runs else range(0)
+        if len(last) == 1 and position != last.start:
+            step = position - last.start
+            runs[-1] = range(last.start, position + step, step)
+        elif len(last) > 1 and position == last.stop:
+            runs[-1] = range(last.start, position + last.step, last.step)
+        else:
+            runs.append(range(position, position + 1))
+    return runs
+
+
 def grid(box: Mapping[str, range]) -> dict[str, Array]:
     """The coordinates of a box, each along an axis of its own."""
     return dict(zip(box, np.ix_(*(np.arange(r.start, r.stop, r.step) for r in box.values())), strict=True))
@@ -112,13 +127,13 @@ def sample(operand: Operand, point: Mapping[str, Array], read: Read, dtype: np.d
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """Its sources are over `axes(shape)`. It is `padded` if some element may have no source, and so be `fill`."""
+    """An array whose elements are read from stored tensors, through sources over the variables `axes(shape)`."""
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     sources: tuple[Source, ...] = ()
     fill: float = 0.0
-    padded: bool = True
+    padded: bool = True  # some element may have no source, and so be `fill`
 
     @staticmethod
     def of(tensor: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> View:
@@ -138,7 +153,7 @@ class View:
         return Operand(substitute(self.sources, self._named(indices)), self.fill)
 
     def around(self, indices: Sequence[Index], guards: Sequence[Clamp] = ()) -> tuple[Source, ...]:
-        """The sources at `indices`, which may lie outside this view; none holds there, or where a guard fails."""
+        """The sources at `indices`, which may lie outside this view. No source holds there, or where a guard fails."""
         inside = [Clamp(index, 0, extent - 1) for index, extent in zip(indices, self.shape, strict=True)]
         clamped = [guard.inner.clamp(guard.low, guard.high) for guard in inside]
         return substitute(self.sources, self._named(clamped), _needed([*inside, *guards]))

@@ -2,11 +2,12 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from itertools import count
 from typing import Any
 
 from simulator.graph import BATCH
+from simulator.graph.view import even_runs
 from simulator.replay.program import Area, Block, Fragment, GatherPlan, Loop, Program, TaskProgram, Transfer, Work
 from simulator.replay.regions import Region
 
@@ -202,18 +203,5 @@ def _cases(gather_plan: GatherPlan, tiles: _Tables) -> Data:
     starts: list[list[int]] = [[] for _ in tiles]
     for sample, case in sorted(gather_plan.cases.items()):
         starts[case].append(sample)
-    cases = [{"when": _progressions(own), "tiles": table} for own, table in zip(starts, tiles, strict=True)]
+    cases = [{"when": _region(tuple(even_runs(own))), "tiles": table} for own, table in zip(starts, tiles, strict=True)]
     return {"period": gather_plan.period, "cases": cases}
-
-
-def _progressions(numbers: Iterable[int]) -> list[list[int]]:
-    """Compresses ascending numbers to arithmetic progressions of [first, count, step]."""
-    runs: list[list[int]] = []
-    for number in numbers:
-        if runs and runs[-1][1] == 1:
-            runs[-1][1:] = 2, number - runs[-1][0]
-        elif runs and number == runs[-1][0] + runs[-1][1] * runs[-1][2]:
-            runs[-1][1] += 1
-        else:
-            runs.append([number, 1, 1])
-    return runs

@@ -1,4 +1,4 @@
-"""Where each buffer of a mapping lives: what the cost model hands to the replay."""
+"""The address of each buffer of a mapping. The cost model plans these, and the replay uses them."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -11,8 +11,8 @@ class Use(StrEnum):
     OUTPUT = "output"  # the tiles of an output that no reader keeps
     KEPT = "kept"  # a kept output, with a slot for each run that it outlives
     SUMS = "sums"  # accumulators, and then room for one tile of another piece's partial sums
-    STATE = "state"  # what its outputs remember between timesteps, with a slot for each step over the batch
-    CARRIED = "carried"  # its output, for those that read it in the next timestep; with the same slots
+    STATE = "state"  # the neuron state that lasts between timesteps, with a slot for each step over the batch
+    CARRIED = "carried"  # the output for readers in the next timestep, with a slot for each step over the batch
 
 
 @dataclass(frozen=True)

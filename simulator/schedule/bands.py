@@ -1,4 +1,4 @@
-"""Bands of rows: which rows each task of a group computes, so that the group's sink gets its own."""
+"""Works out which rows each task of a group must compute for each band of the group's last task."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -13,7 +13,7 @@ Rows = tuple[tuple[int, int], ...]
 
 @lru_cache(maxsize=512)
 def band_rows(graph: Graph, tasks: tuple[str, ...], bands: int) -> Mapping[str, Rows]:
-    """Derives the rows backwards from the sink, the last of `tasks`. Halos are computed again in each band."""
+    """Derives the rows backwards from the last of `tasks`. Rows that bands share are computed in each of them."""
     check_bandable(graph, tasks)
     height = graph.by_name[tasks[-1]].loops[ROWS]
     if bands > height:
@@ -47,7 +47,7 @@ def check_bandable(graph: Graph, tasks: tuple[str, ...]) -> None:
 
 
 def follows_rows(graph: Graph, source: Source) -> bool:
-    """Whether the reader's rows choose which rows of a task's output it reads."""
+    """Whether the rows that `source` reads of a task's output depend on the reader's own row."""
     loops = graph.by_name[source.tensor].output_loops
     return ROWS in loops and any(var.name == ROWS for var in source.index[loops.index(ROWS)].variables)
 
@@ -64,7 +64,7 @@ def _needed(task: Task, readers: list[tuple[Task, tuple[int, int]]]) -> tuple[in
 
 
 def _without_gaps(needed: list[tuple[int, int]], height: int) -> Rows:
-    """Adds the rows that nothing reads, as after a stride, so that every point of the task is still computed."""
+    """Adds the rows that nothing reads, such as those that a stride skips, so that the whole task is computed."""
     rows, covered = list(needed), 0
     in_use = sorted((band for band, (first, stop) in enumerate(rows) if first < stop), key=needed.__getitem__)
     for band in in_use:

@@ -1,4 +1,4 @@
-"""From a point of a task to its place in space and time, and back."""
+"""Finds where and when a point of a task is computed, and what a core computes at a given time."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from simulator.schedule.targets import USUAL_LOOPS, tasks_of, whole
 
 
 class Turn(NamedTuple):
-    """Where one group stands at some moment."""
+    """The position that one group has reached in its loops."""
 
     group: str
     step: int
@@ -40,9 +40,9 @@ class Place:
     levels: Table[str, tuple[int, int]]  # the position within each level of the machine, outermost first
     cell: tuple[int, ...] | None  # along each axis of the MAC array; None on the vector lanes
     phase: int  # the task's place in the running order
-    step: int  # which run of the task, over the steps and bands of all the groups round it
+    step: int  # the task's run, counted over the steps and bands of all the groups around it
     tile: int
-    turns: tuple[Turn, ...]  # of those groups, outermost first
+    turns: tuple[Turn, ...]  # the position of each of those groups, outermost first
     repeats: tuple[Place, ...] = ()  # where spares, and the halos of later bands, compute the point again
 
     def __str__(self) -> str:
@@ -59,9 +59,7 @@ class Place:
         return f"logical core {self.core}{across}{within}, {cell}"
 
     def _when(self) -> str:
-        turns = "; ".join(
-            f"{turn.group}: step {turn.step}, band {turn.band}, child {turn.child}" for turn in self.turns
-        )
+        turns = "; ".join(f"{group}: step {step}, band {band}, child {n}" for group, step, band, n in self.turns)
         return f"phase {self.phase}, step {self.step}, tile {self.tile}" + (f" ({turns})" if turns else "")
 
 
@@ -79,10 +77,9 @@ class Work:
 
     def __str__(self) -> str:
         box = " ".join(f"{loop}={_range_text(points)}" for loop, points in self.box.items())
-        when = f"phase {self.phase}, step {self.step} of {self.steps}" + (
-            "" if self.tile is None else f", tile {self.tile}"
-        )
-        return plain(f"{self.task} {box} ({when}{', spare' * self.spare})")
+        when = f"phase {self.phase}, step {self.step} of {self.steps}"
+        tile = "" if self.tile is None else f", tile {self.tile}"
+        return plain(f"{self.task} {box} ({when}{tile}{', spare' * self.spare})")
 
 
 def one_task(mapping: Mapping, target: Any) -> str:
@@ -93,15 +90,15 @@ def one_task(mapping: Mapping, target: Any) -> str:
 
 
 def locate(problem: Problem, mapping: Mapping, name: str, asked: Table[str, Any], unroll: Unroll) -> Place:
-    """`unroll` is the task's unrolling as chosen, which the mapping may leave to the cost model."""
+    """Where and when a point is computed. `unroll` is the actual unrolling, which the cost model may have chosen."""
     task, path = problem.graph.by_name[name], mapping.path(name)
-    point, placed, phase = _point(problem, task, asked), _placed_leaf(problem, path), mapping.root.tasks.index(name)
-    slices = {
-        point[BATCH] - point[BATCH] % placed.iterations.samples - start for start in placed.iterations.copy_starts()
-    }
+    point, placed = _point(problem, task, asked), _placed_leaf(problem, path)
+    phase = mapping.root.tasks.index(name)
+    run_start = point[BATCH] - point[BATCH] % placed.iterations.samples
+    step_starts = {run_start - offset for offset in placed.iterations.copy_starts()}
     found = []
     for step, (first_sample, band) in enumerate(_runs(path, placed)):
-        for piece in pieces(task, placed, first_sample, band) if first_sample in slices else ():
+        for piece in pieces(task, placed, first_sample, band) if first_sample in step_starts else ():
             if all(value in piece.box[loop] for loop, value in point.items()):
                 number, tile = _tile_with(task, placed.leaf, piece.box, point)
                 core = placed.cores[piece.number]
@@ -122,8 +119,10 @@ def work_at(
     unrolls: Table[str, Unroll],
 ) -> list[Work]:
     """What a core does, in running order. `core` is physical, unless the mapping is logical."""
-    step, tile = whole(step, "step", 0), None if tile is None else whole(tile, "tile", 0)
-    cell, chosen = None if cell is None else _checked_cell(problem.chip, cell), _chosen_tasks(mapping, phase)
+    step = whole(step, "step", 0)
+    tile = None if tile is None else whole(tile, "tile", 0)
+    cell = None if cell is None else _checked_cell(problem.chip, cell)
+    chosen = _chosen_tasks(mapping, phase)
     found = []
     for number, name in enumerate(mapping.root.tasks):
         if name not in chosen:
@@ -165,16 +164,12 @@ def _runs(path: Sequence[Node], placed: PlacedLeaf) -> list[tuple[int, int]]:
     return [(start, band) for within in rounds for band in range(groups[banded].bands) for start in within]
 
 
-def _digits(number: int, radices: Sequence[int]) -> list[int]:
-    """Most significant first."""
-    return [number // prod(radices[place + 1 :]) % radix for place, radix in enumerate(radices)]
-
-
 def _turns(path: Sequence[Node], step: int) -> tuple[Turn, ...]:
-    groups, name = _groups(path), path[-1].name
-    repeats = _digits(step, [group.steps * group.bands for group in groups])
-    pairs = zip(groups, repeats, strict=True)
-    return tuple(Turn(group.name, *divmod(repeat, group.bands), group.child_with[name]) for group, repeat in pairs)
+    turns = []
+    for group in reversed(_groups(path)):
+        step, turn = divmod(step, group.steps * group.bands)
+        turns.append(Turn(group.name, *divmod(turn, group.bands), group.child_with[path[-1].name]))
+    return tuple(reversed(turns))
 
 
 def _point(problem: Problem, task: Task, asked: Table[str, Any]) -> dict[str, int]:
@@ -182,7 +177,7 @@ def _point(problem: Problem, task: Task, asked: Table[str, Any]) -> dict[str, in
     point = dict.fromkeys(extents, 0)
     for given, value in asked.items():
         loop, position = given.lower(), whole(value, given, 0)
-        # A task has no loop of one point, and yet y=0 is a fair question.
+        # Loops of one point are dropped from a task, but a user may still ask for y=0.
         if loop in USUAL_LOOPS and position == 0:
             continue
         rules.loop_kind(task, loop)
@@ -201,7 +196,7 @@ def _tile_with(task: Task, leaf: Leaf, box: Box, point: Table[str, int]) -> tupl
 
 
 def _tiles(task: Task, leaf: Leaf, box: Box, only: int | None) -> Iterator[tuple[int | None, Box]]:
-    """A piece's tiles with their numbers; or `only` one, if the piece has it."""
+    """A piece's tiles with their numbers. If `only` is given, just the tile of that number."""
     return ((number, tile) for number, tile in enumerate(tiles(task, leaf, box)) if only in (None, number))
 
 
@@ -216,7 +211,7 @@ def _levels(chip: Chip, position: tuple[int, int] | None) -> dict[str, tuple[int
 
 
 def _cell(chip: Chip, unroll: Unroll, tile: Box, point: Table[str, int]) -> tuple[int, ...] | None:
-    """A tile's points are dealt out to the cells in turn. Of two axes with the same loop, the first varies faster."""
+    """The array cell of a point. Points go to cells round-robin; of two axes with one loop, the first is faster."""
     if unroll in (LANES, CELLS):
         return None
     offsets, cell = {loop: point[loop] - tile[loop].start for loop in point}, []

@@ -6,18 +6,18 @@ from typing import Any
 
 from simulator.chip import Chip
 from simulator.errors import StmapError
+from simulator.schedule.core_allocation import MAX_LOGICAL_CORES, core_limit, relabelled, replaced
 from simulator.schedule.nodes import Group, Leaf, Mapping, Node
 from simulator.schedule.problem import Problem
-from simulator.schedule.shares import MAX_LOGICAL_CORES, core_limit, relabelled, replaced
 from simulator.schedule.targets import is_list, matches, quoted, whole
 
 _CORE_FORMS = 'give numbers, as in [0, 1] or "0-3,8", or positions, as in [[0, 0], [1, 0]]'
-_RUN = re.compile(r"\s*([0-9]{1,9})\s*(?:[-\u2013]\s*([0-9]{1,9})\s*)?")
+_CORE_RANGE = re.compile(r"\s*([0-9]{1,9})\s*(?:[-\u2013]\s*([0-9]{1,9})\s*)?")
 
 
 def place(problem: Problem, mapping: Mapping, target: str, where: Any) -> Mapping:
     if isinstance(where, str):
-        where = _runs_of_cores(mapping, where)
+        where = _parse_cores(mapping, where)
     if not is_list(where) or not len(where[:1]):
         raise StmapError(f"the cores are {quoted(where)}; {_CORE_FORMS}")
     cores = []
@@ -39,7 +39,7 @@ def place(problem: Problem, mapping: Mapping, target: str, where: Any) -> Mappin
 
 
 def bind(problem: Problem, mapping: Mapping, positions: Any) -> Mapping:
-    """Cores that are not listed stay where they are, or take the default, which wraps round the chip."""
+    """Binds logical cores to positions. Unlisted ones stay where they are, or take the live cores round-robin."""
     if not isinstance(positions, Table):
         raise StmapError(f"the binding is {quoted(positions)}; give logical cores and positions, as in {{0: [2, 3]}}")
     chosen = {whole(core, "a logical core", 0): physical_core(problem.chip, at) for core, at in positions.items()}
@@ -52,12 +52,12 @@ def bind(problem: Problem, mapping: Mapping, positions: Any) -> Mapping:
 
 
 def merge(mapping: Mapping, kept: Any, dropped: Any) -> Mapping:
-    """The second core's work moves to the first."""
+    """Moves the work of the `dropped` core to the `kept` one."""
     first, second = logical_core(mapping, kept), logical_core(mapping, dropped)
     if mapping.binding is None:
         return mapping.but(root=relabelled(mapping.root, {second: first}))
-    home, left = mapping.binding[first], mapping.binding[second]
-    return mapping.but(binding=tuple(home if core == left else core for core in mapping.binding))
+    target, vacated = mapping.binding[first], mapping.binding[second]
+    return mapping.but(binding=tuple(target if core == vacated else core for core in mapping.binding))
 
 
 def logical_core(mapping: Mapping, core: Any) -> int:
@@ -86,13 +86,13 @@ def physical_core(chip: Chip, position: Any) -> int:
     return core
 
 
-def _runs_of_cores(mapping: Mapping, text: str) -> list[int]:
+def _parse_cores(mapping: Mapping, text: str) -> list[int]:
     """Reads "0-3,8", which is how `show` prints cores."""
     cores: list[int] = []
     for part in text.split(","):
-        if not (run := _RUN.fullmatch(part)) or int(run[2] or run[1]) < int(run[1]):
+        if not (span := _CORE_RANGE.fullmatch(part)) or int(span[2] or span[1]) < int(span[1]):
             raise StmapError(f"the cores are {text!r}; {_CORE_FORMS}")
-        cores += range(int(run[1]), logical_core(mapping, int(run[2] or run[1])) + 1)
+        cores += range(int(span[1]), logical_core(mapping, int(span[2] or span[1])) + 1)
         if len(cores) > MAX_LOGICAL_CORES:
             raise StmapError(f"more cores are listed than the limit of {MAX_LOGICAL_CORES}; list fewer")
     return cores
@@ -109,7 +109,7 @@ def _placed(group: Group, cores: list[int]) -> Node:
 
 
 def _logical_at(chip: Chip, mapping: Mapping, position: Any) -> tuple[Mapping, int]:
-    """A logical core that is bound to a position; a new one if there is none."""
+    """A logical core that is bound to a position. If there is none, the returned mapping has a new one."""
     if mapping.binding is None:
         raise StmapError("the mapping is logical, so its cores have no positions; give numbers, or bind() first")
     core = physical_core(chip, position)

@@ -26,7 +26,7 @@ class Cells(NamedTuple):
         return (*self.rows, *self.columns, *self.groups)
 
     def arrays(self, crossbar: Crossbar, extents: Extents) -> Any:
-        """How many arrays a piece takes. Small groups share one along its diagonal; two pieces never share one."""
+        """How many arrays a piece takes. Small groups share an array along its diagonal, but two pieces never do."""
         fan_in, fan_out, groups = (prod(extents[loop] for loop in loops) for loops in self[1:])
         each = np.ceil(fan_in / crossbar.rows) * np.ceil(fan_out / crossbar.columns)
         sharing = np.minimum(crossbar.rows // np.maximum(fan_in, 1), crossbar.columns // np.maximum(fan_out, 1))
@@ -34,7 +34,7 @@ class Cells(NamedTuple):
 
 
 def find_cells(graph: Graph, task: Task) -> Cells | None:
-    """None unless the task multiplies by one tensor of weights, whose layout is the same at every position."""
+    """The task's layout in crossbars, or None unless it multiplies by one weight operand, alike at every position."""
     factors = [operand for operand in task.operands if operand.sources and not operand.late]
     fixed = [o for o in factors if all(graph.tensors[source.tensor].role is Role.WEIGHT for source in o.sources)]
     if not task.macs or task.density or len(fixed) != 1:

@@ -7,25 +7,25 @@ from typing import Any
 from simulator.errors import StmapError
 from simulator.graph import Graph
 from simulator.schedule import rules
+from simulator.schedule.core_allocation import copied, packed, replaced, resized, with_replica_cores
 from simulator.schedule.iterations import ParentContext
 from simulator.schedule.nodes import Group, Leaf, Mapping, Node, Order
 from simulator.schedule.problem import Problem
-from simulator.schedule.shares import copied, packed, replaced, resized, with_stand_ins
 from simulator.schedule.targets import group_path, matches, quoted, siblings, whole
 
 MAX_DEPTH = 32
 
 
-def gather(problem: Problem, mapping: Mapping, targets: Sequence[str], order: Order, name: Any) -> Mapping:
-    """Makes a group of the targets, which keeps the tensors that pass between them."""
+def make_group(problem: Problem, mapping: Mapping, targets: Sequence[str], order: Order, name: Any) -> Mapping:
+    """Makes a group of the targets. The tensors that pass between them are then kept on the cores."""
     path, parent, positions = siblings(mapping, targets)
     positions.sort()
-    before, after = _around(problem.graph, parent, positions)
+    before, after = _split_others(problem.graph, parent, positions)
     members = [parent.children[position] for position in positions]
     if len(path) + max(map(_height, members)) >= MAX_DEPTH:
         raise StmapError(f"groups would nest deeper than the limit of {MAX_DEPTH}; ungroup some")
     inside = {task for member in members for task in member.tasks}
-    children = tuple(_keeping(problem.graph, member, inside, mapping.locks) for member in members)
+    children = tuple(_with_kept_outputs(problem.graph, member, inside, mapping.locks) for member in members)
     group = Group(_group_name(mapping, name), order, children)
     if order is Order.PIPELINE and len(group.first_copy_cores) < sum(len(child.used_cores) for child in children):
         group = group.but(children=packed(mapping, [*path, group], children, group.first_copy_cores))
@@ -39,7 +39,7 @@ def ungroup(problem: Problem, mapping: Mapping, target: str) -> Mapping:
     position = parent.child_with[group.name]
     children = (*parent.children[:position], *group.children, *parent.children[position + 1 :])
     for child in group.children:
-        rules.settled(child, ParentContext.above(problem, path))
+        rules.revalidated(child, ParentContext.above(problem, path))
     if parent.order is Order.PIPELINE and (group.order is Order.SEQUENCE or group.copy_cores):
         children = packed(mapping, path[:-1], children, parent.first_copy_cores)
     return _with_children(mapping, path[:-1], children)
@@ -54,14 +54,14 @@ def reorder(problem: Problem, mapping: Mapping, targets: Sequence[str]) -> Mappi
     moved = children[min(positions) : max(positions) + 1]
     rules.check_order(problem, tuple(task for child in moved for task in child.tasks))
     result = _with_children(mapping, path, tuple(children))
-    _check_obeyed(result, [name for target in targets for name in matches(mapping, target)])
+    _check_reordered(result, [name for target in targets for name in matches(mapping, target)])
     return result
 
 
 def steps(problem: Problem, mapping: Mapping, target: str, n: Any, y: Any) -> Mapping:
     path, group = group_path(mapping, target)
     new = group.but(steps=whole(n, "n"), bands=whole(y, "y"))
-    return replaced(mapping, path, rules.settled(new, ParentContext.above(problem, path)))
+    return replaced(mapping, path, rules.revalidated(new, ParentContext.above(problem, path)))
 
 
 def replicate(problem: Problem, mapping: Mapping, target: str, count: Any, spare: Any) -> Mapping:
@@ -75,12 +75,12 @@ def replicate(problem: Problem, mapping: Mapping, target: str, count: Any, spare
             node = node.but(copies=copies, cores=resized(mapping, path, node.used_cores, node.pieces * copies))
         else:
             node = copied(mapping, path, node, copies, node.used_cores)
-        mapping = replaced(mapping, path, rules.settled(node, ParentContext.above(problem, path)))
+        mapping = replaced(mapping, path, rules.revalidated(node, ParentContext.above(problem, path)))
     return mapping
 
 
-def _check_obeyed(mapping: Mapping, names: list[str]) -> None:
-    """A group whose tasks are all named moves as one, which does not order them."""
+def _check_reordered(mapping: Mapping, names: list[str]) -> None:
+    """Refuses a reordering that had no effect because it names all the tasks of a group, which moves as one."""
     phases = {task: phase for phase, task in enumerate(mapping.root.tasks)}
     for first, second in pairwise(dict.fromkeys(names)):
         if phases[mapping.node(first).tasks[0]] > phases[mapping.node(second).tasks[0]]:
@@ -93,15 +93,15 @@ def _with_children(mapping: Mapping, path: Sequence[Node], children: tuple[Node,
     group = old.but(children=children)
     if old.order is Order.PIPELINE and _total_width(group) > _total_width(old):
         group = group.but(children=packed(mapping, path, children, old.first_copy_cores))
-    return replaced(mapping, path, with_stand_ins(mapping, path, group))
+    return replaced(mapping, path, with_replica_cores(mapping, path, group))
 
 
 def _total_width(group: Group) -> int:
     return sum(len(child.used_cores) for child in group.children)
 
 
-def _around(graph: Graph, parent: Group, positions: list[int]) -> tuple[list[Node], list[Node]]:
-    """The other children of `parent`: those that run before the members at `positions`, and those after."""
+def _split_others(graph: Graph, parent: Group, positions: list[int]) -> tuple[list[Node], list[Node]]:
+    """Divides the other children of `parent` into those that run before the new group and those that run after."""
     first, last, members = positions[0], positions[-1], set(positions)
     before, after = list(parent.children[:first]), []
     downstream: set[int] = set()
@@ -120,13 +120,13 @@ def _around(graph: Graph, parent: Group, positions: list[int]) -> tuple[list[Nod
     return before, [*after, *parent.children[last + 1 :]]
 
 
-def _keeping(graph: Graph, node: Node, inside: set[str], locks: Collection[str]) -> Node:
+def _with_kept_outputs(graph: Graph, node: Node, inside: set[str], locks: Collection[str]) -> Node:
     if node.name in locks:
         return node
     if isinstance(node, Leaf):
         keep = node.keep | inside.intersection(graph.readers[node.name])
         return node if keep == node.keep else node.but(keep=keep)
-    children = tuple(_keeping(graph, child, inside, locks) for child in node.children)
+    children = tuple(_with_kept_outputs(graph, child, inside, locks) for child in node.children)
     return node if children == node.children else node.but(children=children)
 
 

@@ -1,4 +1,4 @@
-"""What its ancestors give a leaf: a slice of the batch, bands of rows, and a core for each piece of each copy."""
+"""What a leaf inherits from its ancestors: a slice of the batch, bands of rows, and a core for each of its pieces."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from simulator.schedule.problem import Problem
 
 
 class BatchDivision(IntEnum):
-    """How one level of the tree deals out its samples."""
+    """How one level of the tree divides its samples. Spares do not divide them, as each gets them all."""
 
     STEPS = 0
     COPIES = 1
@@ -26,10 +26,12 @@ Levels = tuple[tuple[BatchDivision, int], ...]
 
 
 class IterationSlice(NamedTuple):
-    levels: Levels  # outermost first; a sample's number has a digit for each level but the spares
+    """The samples and rows that a leaf works on in each run, and how its ancestors divide the batch."""
+
+    levels: Levels  # outermost first; the levels other than spares are the digits of a sample's number
     samples: int  # in one run of one copy
     rows: Rows | None = None
-    inner: bool = False  # in bands and not their sink, so that its output lasts for one band only
+    inner: bool = False  # it runs in bands and is not its group's last task, so its output lasts one band
 
     @property
     def steps(self) -> int:
@@ -59,25 +61,22 @@ class IterationSlice(NamedTuple):
     def step_starts(self, skip: int = 0) -> list[int]:
         """Each step's first sample, in order, with the first `skip` levels held at their first step."""
         starts = [0]
-        for depth, ((division, count), size) in enumerate(zip(self.levels, self._slices(), strict=True)):
+        for depth, ((division, count), size) in enumerate(zip(self.levels, self._level_samples(), strict=True)):
             if division is BatchDivision.STEPS and depth >= skip:
                 starts = [start + step * size for start in starts for step in range(count)]
         return starts
 
     def copy_starts(self) -> list[int]:
-        """What each copy adds to a step's first sample."""
+        """For each copy, the offset of its samples from the first sample of a step."""
         starts = [0]
-        for (division, count), size in zip(self.levels, self._slices(), strict=True):
+        for (division, count), size in zip(self.levels, self._level_samples(), strict=True):
             if division is not BatchDivision.STEPS:
-                starts = [
-                    start + copy * size * (division is BatchDivision.COPIES)
-                    for start in starts
-                    for copy in range(count)
-                ]
+                stride = size if division is BatchDivision.COPIES else 0
+                starts = [start + copy * stride for start in starts for copy in range(count)]
         return starts
 
     def spare_offsets(self, depth: int | None = None) -> list[int]:
-        """For each copy, how far its number is from the copy that it stands in for, over the first `depth` levels."""
+        """For each copy, its number less that of the copy it is a spare for, counting the first `depth` levels."""
         offsets, stride = [0], self.copies
         for level, (division, count) in enumerate(self.levels):
             if division is not BatchDivision.STEPS:
@@ -87,7 +86,7 @@ class IterationSlice(NamedTuple):
         return offsets
 
     def shared_depth(self, other: IterationSlice) -> int:
-        """How many outer levels two frames have alike."""
+        """How many outer levels this slice has in common with another."""
         pairs = zip(self.levels, other.levels, strict=False)
         unlike = (depth for depth, (mine, theirs) in enumerate(pairs) if mine != theirs)
         return next(unlike, min(len(self.levels), len(other.levels)))
@@ -99,7 +98,8 @@ class IterationSlice(NamedTuple):
         theirs = IterationSlice(producer.levels[depth:], 1).copies
         return [offset // mine * theirs for offset in self.spare_offsets(depth)]
 
-    def _slices(self) -> list[int]:
+    def _level_samples(self) -> list[int]:
+        """For each level, how many samples one of its steps or copies has."""
         sizes, size = [], self.samples
         for division, count in reversed(self.levels):
             sizes.append(size)
@@ -108,7 +108,7 @@ class IterationSlice(NamedTuple):
 
 
 class PlacedLeaf(NamedTuple):
-    """A leaf in its place."""
+    """A leaf with the iterations and cores that follow from its position in the tree."""
 
     leaf: Leaf
     iterations: IterationSlice
@@ -116,18 +116,18 @@ class PlacedLeaf(NamedTuple):
 
 
 class ParentContext(NamedTuple):
-    """What a group hands down to its children."""
+    """What a node inherits from the groups above it."""
 
     graph: Graph
     samples: int
     levels: Levels = ()
-    rows: Mapping[str, Rows] | None = None
-    sink: str | None = None
-    copied: tuple[Group, ...] = ()
+    rows: Mapping[str, Rows] | None = None  # by task, if an ancestor runs in bands
+    sink: str | None = None  # the last task of that ancestor
+    copied: tuple[Group, ...] = ()  # the ancestors that have several copies
 
     @staticmethod
     def above(problem: Problem, path: Sequence[Node]) -> ParentContext:
-        """The scope of the last node of a path from the root."""
+        """The context of the last node of a path from the root."""
         parent = ParentContext(problem.graph, problem.batch)
         for group in path[1:-1]:
             assert isinstance(group, Group)
@@ -135,6 +135,7 @@ class ParentContext(NamedTuple):
         return parent
 
     def inside(self, group: Group) -> ParentContext:
+        """The context of `group`'s children, given that this is the context of `group`."""
         parent = self._copied(group)
         if group.copy_cores:
             parent = parent._replace(copied=(*self.copied, group))
@@ -156,7 +157,7 @@ class ParentContext(NamedTuple):
         cores = leaf.cores[: leaf.pieces * leaf.copies]
         for group in reversed(self.copied):
             place = {core: position for position, core in enumerate(group.first_copy_cores)}
-            cores += tuple(replica_cores[place[core]] for replica_cores in group.copy_cores for core in cores)
+            cores += tuple(replica[place[core]] for replica in group.copy_cores for core in cores)
         return PlacedLeaf(leaf, self.iterations(leaf), cores)
 
     def placed_leaves(self, node: Node) -> Iterator[PlacedLeaf]:

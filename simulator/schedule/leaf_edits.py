@@ -9,10 +9,10 @@ from typing import Any
 from simulator.errors import StmapError, suggest
 from simulator.graph import BATCH, Task
 from simulator.schedule import rules
+from simulator.schedule.core_allocation import MAX_LOGICAL_CORES, replaced, resized
 from simulator.schedule.iterations import ParentContext
 from simulator.schedule.nodes import Leaf, Mapping, Node, Parts, Weights, part_count
 from simulator.schedule.problem import Problem
-from simulator.schedule.shares import MAX_LOGICAL_CORES, replaced, resized
 from simulator.schedule.targets import USUAL_LOOPS, choice, is_list, quoted, tasks_of, whole
 
 
@@ -25,13 +25,13 @@ def split(problem: Problem, mapping: Mapping, target: str, parts: Table[str, Any
     asked = {loop.lower(): _parts(loop, value) for loop, value in parts.items()}
 
     def edit(mapping: Mapping, path: list[Node], leaf: Leaf, task: Task) -> Node:
-        new, parent = leaf.but(split=_above_one(task, asked)), ParentContext.above(problem, path)
+        new, parent = leaf.but(split=_cut_loops(task, asked)), ParentContext.above(problem, path)
         rules.check_split(task, new.split, parent.iterations(leaf))
         if isinstance(asked.get(BATCH), tuple):  # one part, as in n=[4], is dropped once its size is checked
             new = new.but(split=tuple(entry for entry in new.split if part_count(entry[1]) > 1))
         if new.pieces != leaf.pieces:
             new = new.but(cores=resized(mapping, path, leaf.used_cores, new.pieces * new.copies))
-        return rules.settled(new, parent) if new.tiles else new
+        return rules.revalidated(new, parent) if new.tiles else new
 
     return _each_leaf(problem, mapping, target, edit)
 
@@ -40,7 +40,7 @@ def tile(problem: Problem, mapping: Mapping, target: str, counts: Table[str, Any
     asked = {loop.lower(): whole(count, loop) for loop, count in counts.items()}
 
     def edit(_: Mapping, path: list[Node], leaf: Leaf, task: Task) -> Node:
-        new = leaf.but(tiles=_above_one(task, asked))
+        new = leaf.but(tiles=_cut_loops(task, asked))
         rules.check_tiles(task, new, ParentContext.above(problem, path).iterations(leaf))
         return new
 
@@ -54,7 +54,7 @@ def unroll(problem: Problem, mapping: Mapping, target: str, loops: Sequence[Any]
     asked = tuple(None if loop is None else loop.lower() for loop in loops)
 
     def edit(_mapping: Mapping, _path: list[Node], leaf: Leaf, task: Task) -> Node:
-        # A task has no loop of one point, so an axis that is given one stays idle.
+        # Loops of one point are dropped from a task, so an axis that is given such a loop stays idle.
         idle = USUAL_LOOPS.difference(task.loops, "n")
         loops = tuple(None if loop in idle else loop for loop in asked)
         rules.check_unroll(problem, task, loops)
@@ -67,7 +67,7 @@ def store(problem: Problem, mapping: Mapping, target: str, output: Any, weights:
     if output is None and (weights is None or reader is not None):
         raise StmapError('nothing to set; give output="keep" or "spill", or weights="stream", "hold" or "pin"')
     residence = None if output is None else choice(output, Output, "output")
-    home = None if weights is None else choice(weights, Weights, "weights")
+    weight_residence = None if weights is None else choice(weights, Weights, "weights")
     chosen = None if reader is None else frozenset(tasks_of(mapping, reader))
     if chosen is not None:
         readers = [name for task in tasks_of(mapping, target) for name in problem.graph.readers[task]]
@@ -79,8 +79,8 @@ def store(problem: Problem, mapping: Mapping, target: str, output: Any, weights:
         edges = edges if chosen is None else edges & chosen
         if residence is not None:
             leaf = leaf.but(keep=leaf.keep | edges if residence is Output.KEEP else leaf.keep - edges)
-        if home is not None:
-            leaf = leaf.but(weights=home)
+        if weight_residence is not None:
+            leaf = leaf.but(weights=weight_residence)
         rules.check_residence(problem, leaf)
         return leaf
 
@@ -109,8 +109,8 @@ def _parts(loop: str, value: Any) -> Parts:
     return sizes
 
 
-def _above_one(task: Task, asked: Table[str, Any]) -> tuple[tuple[str, Any], ...]:
-    """Drops the loops that stay whole, which may be ones that the task lacks because they have one point."""
+def _cut_loops(task: Task, asked: Table[str, Any]) -> tuple[tuple[str, Any], ...]:
+    """Drops the loops that are not cut. Those may include usual loops that the task lacks, as they have one point."""
     for loop in asked:
         if loop not in USUAL_LOOPS:
             rules.loop_kind(task, loop)

@@ -20,7 +20,7 @@ LANES = ("lanes",)
 """The unrolling of a task whose products run on the vector lanes."""
 
 CELLS = ("cells",)
-"""That of a task whose weights sit in crossbar cells, which has no other."""
+"""The unrolling of a task whose weights sit in crossbar cells. Such a task has no choice."""
 
 
 class Weights(StrEnum):
@@ -108,7 +108,7 @@ class Group(_Value):
     children: tuple[Node, ...]
     steps: int = 1  # over the batch
     bands: int = 1  # over rows, inside each step
-    copy_cores: tuple[tuple[int, ...], ...] = ()  # for each further copy, its stand-ins for `share`
+    copy_cores: tuple[tuple[int, ...], ...] = ()  # for each further copy, its counterpart of `first_copy_cores`
     spare: bool = False
 
     @property
@@ -132,23 +132,20 @@ class Group(_Value):
     def first_copy_cores(self) -> tuple[int, ...]:
         """The logical cores of the first copy, in order of first use."""
         distinct = dict.fromkeys(child.used_cores for child in self.children)
-        return tuple(dict.fromkeys(core for used_cores in distinct for core in used_cores))
+        return tuple(dict.fromkeys(core for cores in distinct for core in cores))
 
     @lazy
     def used_cores(self) -> tuple[int, ...]:
         """The logical cores of all copies."""
-        return (
-            tuple(dict.fromkeys(sum(self.copy_cores, self.first_copy_cores)))
-            if self.copy_cores
-            else self.first_copy_cores
-        )
+        first = self.first_copy_cores
+        return tuple(dict.fromkeys(sum(self.copy_cores, first))) if self.copy_cores else first
 
     def leaves(self) -> Iterator[Leaf]:
         for child in self.children:
             yield from child.leaves()
 
     def with_child(self, position: int, child: Node) -> Group:
-        """A copy with one child replaced, which inherits the index of names if that still holds."""
+        """A copy with one child replaced. It reuses the cached `child_with` if the names below are unchanged."""
         old = self.children[position]
         group = self.but(children=(*self.children[:position], child, *self.children[position + 1 :]))
         if _same_names(old, child):

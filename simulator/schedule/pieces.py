@@ -1,4 +1,4 @@
-"""The boxes of a leaf's pieces and tiles, spelt out. The cost kernels have a compiled equivalent."""
+"""Lists the boxes of a leaf's pieces and tiles. The cost kernels have a compiled equivalent."""
 
 from collections.abc import Iterator, Mapping
 from itertools import accumulate, pairwise, product
@@ -13,15 +13,15 @@ Box = Mapping[str, range]
 
 
 class Piece(NamedTuple):
-    number: int  # its place in `Seat.cores`
+    number: int  # its position in `PlacedLeaf.cores`
     copy: int
     box: Box  # empty where a band has fewer rows than there are parts
     owner: int  # the piece that finishes its output: itself, unless a contracted loop is split
-    spare: bool
+    spare: bool  # it repeats the work of another copy
 
 
 def cuts(parts: Parts, start: int, stop: int) -> list[int]:
-    """Where each part begins, and the last one ends."""
+    """The boundaries of the parts: where each one begins, and where the last one ends."""
     if isinstance(parts, int):
         return [start + (stop - start) * part // parts for part in range(parts + 1)]
     return list(accumulate(parts, initial=start))
@@ -32,9 +32,9 @@ def largest_part(parts: Parts, extent: int) -> int:
 
 
 def pieces(task: Task, placed: PlacedLeaf, first_sample: int = 0, band: int = 0) -> list[Piece]:
-    """The pieces of the run that starts at one of the frame's `step_starts`."""
+    """The pieces of all copies in one run. `first_sample` is one of the leaf's `IterationSlice.step_starts`."""
     leaf, iterations = placed.leaf, placed.iterations
-    whole = {loop: range(extent) for loop, extent in task.loops.items()}
+    whole = task.whole_box
     if iterations.rows:
         whole[ROWS] = range(*iterations.rows[band])
     grid = list(product(*(range(part_count(parts)) for _, parts in leaf.split)))
@@ -52,7 +52,7 @@ def pieces(task: Task, placed: PlacedLeaf, first_sample: int = 0, band: int = 0)
 
 
 def tile_counts(task: Task, leaf: Leaf) -> tuple[tuple[str, int], ...]:
-    """The tile loops, outermost first: an ordered loop a point at a time, then the leaf's own."""
+    """The tile loops and their trip counts, outermost first. An ordered loop comes first, with a tile per point."""
     ordered = [(loop, task.loops[loop]) for loop, kind in task.kinds.items() if kind is LoopKind.ORDERED]
     return (*ordered, *leaf.tiles)
 

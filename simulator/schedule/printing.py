@@ -8,7 +8,7 @@ from simulator.schedule.nodes import Group, Leaf, Mapping, Node, Parts
 
 
 def plain(text: str) -> str:
-    """Spells out control characters, so that a name from a model cannot steer a terminal."""
+    """Escapes control characters, so that a name from a model cannot send commands to a terminal."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
@@ -17,7 +17,7 @@ def loop_text(loops: Iterable[tuple[str, Parts]]) -> str:
 
 
 def core_text(cores: Sequence[int]) -> str:
-    """As in `0-3,8`."""
+    """Writes cores as ranges, as in `0-3,8`."""
     runs = ([core for _, core in run] for _, run in groupby(enumerate(cores), key=lambda item: item[1] - item[0]))
     return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 

@@ -35,7 +35,7 @@ class Problem:
 
     @property
     def fetches_pinned(self) -> bool:
-        """A spiking network is configured once and then runs on, so its pinned weights are always in place."""
+        """Whether pinned weights are loaded during the run. A spiking network is configured once, beforehand."""
         return self.chip.has_dram and not self.warm and not self.graph.spiking
 
     @cached_property
@@ -58,7 +58,7 @@ class Problem:
         return self.stored_type(tensor).nbytes(self.graph.tensors[tensor].elements)
 
     def overwritten_read(self, task: Task) -> int | None:
-        """The read of a pointwise task that, when it comes from DRAM, lands where the output will be written."""
+        """The read that a pointwise task fetches from DRAM straight into its output buffer, if there is one."""
         own = [axis for axis in task.output_index if axis.terms]
         for position, (_, source) in enumerate(task.reads if task.pointwise else ()):
             alike = not source.guards and [axis for axis in source.index if axis.terms] == own

@@ -11,15 +11,15 @@ def rebound(mapping: Mapping, old: Chip, new: Chip) -> Mapping:
     if mapping.binding is None or (old.width, old.live_cores) == (new.width, new.live_cores):
         return mapping
     same_grid = (old.width, old.height) == (new.width, new.height)
-    homes = (_round_faults if same_grid else _by_rank)(mapping, old, new)
-    taken = set(homes.values())
+    physical = (_around_faults if same_grid else _by_rank)(mapping, old, new)
+    taken = set(physical.values())
     idle = iter([*(core for core in new.live_cores if core not in taken), *new.live_cores * len(mapping.binding)])
-    count = max(len(new.live_cores), max(homes, default=0) + 1)
-    return mapping.but(binding=tuple(homes[core] if core in homes else next(idle) for core in range(count)))
+    count = max(len(new.live_cores), max(physical, default=0) + 1)
+    return mapping.but(binding=tuple(physical[core] if core in physical else next(idle) for core in range(count)))
 
 
 def _by_rank(mapping: Mapping, old: Chip, new: Chip) -> dict[int, int]:
-    """Each core goes to the one that is as far along the new chip's default order."""
+    """Moves each core to the core with the same rank in the new chip's default order."""
     assert mapping.binding is not None
     rank = {core: place for place, core in enumerate(old.live_cores)}
     ranks = {core: rank[mapping.binding[core]] for core in mapping.root.used_cores}
@@ -28,14 +28,15 @@ def _by_rank(mapping: Mapping, old: Chip, new: Chip) -> dict[int, int]:
     return {core: new.live_cores[place] for core, place in ranks.items()}
 
 
-def _round_faults(mapping: Mapping, _old: Chip, new: Chip) -> dict[int, int]:
-    """Only the work of dead cores moves: to the nearest idle core or, if there is none, in with a neighbour."""
+def _around_faults(mapping: Mapping, _old: Chip, new: Chip) -> dict[int, int]:
+    """Moves only the work of dead cores: to the nearest idle core or, if none is idle, the nearest least loaded."""
     assert mapping.binding is not None
-    homes, live = {core: mapping.binding[core] for core in mapping.root.used_cores}, set(new.live_cores)
-    guests = Counter(set(homes.values()))
+    physical, live = {core: mapping.binding[core] for core in mapping.root.used_cores}, set(new.live_cores)
+    load = Counter(set(physical.values()))
     moves = {}
-    for dead in sorted(set(homes.values()) - live):
-        (x, y), at = new.position(dead), new.position
-        moves[dead] = min(new.live_cores, key=lambda core: (guests[core], abs(at(core)[0] - x) + abs(at(core)[1] - y)))
-        guests[moves[dead]] += 1
-    return {core: moves.get(home, home) for core, home in homes.items()}
+    for dead in sorted(set(physical.values()) - live):
+        x, y = new.position(dead)
+        distance = {core: abs(new.position(core)[0] - x) + abs(new.position(core)[1] - y) for core in live}
+        moves[dead] = min(new.live_cores, key=lambda core: (load[core], distance[core]))
+        load[moves[dead]] += 1
+    return {core: moves.get(at, at) for core, at in physical.items()}

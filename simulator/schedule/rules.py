@@ -4,11 +4,11 @@ from collections import Counter
 
 from simulator.errors import StmapError, suggest
 from simulator.graph import BATCH, ROWS, LoopKind, Task
+from simulator.schedule.core_allocation import core_limit
 from simulator.schedule.iterations import IterationSlice, ParentContext
-from simulator.schedule.nodes import LANES, Group, Leaf, Mapping, Node, Order, Parts, Weights, part_count
+from simulator.schedule.nodes import LANES, Group, Leaf, Mapping, Node, Order, Parts, Unroll, Weights, part_count
 from simulator.schedule.pieces import largest_part
 from simulator.schedule.problem import Problem
-from simulator.schedule.shares import core_limit
 
 _WHY_WHOLE = {
     LoopKind.WHOLE: "its points need each other",
@@ -71,7 +71,7 @@ def check_tiles(task: Task, leaf: Leaf, iterations: IterationSlice) -> None:
             )
 
 
-def check_unroll(problem: Problem, task: Task, unroll: tuple[str | None, ...]) -> None:
+def check_unroll(problem: Problem, task: Task, unroll: Unroll) -> None:
     array = problem.chip.core.array
     if unroll and not task.macs:
         raise StmapError(f"{task.name!r} has no products, so it does not use the array; leave it as it is")
@@ -96,11 +96,11 @@ def check_residence(problem: Problem, leaf: Leaf) -> None:
         raise StmapError(f"{problem.chip.name} has no DRAM, so {leaf.name!r} must keep its output and pin its weights")
 
 
-def settled(node: Node, parent: ParentContext) -> Node:
-    """`node` in a scope that may have changed: its splits must still fit, and its tiles shrink to fit."""
+def revalidated(node: Node, parent: ParentContext) -> Node:
+    """Checks `node` after its context has changed. Its splits must still fit, and its tile counts shrink to fit."""
     if isinstance(node, Group):
         inner = parent.inside(node)
-        children = tuple(settled(child, inner) for child in node.children)
+        children = tuple(revalidated(child, inner) for child in node.children)
         return node if children == node.children else node.but(children=children)
     task, iterations = parent.graph.by_name[node.name], parent.iterations(node)
     check_split(task, node.split, iterations)
@@ -147,7 +147,7 @@ def check_locks(old: Mapping, new: Mapping) -> None:
     for name in sorted(old.locks & new.locks):
         if name not in new.root.child_with or new.node(name) != old.node(name):
             raise StmapError(f"{name!r} is locked; unlock({name!r}) first")
-        # A lock on a logical mapping says nothing of positions, so that mapping can still be bound.
+        # A lock on a logical mapping does not fix positions, so that mapping can still be bound.
         if old.binding not in (None, new.binding) and _physical(new, name) != _physical(old, name):
             raise StmapError(f"{name!r} is locked to its cores; unlock({name!r}) first")
 

@@ -15,13 +15,13 @@ from simulator.errors import StmapError
 from simulator.files import PathLike, finish_writing, read_text
 from simulator.graph import BATCH, Graph
 from simulator.graph.storage import GraphRecord, Record, graph_from_record, graph_to_data
+from simulator.schedule.core_allocation import MAX_LOGICAL_CORES
 from simulator.schedule.core_edits import bind
 from simulator.schedule.group_edits import MAX_DEPTH
 from simulator.schedule.nodes import Group, Leaf, Mapping, Node, Order, Weights, part_count
 from simulator.schedule.problem import Problem
 from simulator.schedule.rebinding import rebound
 from simulator.schedule.rules import check_mapping
-from simulator.schedule.shares import MAX_LOGICAL_CORES
 
 FORMAT = "stmap mapping"
 VERSION = 1
@@ -29,14 +29,13 @@ FILE_NAME = "mapping.json"
 
 _MAX_BYTES = 2**30
 _MAX_COUNT = 2**56
+_PartSizes = Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
 
 
 class _Leaf(Record):
     task: str
     cores: tuple[NonNegativeInt, ...]
-    split: dict[str, PositiveInt | Annotated[tuple[PositiveInt, ...], Field(min_length=1)]] = Field(
-        default_factory=dict
-    )
+    split: dict[str, PositiveInt | _PartSizes] = Field(default_factory=dict)
     tiles: dict[str, PositiveInt] = Field(default_factory=dict)
     unroll: tuple[str | None, ...] = ()
     keep: frozenset[str] = frozenset()
@@ -112,7 +111,7 @@ def read_mapping(path: PathLike, chip: Chip | None = None, overrides: Iterable[s
 
 
 def _check_sizes(graph: Graph) -> None:
-    """The kernels count in 64 bits."""
+    """Refuses a graph whose counts could overflow the kernels' 64-bit integers."""
     counts = [(name, info.elements) for name, info in graph.tensors.items()]
     for task in graph.tasks:
         rates = task.macs_per_point, task.ops_per_point, task.ops_per_output
@@ -165,9 +164,8 @@ def _node_data(node: Node) -> dict[str, Any]:
     else:
         data = {"group": node.name, "order": node.order, "steps": node.steps, "bands": node.bands}
         data |= {"copy_cores": node.copy_cores, "children": [_node_data(child) for child in node.children]}
-    return {name: value for name, value in data.items() if value and value != 1} | (
-        {"spare": True} if node.spare else {}
-    )
+    stated = {name: value for name, value in data.items() if value and value != 1}
+    return stated | {"spare": True} if node.spare else stated
 
 
 def _node(record: _Leaf | _Group, depth: int) -> Node:

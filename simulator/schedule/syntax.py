@@ -43,7 +43,7 @@ class ScriptError(StmapError):
 
 
 class UnfinishedError(ScriptError):
-    """The text ends inside a call, so more of it may yet make it right."""
+    """The text ends inside a call, so further lines may still complete it."""
 
 
 class Argument(NamedTuple):
@@ -132,7 +132,7 @@ class _Parser:
         return token
 
     def _items(self) -> Iterator[None]:
-        """Takes a pair of brackets and the commas in it; at each pause the caller takes an item."""
+        """Consumes a pair of brackets and the commas between them. At each yield, the caller consumes one item."""
         self._open.append(opener := self._next)
         if len(self._open) > MAX_NESTING:
             raise ScriptError(f"brackets nest deeper than the limit of {MAX_NESTING}; use fewer", opener.offset)

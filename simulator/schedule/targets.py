@@ -13,7 +13,7 @@ from simulator.errors import StmapError, suggest
 from simulator.schedule.nodes import Group, Leaf, Mapping, Node
 
 USUAL_LOOPS = frozenset("ngkczyxtrs")
-"""A task that lacks one of these has it with a single point, so naming it is no mistake."""
+"""Loops of one point are dropped from a task, so a user may name any of these even if the task lacks it."""
 
 _MOST_BITS = 48
 

@@ -57,7 +57,7 @@ class Reference:
         return logical if self.binding is None else self.binding[logical]
 
     def _digits(self, name, copy):
-        """Which copy it is at each level of its frame."""
+        """Which copy it is at each level of its iteration slice."""
         levels = self.placed_leaves[name].iterations.levels
         return list(product(*(range(1 if division is BatchDivision.STEPS else count) for division, count in levels)))[
             copy

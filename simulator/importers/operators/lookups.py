@@ -6,11 +6,11 @@ from math import prod
 import numpy as np
 
 from simulator.graph import Index, constant, variable
-from simulator.graph.view import Array, View, axes, grid
+from simulator.graph.view import Array, View, axes, even_runs, grid
 from simulator.importers.builder import Builder, Undescribed
 from simulator.importers.node import Node, describes
 from simulator.importers.operators.reductions import fold
-from simulator.importers.operators.views import along, even_runs, take
+from simulator.importers.operators.views import along, take
 
 _MOST_RUNS = 4
 

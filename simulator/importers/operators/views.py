@@ -6,28 +6,13 @@ from math import prod
 
 import numpy as np
 
-from simulator.graph.view import View, axes
+from simulator.graph.view import View, axes, even_runs
 from simulator.importers.builder import Builder, Undescribed
 from simulator.importers.node import Node, Value, describes, from_front
 
 
 def take(builder: Builder, view: View, axis: int, runs: Sequence[range]) -> View:
     return builder.concat([view.narrow(axis, run.start, len(run), run.step) for run in runs], axis)
-
-
-def even_runs(positions: Sequence[int]) -> list[range]:
-    """`positions`, as few evenly spaced runs."""
-    runs: list[range] = []
-    for position in positions:
-        last = runs[-1] if runs else range(0)
-        if len(last) == 1 and position != last.start:
-            step = position - last.start
-            runs[-1] = range(last.start, position + step, step)
-        elif len(last) > 1 and position == last.stop:
-            runs[-1] = range(last.start, position + last.step, last.step)
-        else:
-            runs.append(range(position, position + 1))
-    return runs
 
 
 def along(view: View, axis: int, rank: int) -> View:

@@ -1,4 +1,4 @@
-"""Sharing out logical cores, and carrying a change of size up the tree."""
+"""Allocates logical cores to nodes, and propagates a change in a node's number of cores up the tree."""
 
 from collections.abc import Iterable, Sequence
 from collections.abc import Mapping as Table
@@ -15,6 +15,7 @@ def core_limit(mapping: Mapping) -> int:
 
 
 def relabelled(node: Node, new: Table[int, int]) -> Node:
+    """`node` with its logical cores renumbered as `new` says."""
     if all(new.get(core, core) == core for core in node.used_cores):
         return node
     if isinstance(node, Leaf):
@@ -22,7 +23,7 @@ def relabelled(node: Node, new: Table[int, int]) -> Node:
     group = node.but(children=tuple(relabelled(child, new) for child in node.children))
     if not node.copy_cores:
         return group
-    # Cores that become one need one stand-in: the first's.
+    # If several cores merge into one, each further copy keeps only its replica of the first of them.
     firsts = {new.get(core, core): position for position, core in reversed(list(enumerate(node.first_copy_cores)))}
     replica_cores = tuple(
         tuple(new.get(c := copy[firsts[core]], c) for core in group.first_copy_cores) for copy in node.copy_cores
@@ -31,14 +32,14 @@ def relabelled(node: Node, new: Table[int, int]) -> Node:
 
 
 def resized(mapping: Mapping, path: Sequence[Node], cores: Sequence[int], need: int) -> tuple[int, ...]:
-    """The first `need` of `cores`, which belong to the path's last node, with more if there are too few."""
+    """`need` cores for the path's last node: the first of its present `cores`, and more if those are too few."""
     if need <= len(cores):
         return tuple(cores[:need])
     if need > (limit := core_limit(mapping)):
         remedy = "use fewer parts or copies" + ("" if mapping.binding is None else ", or unbind() first")
         raise StmapError(f"{path[-1].name!r} would need {need} cores, and there are {limit}; {remedy}")
     grown = dict.fromkeys(cores)
-    for core in chain(_enclosing_share(path), range(cores[-1] + 1, limit), range(limit)):
+    for core in chain(_enclosing_cores(path), range(cores[-1] + 1, limit), range(limit)):
         grown[core] = None
         if len(grown) == need:
             break
@@ -46,16 +47,16 @@ def resized(mapping: Mapping, path: Sequence[Node], cores: Sequence[int], need: 
 
 
 def packed(mapping: Mapping, path: Sequence[Node], children: Sequence[Node], pool: Sequence[int]) -> tuple[Node, ...]:
-    """The children of the path's last node, side by side on the first cores of `pool`, round those with locks."""
-    fixed = _locked_shares(mapping, children)
-    held = [core for share in fixed.values() for core in share]
+    """Lays the children of the path's last node side by side on the first cores of `pool`. Locked ones stay put."""
+    fixed = _locked_cores(mapping, children)
+    held = [core for own in fixed.values() for core in own]
     pool = tuple(dict.fromkeys((*held, *pool))) if held else pool
     cores = iter(resized(mapping, path, pool, sum(len(child.used_cores) for child in children))[len(held) :])
     return tuple(child if child.name in fixed else _moved(child, cores) for child in children)
 
 
 def copied(mapping: Mapping, path: Sequence[Node], group: Group, copies: int, pool: Sequence[int]) -> Group:
-    """`group` with so many copies, side by side on the first cores of `pool`."""
+    """`group` with the given number of copies, side by side on the first cores of `pool`."""
     width = len(group.first_copy_cores)
     cores = resized(mapping, path, pool, width * copies)
     first = _moved(group.but(copy_cores=()), cores)
@@ -64,19 +65,19 @@ def copied(mapping: Mapping, path: Sequence[Node], group: Group, copies: int, po
 
 
 def replaced(mapping: Mapping, path: Sequence[Node], node: Node, *, repack: bool = True) -> Mapping:
-    """The mapping with the path's last node replaced. Shares whose size changes are packed again."""
+    """The mapping with the path's last node replaced. A pipeline is packed again if a child's core count changes."""
     for depth in range(len(path) - 2, -1, -1):
         parent, old = path[depth], path[depth + 1]
         assert isinstance(parent, Group)
         group = parent.with_child(parent.child_with[old.name], node)
         if repack and parent.order is Order.PIPELINE and len(node.used_cores) != len(old.used_cores):
             group = group.but(children=packed(mapping, path[: depth + 1], group.children, parent.first_copy_cores))
-        node = with_stand_ins(mapping, path[: depth + 1], group, repack=repack)
+        node = with_replica_cores(mapping, path[: depth + 1], group, repack=repack)
     return mapping.but(root=node)
 
 
-def with_stand_ins(mapping: Mapping, path: Sequence[Node], group: Group, *, repack: bool = True) -> Group:
-    """`group`, which replaces the path's last node, with its copies made as wide as its first."""
+def with_replica_cores(mapping: Mapping, path: Sequence[Node], group: Group, *, repack: bool = True) -> Group:
+    """`group`, which replaces the path's last node, with the cores of its further copies updated to match its first."""
     old = path[-1]
     assert isinstance(old, Group)
     if not group.copy_cores or group.first_copy_cores == old.first_copy_cores:
@@ -90,23 +91,23 @@ def with_stand_ins(mapping: Mapping, path: Sequence[Node], group: Group, *, repa
     return copied(mapping, path, group, group.copies, pool)
 
 
-def _locked_shares(mapping: Mapping, children: Sequence[Node]) -> dict[str, tuple[int, ...]]:
-    """The cores of the children that hold a lock. Of two that overlap, only the first can stay where it is."""
-    shares: dict[str, tuple[int, ...]] = {}
+def _locked_cores(mapping: Mapping, children: Sequence[Node]) -> dict[str, tuple[int, ...]]:
+    """The cores of each child that contains a lock. If two overlap, only the first can stay where it is."""
+    locked: dict[str, tuple[int, ...]] = {}
     taken: set[int] = set()
     for child in children if mapping.locks else ():
         if not mapping.locks.isdisjoint(child.names) and taken.isdisjoint(child.used_cores):
-            shares[child.name] = child.used_cores
+            locked[child.name] = child.used_cores
             taken.update(child.used_cores)
-    return shares
+    return locked
 
 
 def _moved(node: Node, cores: Iterable[int]) -> Node:
     return relabelled(node, dict(zip(node.used_cores, cores, strict=False)))
 
 
-def _enclosing_share(path: Sequence[Node]) -> tuple[int, ...]:
-    """The cores that the last node may draw on without making a share grow."""
+def _enclosing_cores(path: Sequence[Node]) -> tuple[int, ...]:
+    """The cores that the last node can use without making an enclosing pipeline stage or copy any larger."""
     for depth in range(len(path) - 2, 0, -1):
         group, parent = path[depth], path[depth - 1]
         assert isinstance(group, Group) and isinstance(parent, Group)
