@@ -26,7 +26,7 @@ from simulator.schedule.problem import Problem
 from simulator.tensor import Tensor
 
 _COUNTS = ("macs", "dram_bytes", "noc_byte_hops")
-_MOST_REPORTED = 5
+_MAX_REPORTED = 5
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def verify(
         causes = [f"; without core {list(problem.chip.position(c))}, {cause}" for c, cause in faults.fatal.items()]
         problems.append(
             f"fault_tolerance is {faults.tolerance:.4g} in the replay, and {static:.4g} in the static figures"
-            + "".join(causes[:_MOST_REPORTED])
+            + "".join(causes[:_MAX_REPORTED])
         )
     return replace(verdict, problems=problems, fault_tolerance=faults.tolerance, losses_on_numbers=faults.on_numbers)
 
@@ -99,7 +99,7 @@ def check_program(
     dump: PathLike | None = None,
 ) -> Verdict:
     """Runs a program and compares its counts with `metrics`. With a reference, it checks the values too."""
-    problems, max_error, rates = program.plan_errors[:_MOST_REPORTED], None, dict[str, float]()
+    problems, max_error, rates = program.plan_errors[:_MAX_REPORTED], None, dict[str, float]()
     if reference and problems:
         max_error = inf
     elif reference:

@@ -80,7 +80,7 @@ def _simplified(guards: Iterable[Clamp]) -> tuple[Clamp, ...] | None:
     return tuple(Clamp(inner, *limit) for inner, limit in limits.items() if limit != inner.bounds)
 
 
-def intricacy(sources: Iterable[Source]) -> int:
+def index_length(sources: Iterable[Source]) -> int:
     """The number of terms in the longest index."""
     return max((_terms(axis) for source in sources for axis in source.index), default=0)
 

@@ -1,12 +1,12 @@
-"""Turns a builder's drafts into a Graph: fuses them, puts them in order, and gives every tensor its name."""
+"""Turns a builder's unfused tasks into a Graph: fuses them, puts them in order, and names every tensor."""
 
 from __future__ import annotations
 
-import heapq
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import networkx as nx
 import numpy as np
 
 from simulator.errors import StmapError
@@ -20,60 +20,59 @@ from simulator.importers.token_rows import with_token_rows
 from simulator.importers.weight_axes import factored_index, factored_weight, factors_of
 from simulator.tensor import DType
 
-MOST_TASKS = 100_000
+MAX_TASKS = 100_000
 _FLOATS = {"float16": DType.F16, "bfloat16": DType.BF16, "float32": DType.F32, "float64": DType.F64}
 
 
 @dataclass
-class Account:
-    """What a node of the model file was described as."""
+class NodeRecord:
+    """What one node of the model file was imported as."""
 
     name: str
     op: str
-    fate: Fate = Fate.UNUSED  # TASK stands for any work, until fusion has decided where it is done
-    drafts: list[str] = field(default_factory=list)
-    readers: list[Account] = field(default_factory=list)
+    fate: Fate = Fate.UNUSED  # TASK means any computation, until fusion has decided which task does it
+    unfused: list[str] = field(default_factory=list)
+    readers: list[NodeRecord] = field(default_factory=list)
     result: str = ""  # the model's name for its first output
 
 
 @dataclass(frozen=True)
 class Imported:
     graph: Graph
-    inputs: Mapping[str, View]  # those that nothing reads too
+    inputs: Mapping[str, View]  # including those that nothing reads
     weights: Mapping[str, Constant]
-    last_values: Mapping[str, str]  # by task: the result of the last node that went into it
+    last_values: Mapping[str, str]  # by task, the model's name for the result of the last node that was fused into it
 
 
-class Names:
-    """Hands out each name once, numbering the repeats."""
+class UniqueNames:
+    """Hands out unique names, by numbering the repeats."""
 
     def __init__(self) -> None:
         self._repeats: dict[str, int] = {}
 
-    def claim(self, wish: str) -> str:
-        name = wish
+    def reserve(self, preferred: str) -> str:
+        name = preferred
         while name in self._repeats:
-            self._repeats[wish] += 1
-            name = f"{wish}.{self._repeats[wish]}"
+            self._repeats[preferred] += 1
+            name = f"{preferred}.{self._repeats[preferred]}"
         self._repeats[name] = 1
         return name
 
 
 def assemble(
-    builder: Builder, results: Mapping[str, View], accounts: Sequence[Account], name: str, origin: Origin
+    builder: Builder, results: Mapping[str, View], records: Sequence[NodeRecord], name: str, origin: Origin
 ) -> Imported:
-    if not any(source.tensor in builder.drafts for view in results.values() for source in view.sources):
+    if not any(source.tensor in builder.unfused for view in results.values() for source in view.sources):
         # A model that only rearranges its input still has to move it through the chip.
         builder.label = "copy"
         results = {output: builder.copy(view) for output, view in results.items()}
-    fused = fuse(
-        [draft.task for draft in builder.drafts.values()], [Operand(v.sources, v.fill) for v in results.values()]
-    )
+    unfused = [entry.task for entry in builder.unfused.values()]
+    fused = fuse(unfused, [Operand(view.sources, view.fill) for view in results.values()])
     if not fused.tasks:
         raise StmapError(f"{origin.model}: every output is empty; check the input shapes")
-    if len(fused.tasks) > MOST_TASKS:
-        raise StmapError(f"{origin.model}: {len(fused.tasks):,} tasks, over the limit of {MOST_TASKS:,}; map a part")
-    tasks, outputs = with_token_rows(_in_model_order(fused.tasks, list(builder.drafts)), fused.outputs)
+    if len(fused.tasks) > MAX_TASKS:
+        raise StmapError(f"{origin.model}: {len(fused.tasks):,} tasks, over the limit of {MAX_TASKS:,}; map a part")
+    tasks, outputs = with_token_rows(_in_model_order(fused.tasks, list(builder.unfused)), fused.outputs)
     operands = (*(operand for task in tasks for operand in task.operands), *outputs)
     read: dict[str, list[Source]] = {}
     for source in (source for operand in operands for source in operand.sources):
@@ -82,20 +81,20 @@ def assemble(
     factors = {tensor: factors_of(stored[tensor].shape, read[tensor]) for tensor in read if tensor in stored}
     weights = {tensor: factored_weight(stored[tensor], own) for tensor, own in factors.items()}
 
-    pool = Names()
+    pool = UniqueNames()
     names: dict[str, str] = {}
     tensors: dict[str, TensorInfo] = {}
 
-    def declare(tensor: str, wish: str, shape: tuple[int, ...], dtype: np.dtype[Any], role: Role) -> None:
-        names[tensor] = pool.claim(wish)
-        tensors[names[tensor]] = TensorInfo(shape, _element_type(dtype, f"{origin.model}: {wish}"), role)
+    def declare(tensor: str, preferred: str, shape: tuple[int, ...], dtype: np.dtype[Any], role: Role) -> None:
+        names[tensor] = pool.reserve(preferred)
+        tensors[names[tensor]] = TensorInfo(shape, _element_type(dtype, f"{origin.model}: {preferred}"), role)
 
     for label, view in builder.inputs.items():
         if view.sources and view.sources[0].tensor in read:
             declare(view.sources[0].tensor, label, view.shape, view.dtype, Role.INPUT)
     for task in tasks:
-        dtype = builder.drafts[fused.last[task.name]].dtype
-        declare(task.name, builder.drafts[task.name].label, task.output_shape, dtype, Role.ACTIVATION)
+        dtype = builder.unfused[fused.last[task.name]].dtype
+        declare(task.name, builder.unfused[task.name].label, task.output_shape, dtype, Role.ACTIVATION)
     for tensor, weight in weights.items():
         declare(tensor, weight.label, weight.shape, weight.dtype, Role.WEIGHT)
 
@@ -117,52 +116,41 @@ def assemble(
         tuple(Output(label, results[label].shape, final(out)) for label, out in zip(results, outputs, strict=True)),
         origin,
         sum(parameters.values()),
-        _fates(accounts, fused, names),
+        _fates(records, fused, names),
         tuple(
             f"{names[task.name]}: {task.attrs['reason']}, so it is one task that cannot be split and has no MACs"
             for task in tasks
             if task.opaque
         ),
     )
-    last_values = {node.task: own.result for node, own in zip(graph.nodes, accounts, strict=True) if node.task}
+    last_values = {node.task: own.result for node, own in zip(graph.nodes, records, strict=True) if node.task}
     return Imported(graph, builder.inputs, {names[tensor]: weight for tensor, weight in weights.items()}, last_values)
 
 
-def _in_model_order(tasks: Mapping[str, Task], drafts: Sequence[str]) -> list[Task]:
+def _in_model_order(tasks: Mapping[str, Task], unfused: Sequence[str]) -> list[Task]:
     """The topological order that is closest to the file's."""
-    place = {name: position for position, name in enumerate(drafts)}
-    waiting = {name: {s.tensor for _, s in task.reads if s.tensor in tasks} - {name} for name, task in tasks.items()}
-    readers: dict[str, list[str]] = {name: [] for name in tasks}
-    for name, producers in waiting.items():
-        for producer in producers:
-            readers[producer].append(name)
-    ready = sorted(place[name] for name, producers in waiting.items() if not producers)
-    order = []
-    while ready:
-        name = drafts[heapq.heappop(ready)]
-        order.append(tasks[name])
-        for reader in readers[name]:
-            waiting[reader].remove(name)
-            if not waiting[reader]:
-                heapq.heappush(ready, place[reader])
-    return order
+    place = {name: position for position, name in enumerate(unfused)}
+    edges = [(source.tensor, name) for name, task in tasks.items() for _, source in task.reads]
+    graph: nx.DiGraph[str] = nx.DiGraph([(tail, head) for tail, head in edges if tail in tasks and tail != head])
+    graph.add_nodes_from(tasks)
+    return [tasks[name] for name in nx.lexicographical_topological_sort(graph, place.__getitem__)]
 
 
-def _fates(accounts: Sequence[Account], fused: Fused, names: Mapping[str, str]) -> tuple[NodeFate, ...]:
+def _fates(records: Sequence[NodeRecord], fused: Fused, names: Mapping[str, str]) -> tuple[NodeFate, ...]:
     fates: dict[int, NodeFate] = {}
-    for account in reversed(accounts):
-        fate, task = account.fate, None
+    for record in reversed(records):
+        fate, task = record.fate, None
         if fate is Fate.TASK:
-            own = [fused.tasks[draft] for draft in account.drafts if draft in fused.tasks]
-            hosts = [names[fused.host[draft]] for draft in account.drafts if draft in fused.host]
+            own = [fused.tasks[name] for name in record.unfused if name in fused.tasks]
+            hosts = [names[fused.host[name]] for name in record.unfused if name in fused.host]
             if own:
-                main = max(own, key=lambda task: (task.opaque, names[task.name] == account.name))
+                main = max(own, key=lambda task: (task.opaque, names[task.name] == record.name))
                 fate, task = Fate.OPAQUE if main.opaque else Fate.TASK, names[main.name]
             else:
-                # With no draft left, its work was recognised as part of a reader's, or only its shape was wanted.
-                hosts += [found for reader in account.readers if (found := fates[id(reader)].task)]
+                # The node has no task of its own: it was matched as part of a reader, or only its shape was used.
+                hosts += [found for reader in record.readers if (found := fates[id(reader)].task)]
                 fate, task = (Fate.EPILOGUE, hosts[0]) if hosts else (Fate.UNUSED, None)
-        fates[id(account)] = NodeFate(account.name, account.op, fate, task)
+        fates[id(record)] = NodeFate(record.name, record.op, fate, task)
     return tuple(reversed(fates.values()))
 
 

@@ -1,4 +1,4 @@
-"""Collects a draft task for each operation of a model, in topological order. Fusion joins them afterwards."""
+"""Collects an unfused task for each operation of a model, in topological order. Fusion joins them afterwards."""
 
 from __future__ import annotations
 
@@ -10,17 +10,17 @@ import numpy as np
 
 from simulator.graph import Clamp, Index, LoopKind, Operand, Source, Step, Task, variable
 from simulator.graph.steps import OPERATIONS, run_step, working_type
-from simulator.graph.view import LONGEST_INDEX, Array, View, axes, intricacy
+from simulator.graph.view import LONGEST_INDEX, Array, View, axes, index_length
 from simulator.importers.constants import Constant, Constants
 from simulator.importers.loop_names import name_axes
 
 # A view with more sources than this is copied: every reader would pay for it in every evaluation.
-_MOST_SOURCES = 64
+_MAX_SOURCES = 64
 _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1, "Pow": 1}
 
 
 class Undescribed(Exception):
-    """This use of an operator has no description as loops. The message says which part of it."""
+    """This use of an operator cannot be described as loops. The message names the feature that prevents it."""
 
 
 @dataclass(frozen=True)
@@ -34,38 +34,46 @@ class Loop:
         return variable(self.name, self.extent)
 
 
-class Recipe(NamedTuple):
-    """How a view was computed, for recognising an operation that a model spells out."""
+class Definition(NamedTuple):
+    """The operation that computed a view. These are matched to recognise composite operations, such as a norm."""
 
     op: str
     args: tuple[View, ...] = ()
     axes: tuple[int, ...] = ()
 
 
+class Affine(NamedTuple):
+    """A view that is known to be base × scale + shift, with constant terms."""
+
+    base: View
+    scale: View | None
+    shift: View | None
+
+
 @dataclass(frozen=True)
-class Draft:
+class UnfusedTask:
     task: Task  # under a provisional name
-    label: str  # the name that it would like
+    label: str  # its final name, unless that is taken
     dtype: np.dtype[Any]
 
 
 class Builder:
     def __init__(self, external: Mapping[str, Array]) -> None:
         self.external = external  # the weights that are not in the model's file; empty until a replay needs them
-        self.stated: set[str] = set()  # the names of the model's initializers
+        self.initializers: set[str] = set()  # the names of the model's initializers
         self.constants = Constants()
         self.inputs: dict[str, View] = {}
-        self.drafts: dict[str, Draft] = {}
-        self.recipes: dict[View, Recipe] = {}
-        self.affine: dict[View, tuple[View, View | None, View | None]] = {}  # as base × scale + shift
+        self.unfused: dict[str, UnfusedTask] = {}
+        self.definitions: dict[View, Definition] = {}
+        self.affine: dict[View, Affine] = {}
         self.label = ""  # of the node being described
-        self.reused = 0  # how often an operation repeated an earlier one, and so needed no draft
+        self.reused = 0  # how many operations repeated an earlier one, and so needed no task
         self._applied: dict[Hashable, View] = {}
 
     @property
     def next_name(self) -> str:
-        """The tensor that the next draft will write."""
-        return f"%t{len(self.drafts)}"
+        """The name of the tensor that the next task will write."""
+        return f"%t{len(self.unfused)}"
 
     def input(self, name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> View:
         self.inputs[name] = View.of(f"%i{name}", shape, dtype)
@@ -91,7 +99,7 @@ class Builder:
         suffix: str = "",
         **fields: Any,
     ) -> View:
-        """Adds a draft, and returns its output, with an axis for each output loop."""
+        """Adds an unfused task, and returns its output, with an axis for each output loop."""
         shape = tuple(loop.extent for loop in loops if loop.kind.in_output)
         if 0 in shape:
             return View(shape, dtype)
@@ -100,16 +108,16 @@ class Builder:
         kept = [loop for loop in loops if loop.extent > 1]
         extents, kinds = {loop.name: loop.extent for loop in kept}, {loop.name: loop.kind for loop in kept}
         task = Task(self.next_name, op, extents, kinds, tuple(operands), **fields)
-        self.drafts[task.name] = Draft(task, self.label + suffix, dtype)
+        self.unfused[task.name] = UnfusedTask(task, self.label + suffix, dtype)
         return task_output(task.name, shape, dtype)
 
     def loops_over(self, shape: tuple[int, ...], *views: View) -> list[Loop]:
         """A parallel loop for each axis of `shape`, named as the producers of `views` name theirs."""
         found = [
-            (source, self.drafts[source.tensor].task.output_loops)
+            (source, self.unfused[source.tensor].task.output_loops)
             for view in views
             for source in view.sources[:1]
-            if source.tensor in self.drafts
+            if source.tensor in self.unfused
         ]
         return [Loop(name, extent) for name, extent in zip(name_axes(shape, found), shape, strict=True)]
 
@@ -128,12 +136,12 @@ class Builder:
         if 0 in shape:
             return View(shape, dtype)
         if all(arg in self.constants for arg in args):
-            return self._fold(step, args, dtype).broadcast(shape)
+            return self._fold_constants(step, args, dtype).broadcast(shape)
         key = (op, repr(attrs), *map(_identity, args))
         self.reused += key in self._applied
         if key not in self._applied:
             self._applied[key] = self._pointwise(step, [arg.broadcast(shape) for arg in args], dtype)
-            self.recipes[self._applied[key]] = Recipe(op, tuple(args))
+            self.definitions[self._applied[key]] = Definition(op, tuple(args))
         return self._applied[key]
 
     def cast(self, view: View, dtype: Any, saturate: bool = True) -> View:
@@ -144,13 +152,13 @@ class Builder:
         return self.apply("Cast", view, dtype=dtype, to=dtype.name, **limited)
 
     def retyped(self, view: View, dtype: np.dtype[Any]) -> View:
-        """A draft's output, declared to be of another type than its first operand."""
+        """Declares that a task's output has another type than its first operand."""
         for source in view.sources:
-            self.drafts[source.tensor] = replace(self.drafts[source.tensor], dtype=dtype)
+            self.unfused[source.tensor] = replace(self.unfused[source.tensor], dtype=dtype)
         return replace(view, dtype=dtype)
 
     def uncounted(self, view: View) -> View:
-        """A scale or zero point, which is not among the model's parameters."""
+        """Marks a scale or zero point, so that it is not counted among the model's parameters."""
         if view not in self.constants:
             return view
         return self.constants.derive(self.label, view.shape, view.dtype, np.asarray, [view], counted=0)
@@ -167,10 +175,10 @@ class Builder:
             return self.constants.derive(self.label, view.shape, view.dtype, np.asarray, [view])
         return self.copy(view)
 
-    def tamed(self, view: View) -> View:
-        """`view`, or a copy if it has grown too intricate."""
-        is_wild = len(view.sources) > _MOST_SOURCES or intricacy(view.sources) > LONGEST_INDEX
-        return self.copy(view) if is_wild else view
+    def copy_if_complex(self, view: View) -> View:
+        """`view`, or a copy of it if it has too many sources or too long an index."""
+        is_complex = len(view.sources) > _MAX_SOURCES or index_length(view.sources) > LONGEST_INDEX
+        return self.copy(view) if is_complex else view
 
     def window(self, view: View, indices: Sequence[Index], fill: float, guards: Sequence[Clamp] = ()) -> Operand:
         """The operand that reads `view` at `indices`, and is `fill` outside it or where a guard fails."""
@@ -213,13 +221,13 @@ class Builder:
         ops = OPERATIONS[step.op].ops
         return self.emit("pointwise", loops, operands, dtype, epilogue=(step,), ops_per_output=ops, pointwise=True)
 
-    def _fold(self, step: Step, args: Sequence[View], dtype: np.dtype[Any]) -> View:
-        """A step on constants, computed once along each axis that they all merely repeat."""
+    def _fold_constants(self, step: Step, args: Sequence[View], dtype: np.dtype[Any]) -> View:
+        """Folds a step on constants. It is computed only once along each axis that all of them broadcast over."""
         args = [_without_repeats(arg) for arg in args]
         shape = np.broadcast_shapes(*(arg.shape for arg in args))
         counted = 1 if step.op in ("QuantizeLinear", "DequantizeLinear") else None
-        stems = [self.constants.stored[source.tensor].label for source in args[0].sources]
-        label = stems[0] if stems and counted else self.label
+        labels = [self.constants.stored[source.tensor].label for source in args[0].sources]
+        label = labels[0] if labels and counted else self.label
         return self.constants.derive(label, shape, dtype, lambda *a: run_step(step, a), args, counted)
 
 

@@ -14,7 +14,7 @@ _WIDTH, _HEADS, _LAYERS = 768, 12, 12  # of both BERT-base and GPT-2 small
 
 
 class _Network:
-    """Each value bears the name of the node that makes it, and `/out`."""
+    """Builds an ONNX graph. Each value is named after the node that makes it, followed by `/out`."""
 
     def __init__(self) -> None:
         self.graph = onnx.GraphProto()
@@ -67,11 +67,9 @@ def _resnet(net: _Network, depths: tuple[int, ...], bottleneck: bool) -> list[st
     for stage, depth in enumerate(depths):
         for block in range(depth):
             name, width, stride = f"layer{stage + 1}.{block}", 64 << stage, 2 if stage and not block else 1
-            layers = (
-                [(width, 1, 1), (width, 3, stride), (4 * width, 1, 1)]
-                if bottleneck
-                else [(width, 3, stride), (width, 3, 1)]
-            )
+            layers = [(width, 3, stride), (width, 3, 1)]  # each is (features, kernel, stride)
+            if bottleneck:
+                layers = [(width, 1, 1), (width, 3, stride), (4 * width, 1, 1)]
             skip = x
             if stride > 1 or net.features[x] != layers[-1][0]:
                 skip = net.conv(f"{name}.downsample", x, layers[-1][0], 1, stride)
@@ -126,8 +124,8 @@ def _attention(net: _Network, name: str, x: str, mask: str) -> str:
     query, key, value = heads("query", [0, 2, 1, 3]), heads("key", [0, 2, 3, 1]), heads("value", [0, 2, 1, 3])
     scores = net.node("MatMul", f"{name}.scores", query, key)
     scaled = net.then("Mul", scores, net.literal((_WIDTH / _HEADS) ** -0.5, np.float32))
-    shares = net.node("Softmax", f"{name}.softmax", net.then("Add", scaled, mask))
-    mixed = net.then("Transpose", net.node("MatMul", f"{name}.context", shares, value), perm=[0, 2, 1, 3])
+    probabilities = net.node("Softmax", f"{name}.softmax", net.then("Add", scaled, mask))
+    mixed = net.then("Transpose", net.node("MatMul", f"{name}.context", probabilities, value), perm=[0, 2, 1, 3])
     return net.dense(f"{name}.output", net.then("Reshape", mixed, net.literal([0, 0, -1])), _WIDTH)
 
 
@@ -139,9 +137,8 @@ def _feed_forward(net: _Network, name: str, x: str, approximate: str) -> str:
 def _bert(net: _Network) -> list[str]:
     x, _ = _embed(net, 30522, 512)
     kinds = net.input("token_type_ids", TensorProto.INT64, _TOKENS)
-    x = net.norm(
-        "embed.norm", net.then("Add", x, net.node("Gather", "types", net.weight("types.weight", 2, _WIDTH), kinds))
-    )
+    types = net.node("Gather", "types", net.weight("types.weight", 2, _WIDTH), kinds)
+    x = net.norm("embed.norm", net.then("Add", x, types))
     seen = net.node("Cast", "mask", net.input("attention_mask", TensorProto.INT64, _TOKENS), to=TensorProto.BOOL)
     mask = net.then("Where", seen, net.literal(0, np.float32), net.literal(-1e4, np.float32))
     mask = net.then("Unsqueeze", mask, net.literal([1, 2]))

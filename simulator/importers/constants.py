@@ -23,7 +23,7 @@ class Constant:
     dtype: np.dtype[Any]
     compute: Callable[[], Array]
     known: bool  # computing it needs no weight file
-    parameters: Mapping[str, int]  # the model's parameters that it stems from, with their sizes
+    parameters: Mapping[str, int]  # the model's parameters that it is computed from, with their sizes
 
     @cached_property
     def value(self) -> Array:
@@ -62,14 +62,14 @@ class Constants:
     def parameter(
         self, label: str, shape: tuple[int, ...], dtype: np.dtype[Any], compute: Callable[[], Array], known: bool = True
     ) -> View:
-        """A tensor that the model states. It counts as a parameter unless its type is one for shapes or masks."""
+        """A tensor that the model stores. It counts as a parameter unless it has the type of a shape or a mask."""
         counted = {} if dtype in (np.int64, np.bool_) else {f"%c{len(self.stored)}": prod(shape)}
         return self.add(Constant(label, shape, dtype, compute, known, counted))
 
     def recounted(self, unpacked: View, packed: View) -> View:
-        """`unpacked`, counted as the parameters that `packed` holds several to an element."""
-        for source, stem in zip(unpacked.sources, packed.sources, strict=False):
-            self.stored[source.tensor] = replace(self.stored[source.tensor], parameters={stem.tensor: unpacked.size})
+        """Makes `unpacked` count as the parameters that are packed, several to an element, in `packed`."""
+        for source, origin in zip(unpacked.sources, packed.sources, strict=False):
+            self.stored[source.tensor] = replace(self.stored[source.tensor], parameters={origin.tensor: unpacked.size})
         return unpacked
 
     def derive(

@@ -1,4 +1,4 @@
-"""Branches and loops whose course is known at import. They are inlined and unrolled."""
+"""Inlines the branches and unrolls the loops whose conditions are known at import."""
 
 from collections.abc import Callable, Sequence
 
@@ -14,7 +14,7 @@ Body = Callable[[Sequence[Value]], Sequence[Value]]
 
 Prepare = Callable[[onnx.GraphProto], Body]
 
-_MOST_TRIPS = 4096
+_MAX_TRIPS = 4096
 
 
 def _stacked(node: Node, parts: Sequence[Value], axis: int = 0) -> View:
@@ -42,8 +42,8 @@ def _loop(node: Node, prepare: Prepare) -> Sequence[Value]:
     carried = [value for value in node.values[2:] if value is not None]
     trips: list[Sequence[Value]] = []
     while len(trips) < most and (node.optional(1) is None or _holds(node, condition)):
-        if len(trips) == _MOST_TRIPS:
-            raise Undescribed(f"Loop makes over {_MOST_TRIPS:,} trips")
+        if len(trips) == _MAX_TRIPS:
+            raise Undescribed(f"Loop makes over {_MAX_TRIPS:,} trips")
         condition, *results = body([builder.literal(len(trips), np.int64), condition, *carried])
         carried = results[: len(carried)]
         trips.append(results[len(carried) :])
@@ -62,8 +62,8 @@ def _scan(node: Node, prepare: Prepare) -> Sequence[Value]:
         axis = from_front(axis, view.rank)
         view = view.transpose([axis, *(other for other in range(view.rank) if other != axis)])
         scanned.append(view.narrow(0, view.shape[0] - 1, view.shape[0], -1) if backward else view)
-    if not 0 < scanned[0].shape[0] <= _MOST_TRIPS:
-        raise Undescribed(f"Scan makes no trips, or over {_MOST_TRIPS:,}")
+    if not 0 < scanned[0].shape[0] <= _MAX_TRIPS:
+        raise Undescribed(f"Scan makes no trips, or over {_MAX_TRIPS:,}")
     trips = []
     for trip in range(scanned[0].shape[0]):
         results = body([*carried, *(view.narrow(0, trip, 1).reshape(view.shape[1:]) for view in scanned)])

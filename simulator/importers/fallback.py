@@ -1,4 +1,4 @@
-"""Nodes that no description covers: ONNX's own definition expands them, folds them, or runs them as opaque tasks."""
+"""Handles nodes that have no description, by expanding ONNX's definition, folding constants, or an opaque task."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from simulator.importers.node import Node, element_type
 TensorType = tuple[tuple[int, ...], np.dtype[Any]]
 
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
-_LARGEST_SETTING = 1024  # elements of a constant that shape inference is shown
+_LARGEST_SETTING = 1024  # the most elements of a constant whose value is passed to shape inference
 
 
 def standard_body(node: Node) -> onnx.FunctionProto | None:
@@ -61,7 +61,7 @@ def evaluated(
     outputs = [name for name in node.proto.output if name]
     model = _one_node_model(node, inputs, outputs)
     types = _inferred(node, model, inputs)
-    # What a file states is trusted only where ONNX cannot know better: after NonZero it is one sample's shape.
+    # A shape in the file is used only where ONNX cannot infer one: after NonZero, it is right for one input only.
     if _schema(node) is None or node.op in ("If", "Loop", "Scan"):
         types = [found or stated(name) for found, name in zip(types, outputs, strict=True)]
     known = [found for found in types if found]

@@ -1,15 +1,17 @@
-"""Makes pointwise drafts the epilogues of other tasks, wherever no value in between is needed elsewhere."""
+"""Fuses pointwise tasks into the epilogues of other tasks, wherever no value in between is needed elsewhere."""
 
 from __future__ import annotations
 
 import heapq
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
+from typing import NamedTuple
 
-from simulator.graph import Index, Operand, Source, Step, Task, constant, variable
+from simulator.graph import Index, Operand, Source, Step, Task, constant
 from simulator.graph.index import Atom, Div, Mod, Var
-from simulator.graph.view import LONGEST_INDEX, flatten, intricacy, substitute, unflatten
+from simulator.graph.view import LONGEST_INDEX, flatten, index_length, substitute, unflatten
 
 _LONGEST_EPILOGUE = 200
 
@@ -18,22 +20,30 @@ _LONGEST_EPILOGUE = 200
 class Fused:
     tasks: dict[str, Task] = field(default_factory=dict)  # in topological order
     outputs: list[Operand] = field(default_factory=list)
-    host: dict[str, str] = field(default_factory=dict)  # for each draft that is needed, the task that does its work
-    last: dict[str, str] = field(default_factory=dict)  # for each task, the draft whose result it writes
+    host: dict[str, str] = field(default_factory=dict)  # for each unfused task, the fused one that does its work
+    last: dict[str, str] = field(default_factory=dict)  # for each fused task, the unfused one whose result it writes
 
 
 @dataclass(frozen=True)
 class _Member:
-    """A draft whose points match those of its host one to one."""
+    """A pointwise task to be fused into another, its host, whose outputs match its own one to one."""
 
-    draft: Task
-    offset: Index | None = None  # into the host's output, over the draft's loops; None if their loops are the same
-    loops: Mapping[str, Index] | None = None  # the draft's loops, over the host's
+    task: Task
+    offset: Index | None = None  # the flat index into the host's output; None if the two have the same loops
+    loops: Mapping[str, Index] | None = None  # its own loops, as expressions over the host's
 
 
-def fuse(drafts: Sequence[Task], outputs: Sequence[Operand]) -> Fused:
+class _Digit(NamedTuple):
+    """The expression `loop // unit % radix`."""
+
+    loop: str
+    unit: int
+    radix: int
+
+
+def fuse(tasks: Sequence[Task], outputs: Sequence[Operand]) -> Fused:
     results = {source.tensor for output in outputs for source in output.sources}
-    order = _deepest_last(_needed(drafts, results))
+    order = _deepest_last(_needed(tasks, results))
     place = {task.name: position for position, task in enumerate(order)}
     readers: dict[str, set[int]] = {task.name: {len(order)} if task.name in results else set() for task in order}
     for task in order:
@@ -50,14 +60,14 @@ def fuse(drafts: Sequence[Task], outputs: Sequence[Operand]) -> Fused:
     for host in order:
         if host.name in fused.host:
             continue
-        members = _followers(host, order, readers, lambda tensor: tensor in fused.host or tensor not in place)
+        members = _epilogue_chain(host, order, readers, lambda tensor: tensor in fused.host or tensor not in place)
         task = _joined(host, members)
         fused.tasks[host.name] = replace(task, operands=tuple(map(redirect, task.operands)))
-        fused.host |= dict.fromkeys([host.name, *(member.draft.name for member in members)], host.name)
-        fused.last[host.name] = members[-1].draft.name if members else host.name
-        moved |= {member.draft.name: member for member in members[-1:]}
+        fused.host |= dict.fromkeys([host.name, *(member.task.name for member in members)], host.name)
+        fused.last[host.name] = members[-1].task.name if members else host.name
+        moved |= {member.task.name: member for member in members[-1:]}
     fused.outputs = [redirect(output) for output in outputs]
-    _inline_leftovers(fused)
+    _inline_producers(fused)
     fused.tasks = {name: _without_duplicates(task) for name, task in fused.tasks.items()}
     return fused
 
@@ -66,30 +76,26 @@ def _tensors(task: Task) -> set[str]:
     return {source.tensor for _, source in task.reads}
 
 
-def _point(task: Task) -> tuple[Index, ...]:
-    return tuple(variable(loop, task.loops[loop]) for loop in task.output_loops)
-
-
-def _needed(drafts: Sequence[Task], results: Iterable[str]) -> list[Task]:
+def _needed(tasks: Sequence[Task], results: Iterable[str]) -> list[Task]:
     wanted = set(results)
-    for task in reversed(drafts):
+    for task in reversed(tasks):
         if task.name in wanted:
             wanted |= _tensors(task)
-    return [task for task in drafts if task.name in wanted]
+    return [task for task in tasks if task.name in wanted]
 
 
-def _deepest_last(drafts: Sequence[Task]) -> list[Task]:
-    """A topological order in which a residual addition meets its longer branch last, and so joins that one."""
+def _deepest_last(tasks: Sequence[Task]) -> list[Task]:
+    """A topological order that puts the longer branch of a residual addition last, so that the two are fused."""
     depth: dict[str, int] = {}
-    for task in drafts:
+    for task in tasks:
         depth[task.name] = max((depth.get(tensor, 0) for tensor in _tensors(task)), default=0) + (not task.pointwise)
-    return sorted(drafts, key=lambda task: depth[task.name])
+    return sorted(tasks, key=lambda task: depth[task.name])
 
 
-def _followers(
+def _epilogue_chain(
     host: Task, order: Sequence[Task], readers: Mapping[str, set[int]], is_ready: Callable[[str], bool]
 ) -> list[_Member]:
-    """The longest run of pointwise drafts after `host` of which only the last is read elsewhere."""
+    """The longest chain of pointwise tasks after `host` of which only the last is read elsewhere."""
     if host.opaque or host.op == "recurrent":
         return []
     members = {host.name: _Member(host)}
@@ -98,49 +104,49 @@ def _followers(
     length = 1
     while queue and queue[0] < len(order) and len(members) < _LONGEST_EPILOGUE:
         position = heapq.heappop(queue)
-        draft = order[position]
-        if draft.name in members:
+        task = order[position]
+        if task.name in members:
             continue
-        if not (member := _matched(draft, members, is_ready)):
+        if not (member := _matched(task, members, is_ready)):
             break
-        members[draft.name] = member
+        members[task.name] = member
         unread = {name: left for name, waiting in unread.items() if (left := waiting - {position})}
         if not unread:
             length = len(members)
-        unread[draft.name] = set(readers[draft.name])
-        for reader in readers[draft.name]:
+        unread[task.name] = set(readers[task.name])
+        for reader in readers[task.name]:
             heapq.heappush(queue, reader)
     return list(members.values())[1:length]
 
 
-def _matched(draft: Task, members: Mapping[str, _Member], is_ready: Callable[[str], bool]) -> _Member | None:
-    """`draft` as a member, if it reads each of `members` at one and the same point, and every point once."""
-    if not draft.pointwise:
+def _matched(task: Task, members: Mapping[str, _Member], is_ready: Callable[[str], bool]) -> _Member | None:
+    """`task` as a member, if it reads all of `members` at the same point, and reads every point once."""
+    if not task.pointwise:
         return None
-    host = next(iter(members.values())).draft
+    host = next(iter(members.values())).task
     inner = []
-    for operand, source in draft.reads:
+    for operand, source in task.reads:
         if source.tensor in members:
             if source.guards or len(operand.sources) > 1:
                 return None
             inner.append((source, members[source.tensor]))
         elif not is_ready(source.tensor):
             return None
-    aligned = draft.output_loops == host.output_loops and draft.output_shape == host.output_shape
-    if aligned and all(member.offset is None and source.index == _point(draft) for source, member in inner):
-        return _Member(draft)
+    aligned = task.output_loops == host.output_loops and task.output_shape == host.output_shape
+    if aligned and all(member.offset is None and source.index == task.output_index for source, member in inner):
+        return _Member(task)
     offsets = {_offset(source, member) for source, member in inner}
-    if len(offsets) > 1 or prod(draft.output_shape) != prod(host.output_shape):
+    if len(offsets) > 1 or prod(task.output_shape) != prod(host.output_shape):
         return None
     offset = offsets.pop()
-    loops = _inverse(offset, draft.loops, flatten(_point(host), host.output_shape))
-    return None if loops is None else _Member(draft, offset, loops)
+    loops = _inverse(offset, task.loops, flatten(host.output_index, host.output_shape))
+    return None if loops is None else _Member(task, offset, loops)
 
 
 def _offset(source: Source, member: _Member) -> Index:
     if member.offset is None:
-        return flatten(source.index, member.draft.output_shape)
-    return member.offset.substitute(dict(zip(member.draft.output_loops, source.index, strict=True)))
+        return flatten(source.index, member.task.output_shape)
+    return member.offset.substitute(dict(zip(member.task.output_loops, source.index, strict=True)))
 
 
 def _inverse(offset: Index, loops: Mapping[str, int], flat: Index) -> dict[str, Index] | None:
@@ -167,17 +173,16 @@ def _inverse(offset: Index, loops: Mapping[str, int], flat: Index) -> dict[str, 
     return None if offset.const else values
 
 
-def _digit(atom: Atom) -> tuple[str, int, int] | None:
-    """The loop, unit and radix such that `atom` is `loop // unit % radix`."""
+def _digit(atom: Atom) -> _Digit | None:
     if isinstance(atom, Var):
-        return atom.name, 1, atom.extent
+        return _Digit(atom.name, 1, atom.extent)
     if not isinstance(atom, Div | Mod) or atom.inner.const or [scale for _, scale in atom.inner.terms] != [1]:
         return None
     inner = _digit(atom.inner.terms[0][0])
-    if inner is None or inner[2] % atom.by:
+    if inner is None or inner.radix % atom.by:
         return None
     loop, unit, radix = inner
-    return (loop, unit * atom.by, radix // atom.by) if isinstance(atom, Div) else (loop, unit, atom.by)
+    return _Digit(loop, unit * atom.by, radix // atom.by) if isinstance(atom, Div) else _Digit(loop, unit, atom.by)
 
 
 def _joined(host: Task, members: Sequence[_Member]) -> Task:
@@ -185,16 +190,16 @@ def _joined(host: Task, members: Sequence[_Member]) -> Task:
     results = {host.name: f"#{len(steps) - 1}" if steps else "$"}
     for member in members:
         args = []
-        for operand in member.draft.operands:
+        for operand in member.task.operands:
             if operand.sources and operand.sources[0].tensor in results:
                 args.append(results[operand.sources[0].tensor])
             else:
                 sources = operand.sources if member.loops is None else substitute(operand.sources, member.loops)
                 args.append(f"@{len(operands)}")
                 operands.append(Operand(sources, operand.fill, late=not host.pointwise))
-        results[member.draft.name] = f"#{len(steps)}"
-        steps.append(replace(member.draft.epilogue[0], args=tuple(args)))
-    ops = host.ops_per_output + sum(member.draft.ops_per_output for member in members)
+        results[member.task.name] = f"#{len(steps)}"
+        steps.append(replace(member.task.epilogue[0], args=tuple(args)))
+    ops = host.ops_per_output + sum(member.task.ops_per_output for member in members)
     return replace(host, operands=tuple(operands), epilogue=tuple(steps), ops_per_output=ops)
 
 
@@ -204,17 +209,15 @@ def _moved(source: Source, member: _Member, fused: Fused) -> Source:
     if member.offset is None:
         return Source(host.name, source.index, source.guards)
     # Unflattening before substituting keeps a clamp on one axis from spreading to the others.
-    values = dict(zip(member.draft.output_loops, source.index, strict=True))
+    values = dict(zip(member.task.output_loops, source.index, strict=True))
     index = tuple(axis.substitute(values) for axis in unflatten(member.offset, host.output_shape))
     return Source(host.name, index, source.guards)
 
 
-def _inline_leftovers(fused: Fused) -> None:
+def _inline_producers(fused: Fused) -> None:
     """Moves a pointwise task into the epilogue of its only reader, if that repeats none of its work."""
-    uses: dict[str, int] = {}
-    for operand in (*fused.outputs, *(operand for task in fused.tasks.values() for operand in task.operands)):
-        for source in operand.sources:
-            uses[source.tensor] = uses.get(source.tensor, 0) + 1
+    uses = Counter(source.tensor for output in fused.outputs for source in output.sources)
+    uses.update(source.tensor for task in fused.tasks.values() for _, source in task.reads)
     inlined: dict[str, str] = {}
     for name in list(fused.tasks):
         task = fused.tasks[name]
@@ -223,35 +226,35 @@ def _inline_leftovers(fused: Fused) -> None:
             if len(operand.sources) != 1 or f"@{place}" not in {arg for step in task.epilogue for arg in step.args}:
                 continue
             (source,) = operand.sources
-            feeder = fused.tasks.get(source.tensor)
+            producer = fused.tasks.get(source.tensor)
             if (
-                feeder
-                and feeder.pointwise
-                and uses[feeder.name] == 1
+                producer
+                and producer.pointwise
+                and uses[producer.name] == 1
                 and not source.guards
-                and intricacy([source]) * intricacy(own for _, own in feeder.reads) <= LONGEST_INDEX
-                and prod(task.output_shape) <= prod(feeder.output_shape)
-                and len(task.epilogue) + len(feeder.epilogue) < _LONGEST_EPILOGUE
+                and index_length([source]) * index_length(own for _, own in producer.reads) <= LONGEST_INDEX
+                and prod(task.output_shape) <= prod(producer.output_shape)
+                and len(task.epilogue) + len(producer.epilogue) < _LONGEST_EPILOGUE
             ):
-                task = fused.tasks[name] = _with_feeder(task, place, fused.tasks.pop(feeder.name))
-                inlined[feeder.name] = name
-    for feeder_name in reversed(inlined):
-        inlined[feeder_name] = inlined.get(inlined[feeder_name], inlined[feeder_name])
-    fused.host = {draft: inlined.get(host, host) for draft, host in fused.host.items()}
+                task = fused.tasks[name] = _with_inlined(task, place, fused.tasks.pop(producer.name))
+                inlined[producer.name] = name
+    for producer_name in reversed(inlined):
+        inlined[producer_name] = inlined.get(inlined[producer_name], inlined[producer_name])
+    fused.host = {name: inlined.get(host, host) for name, host in fused.host.items()}
 
 
-def _with_feeder(task: Task, place: int, feeder: Task) -> Task:
-    """`task`, computing its operand at `place` itself. That operand is left unused, and without sources."""
+def _with_inlined(task: Task, place: int, producer: Task) -> Task:
+    """`task`, with `producer` inlined for its operand at `place`. That operand is left unused, without sources."""
     operand = task.operands[place]
-    values = dict(zip(feeder.output_loops, operand.sources[0].index, strict=True))
-    added = [Operand(substitute(own.sources, values), own.fill, operand.late) for own in feeder.operands]
-    first = _renamed(feeder.epilogue, {f"@{i}": f"@{len(task.operands) + i}" for i in range(len(added))})
+    values = dict(zip(producer.output_loops, operand.sources[0].index, strict=True))
+    added = [Operand(substitute(own.sources, values), own.fill, operand.late) for own in producer.operands]
+    first = _renamed(producer.epilogue, {f"@{i}": f"@{len(task.operands) + i}" for i in range(len(added))})
     later = {f"#{i}": f"#{len(first) + i}" for i in range(len(task.epilogue))} | {f"@{place}": f"#{len(first) - 1}"}
     return replace(
         task,
         operands=(*task.operands[:place], Operand((), late=operand.late), *task.operands[place + 1 :], *added),
         epilogue=first + _renamed(task.epilogue, later),
-        ops_per_output=task.ops_per_output + feeder.ops_per_output,
+        ops_per_output=task.ops_per_output + producer.ops_per_output,
     )
 
 
@@ -260,7 +263,7 @@ def _renamed(steps: Iterable[Step], names: Mapping[str, str]) -> tuple[Step, ...
 
 
 def _without_duplicates(task: Task) -> Task:
-    """Drops the epilogue's repeated and unused operands. The main operation knows its own by their places."""
+    """Drops the epilogue's repeated and unused operands. Those of the main operation must keep their positions."""
     if not task.epilogue:
         return task
     main = 0 if task.pointwise else sum(not operand.late for operand in task.operands)

@@ -27,7 +27,7 @@ def load_graph(
 
     A spiking network runs for `timesteps` of length `dt`, and fires at one `rate` or at one for each layer.
     """
-    if is_nir(path := home_path(model)):
+    if is_nir(path := expanded_path(model)):
         if dims:
             raise StmapError(f"{path}: a NIR file has no symbolic dimensions; leave out --dim")
         return load_network(path, timesteps, dt, rate)
@@ -38,12 +38,12 @@ def load_graph(
     return import_model(proto, Path(origin.model).stem, origin, external={}).graph
 
 
-def home_path(model: PathLike) -> Path:
+def expanded_path(model: PathLike) -> Path:
     return Path(os.path.expanduser(model))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
 
 
 def open_model(model: PathLike, dims: Mapping[str, int]) -> tuple[onnx.ModelProto, Origin]:
-    text, path = os.fspath(model), home_path(model)
+    text, path = os.fspath(model), expanded_path(model)
     if text.lower() in BUILT_IN and isinstance(model, str):
         name = text.lower()
         return build_model(name), Origin(name, dims={**default_dims(name), **dims})

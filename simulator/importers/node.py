@@ -36,7 +36,7 @@ def element_type(code: int) -> np.dtype[Any]:
 
 
 class Node:
-    """It notes which attributes were looked at, so that none is ever ignored by oversight."""
+    """An ONNX node with its input values. It records which attributes were read, so that none is silently ignored."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""Reads an ONNX file, without its weight files, and settles the shapes of its inputs."""
+"""Reads an ONNX file, without its weight files, and resolves the shapes of its inputs."""
 
 import hashlib
 import re
@@ -44,7 +44,7 @@ def read_model(path: Path) -> tuple[onnx.ModelProto, str]:
 
 
 def fed_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
-    """Old files list their weights among the inputs."""
+    """The inputs that a caller must supply. Old files also list their weights as inputs."""
     stored = {tensor.name for tensor in graph.initializer}
     return [value for value in graph.input if value.name not in stored]
 

@@ -17,10 +17,10 @@ from simulator.graph.view import Array
 from simulator.importers.assembly import Imported
 from simulator.importers.constants import Constant
 from simulator.importers.fallback import run_model
-from simulator.importers.loading import home_path, open_model
+from simulator.importers.loading import expanded_path, open_model
 from simulator.importers.nir import SpikingReference, load_spiking_reference
 from simulator.importers.samples import external_weights, sample_inputs
-from simulator.importers.subgraphs import stated_tensors
+from simulator.importers.subgraphs import stored_tensors
 from simulator.importers.walk import import_model
 
 _THREADS = 2
@@ -93,11 +93,11 @@ class Reference:
                 if tensor.name not in declared:
                     graph.input.append(onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
                 del graph.initializer[place]
-        for name, tensor in stated_tensors(graph):
+        for name, tensor in stored_tensors(graph):
             if name in self._external:
                 tensor.CopyFrom(onnx.numpy_helper.from_array(self._external[name], tensor.name))
-        shown = {output.name for output in graph.output}
-        graph.output.extend(onnx.ValueInfoProto(name=name) for name in sorted(set(self._rounded.values()) - shown))
+        exposed = {output.name for output in graph.output}
+        graph.output.extend(onnx.ValueInfoProto(name=name) for name in sorted(set(self._rounded.values()) - exposed))
         return model, fed
 
     @cached_property
@@ -118,7 +118,7 @@ def load_reference(origin: Origin, path: PathLike | None = None, seed: int = 0) 
     """Imports the model of `origin` again, from `path` if it has moved. `seed` decides the weights that it lacks."""
     file = origin.model if path is None else path
     if origin.dt is not None:
-        spiking = load_spiking_reference(home_path(file), origin.dt)
+        spiking = load_spiking_reference(expanded_path(file), origin.dt)
         _check_same(spiking.graph.origin, origin)
         return spiking
     model, found = open_model(file, origin.dims)

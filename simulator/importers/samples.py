@@ -13,8 +13,8 @@ from simulator.graph import Graph
 from simulator.graph.steps import is_integer, limits
 from simulator.graph.view import Array, View
 from simulator.importers.node import element_type
-from simulator.importers.operators.literals import is_outside
-from simulator.importers.subgraphs import stated_tensors
+from simulator.importers.operators.literals import is_external
+from simulator.importers.subgraphs import stored_tensors
 
 _PASSES_THROUGH = {"Identity", "Cast", "Reshape", "Unsqueeze", "Squeeze", "Expand", "Transpose", "Slice", "Concat"}
 _LARGEST_UNBOUNDED = 8  # of an integer input that indexes nothing
@@ -30,10 +30,10 @@ def external_weights(model: onnx.ModelProto, path: Path, seed: int) -> dict[str,
             readers.setdefault(name, []).append((node, place))
     rng = np.random.default_rng(seed)
     values = {}
-    for name, tensor in stated_tensors(model.graph):
-        if is_outside(tensor):
+    for name, tensor in stored_tensors(model.graph):
+        if is_external(tensor):
             stored = _from_weight_file(name, tensor, path)
-            values[name] = _drawn(name, tensor, readers, rng) if stored is None else stored
+            values[name] = _random_weight(name, tensor, readers, rng) if stored is None else stored
     return values
 
 
@@ -59,7 +59,7 @@ def _from_weight_file(name: str, tensor: onnx.TensorProto, model: Path) -> Array
         raise StmapError(f"{place}, which is unreadable or cut short ({error}); download it again") from None
 
 
-def _drawn(name: str, tensor: onnx.TensorProto, readers: Readers, rng: np.random.Generator) -> Array:
+def _random_weight(name: str, tensor: onnx.TensorProto, readers: Readers, rng: np.random.Generator) -> Array:
     shape, dtype = tuple(tensor.dims), element_type(tensor.data_type)
     if dtype.kind == "b" or dtype == np.int64:  # masks and indices: 1 is valid nearly everywhere
         return np.asarray(rng.random(shape) < 0.9).astype(dtype)

@@ -1,8 +1,8 @@
 """The structure of ONNX graphs: what a node reads, the order of nodes, and the bodies of functions."""
 
-import heapq
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
+import networkx as nx
 import onnx
 
 
@@ -21,18 +21,18 @@ def reads(node: onnx.NodeProto) -> list[str]:
     return names
 
 
-def stated_tensors(graph: onnx.GraphProto) -> Iterator[tuple[str, onnx.TensorProto]]:
+def stored_tensors(graph: onnx.GraphProto) -> Iterator[tuple[str, onnx.TensorProto]]:
     """The initializers and the values of Constant nodes, with the names that they are read by."""
     yield from ((tensor.name, tensor) for tensor in graph.initializer)
     for node in graph.node:
         if node.op_type == "Constant":
             yield from ((node.output[0], attribute.t) for attribute in node.attribute if attribute.name == "value")
         for inner in _subgraphs(node):
-            yield from stated_tensors(inner)
+            yield from stored_tensors(inner)
 
 
 def in_order(nodes: Sequence[onnx.NodeProto], outputs: Iterable[str], given: Container[str]) -> list[onnx.NodeProto]:
-    """`nodes` in topological order, which is their own if the file keeps to the standard."""
+    """`nodes` in topological order. In a file that follows the standard, that is the order they already have."""
     nodes = list(nodes)
     writers: dict[str, int] = {}
     for place, node in enumerate(nodes):
@@ -43,24 +43,16 @@ def in_order(nodes: Sequence[onnx.NodeProto], outputs: Iterable[str], given: Con
     for name in (*outputs, *(name for names in needs for name in names)):
         if name not in writers and name not in given:
             raise ValueError(f"nothing produces {name!r}")
-    waiting = [{writers[name] for name in names if name in writers} for names in needs]
-    readers: list[list[int]] = [[] for _ in nodes]
-    for place, producers in enumerate(waiting):
-        for producer in producers:
-            readers[producer].append(place)
-    ready = [place for place, producers in enumerate(waiting) if not producers]
-    order = []
-    while ready:
-        place = heapq.heappop(ready)
-        order.append(nodes[place])
-        for reader in readers[place]:
-            waiting[reader].remove(place)
-            if not waiting[reader]:
-                heapq.heappush(ready, reader)
-    if len(order) < len(nodes):
-        stuck = next(node for node, producers in zip(nodes, waiting, strict=True) if producers)
-        raise ValueError(f"the graph has a cycle, which node {stuck.name or stuck.op_type!r} waits for")
-    return order
+    graph: nx.DiGraph[int] = nx.DiGraph()
+    graph.add_nodes_from(range(len(nodes)))
+    graph.add_edges_from((writers[n], place) for place, names in enumerate(needs) for n in names if n in writers)
+    order: list[int] = []
+    try:
+        order.extend(nx.lexicographical_topological_sort(graph))
+    except nx.NetworkXUnfeasible:
+        stuck = nodes[min(set(graph).difference(order))]
+        raise ValueError(f"the graph has a cycle, which node {stuck.name or stuck.op_type!r} waits for") from None
+    return [nodes[place] for place in order]
 
 
 def function_body(function: onnx.FunctionProto, call: onnx.NodeProto, absent: Container[str]) -> list[onnx.NodeProto]:

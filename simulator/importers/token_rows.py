@@ -1,7 +1,7 @@
-"""Gives rows and columns back to tokens that a model turns into an image again.
+"""Splits a loop over tokens into rows and columns, where a model reshapes the tokens to an image.
 
-A reader of token `64*y + x` that wants a few columns would have to fetch nearly all the rows' tokens. So the task
-that makes them runs over rows and columns too, and then, for the same reason, the tasks that it reads.
+A reader of token `64*y + x` that wants a few columns would have to fetch nearly all the rows' tokens. So the task that
+makes them runs over rows and columns too, and then, for the same reason, the tasks that it reads.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -39,7 +39,7 @@ def with_token_rows(tasks: Sequence[Task], outputs: Sequence[Operand]) -> tuple[
 
 
 def _width(task: Task, axis: int, readers: Iterable[Task]) -> int | None:
-    """The squarest cut that helps a reader and costs none a division."""
+    """The row width that is nearest to a square, of those that help a reader and add no division to any index."""
     reads = [(reader, s.index[axis]) for reader in readers for _, s in reader.reads if s.tensor == task.name]
     count = task.loops[ROWS]
     helpful = {

@@ -13,7 +13,7 @@ from simulator.errors import StmapError
 from simulator.graph import Fate, Origin
 from simulator.graph.view import Array, View
 from simulator.importers import fallback, operators
-from simulator.importers.assembly import MOST_TASKS, Account, Imported, Names, assemble
+from simulator.importers.assembly import MAX_TASKS, Imported, NodeRecord, UniqueNames, assemble
 from simulator.importers.builder import Builder, Undescribed
 from simulator.importers.control_flow import CONTROL_FLOW, Body
 from simulator.importers.node import Node, Value, element_type
@@ -23,9 +23,9 @@ from simulator.importers.subgraphs import function_body, in_order, opsets_of, re
 Scope = MutableMapping[str, Value]
 
 _DEEPEST_CALL = 50
-_MOST_NODES = 10 * MOST_TASKS
+_MAX_NODES = 10 * MAX_TASKS
 _LARGEST_TENSOR = 2**48
-# How a node with the wrong ranks, attributes or sizes fails inside its description.
+# The errors that a description raises for a node with the wrong ranks, attributes or sizes.
 _MALFORMED = (
     ValueError,
     LookupError,
@@ -38,7 +38,7 @@ _MALFORMED = (
 
 
 def import_model(model: onnx.ModelProto, name: str, origin: Origin, external: Mapping[str, Array]) -> Imported:
-    """`external` is where the weights that are not in the file will be, should their values be asked for later."""
+    """Imports a model. The caller may fill `external` later with the weights that are not in the file."""
     return _Walk(model, origin, external).run(name)
 
 
@@ -58,14 +58,14 @@ class _Walk:
                 scope[value.name] = self.builder.input(value.name, *self._declared(value))
             self._store(graph, scope)
             outputs = [value.name for value in graph.output]
-            accounts = self._nodes(graph.node, outputs, scope, opsets_of(self.model.opset_import))
+            records = self._nodes(graph.node, outputs, scope, opsets_of(self.model.opset_import))
         except _MALFORMED as error:
             raise StmapError(f"{self.origin.model}: {error}; export the model again") from None
         results: dict[str, View] = {}
         for output in outputs:
             found = scope[output]
             results |= {output: found} if isinstance(found, View) else {f"{output}.{i}": v for i, v in enumerate(found)}
-        return assemble(self.builder, results, accounts, name, self.origin)
+        return assemble(self.builder, results, records, name, self.origin)
 
     def _declared(self, value: onnx.ValueInfoProto) -> fallback.TensorType:
         shape = tuple(self.dims[dim] if isinstance(dim, str) else dim for dim in declared_shape(value))
@@ -76,11 +76,11 @@ class _Walk:
             raise ValueError("it has sparse initializers, and only dense ones are supported")
         for tensor in graph.initializer:
             scope[tensor.name] = operators.stored_tensor(self.builder, tensor.name, tensor)
-            self.builder.stated.add(tensor.name)
+            self.builder.initializers.add(tensor.name)
 
     def _nodes(
         self, protos: Sequence[onnx.NodeProto], outputs: Sequence[str], scope: Scope, opsets: Mapping[str, int]
-    ) -> list[Account]:
+    ) -> list[NodeRecord]:
         """Describes those of `protos` that `outputs` depend on, and adds their results to `scope`."""
         ordered = in_order(protos, outputs, scope)
         uses = Counter(outputs)
@@ -88,46 +88,46 @@ class _Walk:
             if any(uses[output] for output in proto.output if output):
                 uses.update(reads(proto))
         prefix = f"{self.builder.label}/" if self.depth else ""
-        names, accounts = Names(), []
-        producers: dict[str, Account] = {}
+        names, records = UniqueNames(), []
+        producers: dict[str, NodeRecord] = {}
         for position, proto in enumerate(ordered):
-            account = Account(names.claim(prefix + (proto.name or f"{proto.op_type}_{position}")), proto.op_type)
-            account.result = next(iter(proto.output), "")
-            accounts.append(account)
+            record = NodeRecord(names.reserve(prefix + (proto.name or f"{proto.op_type}_{position}")), proto.op_type)
+            record.result = next(iter(proto.output), "")
+            records.append(record)
             if any(uses[output] for output in proto.output if output):
                 values = [scope[name] if name else None for name in proto.input]
-                self._node(Node(proto, opsets, values, uses, self.builder), scope, account)
+                self._node(Node(proto, opsets, values, uses, self.builder), scope, record)
                 for name in producers.keys() & reads(proto):
-                    producers[name].readers.append(account)
-                producers |= dict.fromkeys(proto.output, account)
-        return accounts
+                    producers[name].readers.append(record)
+                producers |= dict.fromkeys(proto.output, record)
+        return records
 
-    def _node(self, node: Node, scope: Scope, account: Account) -> None:
+    def _node(self, node: Node, scope: Scope, record: NodeRecord) -> None:
         builder = self.builder
         self.visited += 1
-        if self.visited > _MOST_NODES:
-            raise StmapError(f"{self.origin.model}: over the limit of {_MOST_NODES:,} nodes; map a part of the model")
-        builder.label = account.name
-        first, reused = len(builder.drafts), builder.reused
+        if self.visited > _MAX_NODES:
+            raise StmapError(f"{self.origin.model}: over the limit of {_MAX_NODES:,} nodes; map a part of the model")
+        builder.label = record.name
+        first, reused = len(builder.unfused), builder.reused
         try:
-            results = [builder.tamed(v) if isinstance(v, View) else v for v in self._results(node, scope)]
+            results = [builder.copy_if_complex(v) if isinstance(v, View) else v for v in self._results(node, scope)]
             if any(prod(view.shape) > _LARGEST_TENSOR for view in _views(results)):
                 raise ValueError(f"its result has over {_LARGEST_TENSOR:,} elements")
         except Undescribed as error:
             remedy = "export the model with fixed shapes, or without this node"
-            raise StmapError(f"{self.origin.model}: node {account.name!r}: {error}; {remedy}") from None
+            raise StmapError(f"{self.origin.model}: node {record.name!r}: {error}; {remedy}") from None
         except _MALFORMED as error:
-            place = f"{self.origin.model}: node {account.name!r} ({node.op})"
+            place = f"{self.origin.model}: node {record.name!r} ({node.op})"
             raise StmapError(f"{place}: {error}; check the input shapes, or export the model again") from None
         scope.update((name, value) for name, value in zip(node.proto.output, results, strict=False) if name)
-        account.drafts = [f"%t{number}" for number in range(first, len(builder.drafts))]
+        record.unfused = [f"%t{number}" for number in range(first, len(builder.unfused))]
         if all(view in builder.constants for view in _views(results)):
-            account.fate = Fate.CONSTANT
-        elif account.drafts or builder.reused > reused:
-            account.fate = Fate.TASK
-            account.drafts = account.drafts or [s.tensor for view in _views(results) for s in view.sources]
+            record.fate = Fate.CONSTANT
+        elif record.unfused or builder.reused > reused:
+            record.fate = Fate.TASK
+            record.unfused = record.unfused or [s.tensor for view in _views(results) for s in view.sources]
         else:
-            account.fate = Fate.VIEW
+            record.fate = Fate.VIEW
 
     def _results(self, node: Node, scope: Scope) -> Sequence[Value]:
         constants = self.builder.constants
@@ -165,9 +165,8 @@ class _Walk:
 
         def body(values: Sequence[Value]) -> Sequence[Value]:
             given = dict(zip((value.name for value in graph.input), values, strict=True))
-            return self._inline(
-                graph.node, [value.name for value in graph.output], ChainMap(given, weights, outer), opsets
-            )
+            outputs = [value.name for value in graph.output]
+            return self._inline(graph.node, outputs, ChainMap(given, weights, outer), opsets)
 
         return body
 

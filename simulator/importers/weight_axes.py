@@ -32,7 +32,7 @@ def factored_index(index: Sequence[Index], factors: Factors) -> tuple[Index, ...
 
 
 def _factors(extent: int, indices: Sequence[Index]) -> tuple[int, ...]:
-    """An axis is cut where that parts two loops of one read, and leaves no read with a division."""
+    """Factors an axis wherever that separates two loops of one read, and leaves no read with a division."""
     for size in sorted({scale for index in indices for _, scale in index.terms[:-1]}):
         if 1 < size < extent and extent % size == 0:
             outer, inner = [index // size for index in indices], [index % size for index in indices]

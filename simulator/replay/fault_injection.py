@@ -11,8 +11,8 @@ from simulator.replay.regions import Region, output_region
 from simulator.schedule.nodes import Mapping
 
 # The budget for all the numerical runs together. Either limit comes to some tens of seconds.
-_MOST_MACS = 2 * 10**10
-_MOST_TILES = 100_000
+_MAX_MACS = 2 * 10**10
+_MAX_TILES = 100_000
 
 _Store = tuple[str, range, Region]  # a task, and the samples and region of its output that one piece writes to DRAM
 
@@ -72,4 +72,4 @@ def _affordable_runs(program: Program) -> int:
     bands = (task_program.bands[band] for segment in program.segments for task_program, _, band in runs(segment))
     tiles = sum(work.tile_count * len(work.box[BATCH]) for works in bands for work in works)
     macs = program.problem.graph.macs * program.problem.batch
-    return max(min(_MOST_MACS // max(macs, 1), _MOST_TILES // max(tiles, 1)), 1)
+    return max(min(_MAX_MACS // max(macs, 1), _MAX_TILES // max(tiles, 1)), 1)

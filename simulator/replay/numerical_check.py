@@ -24,7 +24,7 @@ TOLERANCE = 1e-3
 
 # A larger batch repeats these inputs. Their number is prime, so that a mix-up of samples between steps shows.
 _DISTINCT_INPUTS = 7
-_MOST_SHADOW_BYTES = 16 * 2**30
+_MAX_SHADOW_BYTES = 16 * 2**30
 
 
 class CheckResult(NamedTuple):
@@ -41,10 +41,10 @@ class _TestCase(NamedTuple):
 
 
 def check_host_memory(program: Program) -> None:
-    if (needed := shadow_bytes(program)) > _MOST_SHADOW_BYTES:
+    if (needed := shadow_bytes(program)) > _MAX_SHADOW_BYTES:
         raise StmapError(
             f"checking the numbers would take {needed / 2**30:,.0f} GiB of memory, over the limit of "
-            f"{_MOST_SHADOW_BYTES // 2**30}; map a smaller batch, or check counts and time with --skip-numbers"
+            f"{_MAX_SHADOW_BYTES // 2**30}; map a smaller batch, or check counts and time with --skip-numbers"
         )
 
 

@@ -13,7 +13,7 @@ from simulator.replay.arithmetic import Box, accumulate, finish
 TIE_WIDTH = 1e-3
 """How near to a tie counts as one, in quantisation steps: several times the float32 error of a sum of 256 steps."""
 
-_MOST_INDEPENDENT = 4  # with more roundings than this, all are biased the same way, to bound the combinations
+_MAX_INDEPENDENT = 4  # with more roundings than this, all are biased the same way, to bound the combinations
 
 
 def has_rounding(task: Task) -> bool:
@@ -33,7 +33,7 @@ def finish_like(task: Task, box: Box, total: Array, read: Read, expected: Array)
 def _biased_variants(task: Task) -> tuple[Task, ...]:
     """Variants of the task in which each rounding is biased slightly up or slightly down."""
     count = sum(step.op == "QuantizeLinear" for step in task.epilogue)
-    signs = product((-1, 1), repeat=count) if count <= _MOST_INDEPENDENT else ((-1,) * count, (1,) * count)
+    signs = product((-1, 1), repeat=count) if count <= _MAX_INDEPENDENT else ((-1,) * count, (1,) * count)
     return tuple(_biased(task, own) for own in signs) if count else ()
 
 

@@ -58,7 +58,7 @@ class SpikeCheck:
             values, state = advance(task, site.box, total, read, state)
             if site.state is not None:
                 write(site.state, state)
-            if (node := reference.shown.get(task.name)) is not None:
+            if (node := reference.node_of.get(task.name)) is not None:
                 compare(site, "spikes" if task.fires else "values", values, snapshot.values[node])
                 if task.neurons:
                     compare(site, "potentials", state[-1], snapshot.potentials[node])

@@ -7,7 +7,7 @@ from typing import Any
 from simulator.replay.program import Program
 from simulator.replay.timing import Timing
 
-MOST_EVENTS = 100_000
+MAX_EVENTS = 100_000
 """The limit for the cores' tracks, which keep the earliest runs. The segments' track is always complete."""
 
 _MAPPING, _CORES, _WEIGHTS = 1, 2, 3
@@ -15,7 +15,7 @@ _MAPPING, _CORES, _WEIGHTS = 1, 2, 3
 Event = dict[str, Any]
 
 
-def trace_text(program: Program, timing: Timing, most_events: int = MOST_EVENTS) -> str:
+def trace_text(program: Program, timing: Timing, max_events: int = MAX_EVENTS) -> str:
     chip = program.problem.chip
 
     def event(name: str, process: int, track: int, start: float, end: float, **args: object) -> Event:
@@ -35,7 +35,7 @@ def trace_text(program: Program, timing: Timing, most_events: int = MOST_EVENTS)
         if band is None:  # a segment's prefetches overlap, so each has a track
             track = 1 + task_program.phase - next(program.segments[segment].task_programs()).phase
             events.append(event(task_program.task.name, _WEIGHTS, track, start, end))
-        elif len(runs) >= most_events:
+        elif len(runs) >= max_events:
             left_out += 1
         else:
             cores = sorted({work.buffers.core for work in task_program.bands[band]})

@@ -15,7 +15,7 @@ from simulator.schedule.nodes import Group, Leaf, Mapping, Node
 USUAL_LOOPS = frozenset("ngkczyxtrs")
 """Loops of one point are dropped from a task, so a user may name any of these even if the task lacks it."""
 
-_MOST_BITS = 48
+_MAX_BITS = 48
 
 _Choice = TypeVar("_Choice", bound=StrEnum)
 
@@ -33,8 +33,8 @@ def whole(value: Any, what: str, least: int = 1) -> int:
         number = None if isinstance(value, bool) else operator.index(value)
     except TypeError:
         number = None
-    if number is not None and number.bit_length() > _MOST_BITS:
-        raise StmapError(f"{what} is beyond the limit of 2^{_MOST_BITS}; give a smaller number, at least {least}")
+    if number is not None and number.bit_length() > _MAX_BITS:
+        raise StmapError(f"{what} is beyond the limit of 2^{_MAX_BITS}; give a smaller number, at least {least}")
     if number is None or number < least:
         raise StmapError(f"{what} is {quoted(value)}; give a whole number, at least {least}")
     return number

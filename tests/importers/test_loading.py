@@ -199,7 +199,7 @@ def test_nodes_out_of_order_or_unused(net):
 
 
 def test_too_many_tasks(monkeypatch):
-    monkeypatch.setattr(assembly, "MOST_TASKS", 3)
+    monkeypatch.setattr(assembly, "MAX_TASKS", 3)
     with pytest.raises(StmapError, match="4 tasks, over the limit of 3"):
         load_graph(DATA / "tiny_mlp.onnx")
 

@@ -34,7 +34,7 @@ class Reader:
                     self.statement(child, sample + step * own.get("step_samples", 0), band + inner)
             case "run":
                 loops = self.data["tasks"][own["task"]]["loops"]
-                self.folded = {loop for loop, (_, kind) in loops.items() if kind not in OUTPUT_KINDS}
+                self.reduced = {loop for loop, (_, kind) in loops.items() if kind not in OUTPUT_KINDS}
                 for send in own["bands"][band]["sends"]:
                     for turn, samples, place in self.fetches(send, send["trips"], send["samples"], True):
                         for part, core in product(self.fragments(send, sample + samples.start, place), send["cores"]):
@@ -47,7 +47,7 @@ class Reader:
         if own["op"] == "store":
             bits = {"int4": 4, "int8": 8, "int16": 16}[self.data["tensors"][own["tensor"]]["dtype"]]
             counts = dict(piece["tiles"])
-            outputs = [loop for loop in piece["box"] if loop not in self.folded]
+            outputs = [loop for loop in piece["box"] if loop not in self.reduced]
             tiles = product(*(cut(*piece["box"][loop], counts.get(loop, 1)) for loop in outputs))
             size = sum(len(samples) * -(-prod(map(len, rest)) * bits // 8) for samples, *rest in tiles)
             self.dram[own["tensor"], piece["piece"], sample, band] = size
@@ -72,7 +72,7 @@ class Reader:
         counts, last, turn = dict(tiles), None, 0
         for numbers in product(*map(range, counts.values())):
             at, place = dict(zip(counts, numbers, strict=True)), 0
-            if own["late"] and any(at[loop] < counts[loop] - 1 for loop in self.folded & at.keys()):
+            if own["late"] and any(at[loop] < counts[loop] - 1 for loop in self.reduced & at.keys()):
                 continue
             for loop in own["loops"]:
                 place = place * counts[loop] + at[loop]

@@ -121,6 +121,6 @@ def test_the_trace_has_a_track_for_each_core():
 
 def test_a_long_trace_is_cut_short_and_says_so():
     program = program_of(pipelined(steps=64))
-    trace = json.loads(trace_text(program, time_program(program), most_events=10))
+    trace = json.loads(trace_text(program, time_program(program), max_events=10))
     assert sum(event["ph"] == "X" for event in trace["traceEvents"]) == 11
     assert trace["otherData"]["runs_left_out"] == 118

@@ -1,4 +1,4 @@
-"""What each node does to an element in one timestep, as steps of a draft. Neurons advance by forward Euler."""
+"""What each node does to an element in one timestep, as epilogue steps. Neurons advance by forward Euler."""
 
 from collections.abc import Callable
 from math import prod
@@ -6,42 +6,42 @@ from math import prod
 import numpy as np
 
 from simulator.graph.view import Array, View
-from simulator.importers.nir.drafts import REAL, Draft, Store
 from simulator.importers.nir.nodes import Node
 from simulator.importers.nir.reading import FIRING, NEURONS
+from simulator.importers.nir.task_builder import REAL, Store, TaskBuilder
 
 _Parameter = Callable[[str, Array], View]
 
 
-def join(draft: Draft, node: Node, dt: float, store: Store) -> None:
-    """Applies the pointwise part of a node to the draft's result."""
+def append_node(builder: TaskBuilder, node: Node, dt: float, store: Store) -> None:
+    """Appends the pointwise part of a node to a task's epilogue."""
 
     def parameter(name: str, values: Array) -> View:
-        """One that all elements share is an immediate."""
+        """A parameter that is the same for all elements becomes an immediate, and takes no memory."""
         if values.size == 1:
             return View(node.shape, REAL, (), float(values.item()))
         return store(name, values).broadcast(node.shape)
 
-    x, values = draft.result, node.values
+    x, values = builder.result, node.values
     if node.kind in NEURONS:
-        x = _neuron(draft, node, dt, parameter)
+        x = _neuron(builder, node, dt, parameter)
     elif node.kind == "Delay":
-        x = _delay(draft, node, parameter)
+        x = _delay(builder, node, parameter)
     elif node.kind == "Threshold":
-        x = draft.step("Greater", x, parameter("threshold", values["threshold"]))
+        x = builder.step("Greater", x, parameter("threshold", values["threshold"]))
     elif node.kind == "Scale":
-        x = draft.step("Mul", x, parameter("scale", values["scale"]))
+        x = builder.step("Mul", x, parameter("scale", values["scale"]))
     elif node.kind == "AvgPool2d":
-        x = draft.step("Div", x, parameter("taps", np.array(prod(slide.taps for slide in node.slides))))
+        x = builder.step("Div", x, parameter("taps", np.array(prod(slide.taps for slide in node.slides))))
     elif "bias" in values:
-        x = draft.step("Add", x, parameter("bias", values["bias"]))
-    draft.result, draft.shape = x, node.shape
-    draft.neurons, draft.fires = node.kind in NEURONS, draft.fires or node.kind in FIRING
+        x = builder.step("Add", x, parameter("bias", values["bias"]))
+    builder.result, builder.shape = x, node.shape
+    builder.neurons, builder.fires = node.kind in NEURONS, builder.fires or node.kind in FIRING
 
 
-def _neuron(draft: Draft, node: Node, dt: float, parameter: _Parameter) -> str:
-    """Its state is the synaptic current, if it has one, and then the membrane potential."""
-    step, values, current = draft.step, node.values, draft.result
+def _neuron(builder: TaskBuilder, node: Node, dt: float, parameter: _Parameter) -> str:
+    """Adds a neuron's update. Its state is the synaptic current, if it has one, then the membrane potential."""
+    step, values, current = builder.step, node.values, builder.result
 
     def given(name: str) -> View:
         return parameter(name, values[name])
@@ -51,8 +51,8 @@ def _neuron(draft: Draft, node: Node, dt: float, parameter: _Parameter) -> str:
 
     if "tau_syn" in values:
         current = relaxed("&0", step("Sub", step("Mul", current, given("w_in")), "&0"), "tau_syn")
-        draft.updates = (current,)
-    potential = f"&{len(draft.updates)}"
+        builder.updates = (current,)
+    potential = f"&{len(builder.updates)}"
     if "v_leak" in values:
         change = step("Add", step("Sub", given("v_leak"), potential), step("Mul", current, given("r")))
         potential = relaxed(potential, change, "tau" if "tau" in values else "tau_mem")
@@ -62,17 +62,17 @@ def _neuron(draft: Draft, node: Node, dt: float, parameter: _Parameter) -> str:
     if node.kind in FIRING:
         result = step("Greater", potential, given("v_threshold"))
         potential = step("Where", result, given("v_reset"), potential)
-    draft.updates = (*draft.updates, potential)
+    builder.updates = (*builder.updates, potential)
     return result
 
 
-def _delay(draft: Draft, node: Node, parameter: _Parameter) -> str:
-    """Word i of the state is the input of i + 1 timesteps ago."""
+def _delay(builder: TaskBuilder, node: Node, parameter: _Parameter) -> str:
+    """Adds a delay line. State variable i is the input of i + 1 timesteps ago."""
     shortest, *others = (int(steps) for steps in np.unique(node.values["delay"]))
-    history = (draft.result, *(f"&{word}" for word in range(max(shortest, *others, 0))))
-    draft.updates, result = history[:-1], history[shortest]
-    own = draft.operand(parameter("delay", node.values["delay"])) if others else ""
+    history = (builder.result, *(f"&{word}" for word in range(max(shortest, *others, 0))))
+    builder.updates, result = history[:-1], history[shortest]
+    own = builder.operand(parameter("delay", node.values["delay"])) if others else ""
     for steps in others:
-        chosen = draft.step("Equal", own, parameter("delay", np.array(steps)))
-        result = draft.step("Where", chosen, history[steps], result)
+        chosen = builder.step("Equal", own, parameter("delay", np.array(steps)))
+        result = builder.step("Where", chosen, history[steps], result)
     return result

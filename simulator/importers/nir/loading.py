@@ -10,7 +10,7 @@ from typing import Any
 from simulator.errors import StmapError, suggest
 from simulator.graph import Fate, Graph, NodeFate, Origin
 from simulator.graph.graph import MAX_TIMESTEPS
-from simulator.importers.nir.network import Network, discretise, usual_dt
+from simulator.importers.nir.network import Network, default_dt, discretise
 from simulator.importers.nir.reading import FIRING, read_file
 from simulator.importers.nir.simulation import SpikingReference
 from simulator.importers.nir.tasks import describe
@@ -31,22 +31,22 @@ def load_network(path: Path, timesteps: int | None, dt: float | None, rate: Rate
         raise StmapError(f"{path}: --timesteps is {steps!r}; give a whole number from 1 to {MAX_TIMESTEPS:,}")
     reference = load_spiking_reference(path, dt)
     by_node = _firing_rates(path, reference.network, 1.0 if rate is None else rate)
-    rates = {tensor: by_node[node] for tensor, node in reference.shown.items() if by_node[node] < 1}
+    rates = {tensor: by_node[node] for tensor, node in reference.node_of.items() if by_node[node] < 1}
     return replace(reference.graph, timesteps=int(steps), rates=rates)
 
 
 def load_spiking_reference(path: Path, dt: float | None) -> SpikingReference:
-    contents = read_file(path)
-    stated = contents.dt if dt is None else dt
-    length = usual_dt(contents) if stated is None else _number(stated)
+    flat = read_file(path)
+    stated = flat.dt if dt is None else dt
+    length = default_dt(flat) if stated is None else _number(stated)
     if not 0 < length < inf:
         raise StmapError(f"{path}: the timestep is {stated!r}; give --dt a number above zero, such as 0.001")
-    network = discretise(path, contents, length)
-    graph, weights, shown = describe(network, Origin(str(path.absolute()), contents.sha256, dt=length))
-    # A delay that serves a loop alone lives on in its shorter twin.
-    gone = (name for name in contents.parts if name not in network and f"{name}.early" not in network)
-    unused = (NodeFate(name, contents.parts[name].kind, Fate.UNUSED) for name in gone)
-    return SpikingReference(replace(graph, nodes=(*graph.nodes, *unused)), weights, shown, network)
+    network = discretise(path, flat, length)
+    reference = describe(network, Origin(str(path.absolute()), flat.sha256, dt=length))
+    # A delay that only closes a loop was replaced by its ".early" version, so it is still in use.
+    gone = (name for name in flat.raw_nodes if name not in network and f"{name}.early" not in network)
+    unused = (NodeFate(name, flat.raw_nodes[name].kind, Fate.UNUSED) for name in gone)
+    return replace(reference, graph=replace(reference.graph, nodes=(*reference.graph.nodes, *unused)))
 
 
 def _number(value: Any) -> float:
@@ -54,7 +54,7 @@ def _number(value: Any) -> float:
 
 
 def _firing_rates(path: Path, network: Network, rate: Rates) -> dict[str, float]:
-    """For each node, the share of its values that is not zero: at most the sum over all that one of them depends on."""
+    """For each node, the fraction of its values that is not zero. A sum's is bounded by the sum of its terms'."""
     given = dict(rate) if isinstance(rate, Mapping) else {"*": rate}
     layers = [name for name, node in network.items() if node.kind in ("Input", *FIRING)]
     for name, value in given.items():
@@ -63,7 +63,7 @@ def _firing_rates(path: Path, network: Network, rate: Rates) -> dict[str, float]
         if not 0 <= _number(value) <= 1:
             raise StmapError(f"{path}: --rate is {value!r}; give the spikes of a neuron in a timestep, from 0 to 1")
     rates = dict.fromkeys(network, 1.0) | {name: float(given.get(name, given.get("*", 1))) for name in layers}
-    for _ in range(2):  # a late edge brings the rate of a node further on
+    for _ in range(2):  # twice, as a late edge brings the rate of a node that comes later
         for name, node in network.items():
             if node.kind in ("Scale", "Delay", "Flatten", "Output", "SumPool2d", "AvgPool2d"):
                 arriving = sum(rates[edge.source] for edge in node.inputs)

@@ -11,75 +11,75 @@ import numpy as np
 
 from simulator.errors import StmapError
 from simulator.importers.nir.nodes import Edge, Node, input_node, shaped_node
-from simulator.importers.nir.reading import NEURONS, Contents
+from simulator.importers.nir.reading import NEURONS, FlatGraph
 
 Network = Mapping[str, Node]
 
 _Pair = tuple[str, str]
 
 
-def usual_dt(contents: Contents) -> float:
+def default_dt(flat: FlatGraph) -> float:
     """The largest power of ten, 1 at most, that no time constant or delay is shorter than."""
     shortest = 1.0
-    for part in contents.parts.values():
-        for name, value in part.fields.items():
+    for raw in flat.raw_nodes.values():
+        for name, value in raw.fields.items():
             if name.startswith(("tau", "delay")) and (times := np.ravel(value)).dtype.kind in "fiu":
                 shortest = min(shortest, float(times[times > 0].min(initial=1)))
     return 10.0 ** floor(log10(shortest) + 1e-6)  # a float32 0.001 may be just below it
 
 
-def discretise(path: Path, contents: Contents, dt: float) -> Network:
-    """Nodes that no output depends on are left out."""
-    nodes = _shaped(path, contents, dt)
+def discretise(path: Path, flat: FlatGraph, dt: float) -> Network:
+    """Shapes the nodes, cuts the loops and sorts the result. Nodes that no output depends on are left out."""
+    nodes = _shaped(path, flat, dt)
     late = _late_edges(nodes)
     for name, node in nodes.items():
         nodes[name] = replace(node, inputs=tuple(Edge(e.source, (e.source, name) in late) for e in node.inputs))
     _shorten_delays(nodes)
-    used = _feeding([(e.source, name) for name, node in nodes.items() for e in node.inputs], _outputs(contents))
+    used = _needed_for([(e.source, name) for name, node in nodes.items() for e in node.inputs], _outputs(flat))
     now: nx.DiGraph[str] = nx.DiGraph()
     now.add_nodes_from(used)
     now.add_edges_from((edge.source, name) for name in used for edge in nodes[name].inputs if not edge.late)
     return {name: nodes[name] for name in nx.lexicographical_topological_sort(now)}
 
 
-def _outputs(contents: Contents) -> list[str]:
-    return [name for name, part in contents.parts.items() if part.kind == "Output"]
+def _outputs(flat: FlatGraph) -> list[str]:
+    return [name for name, raw in flat.raw_nodes.items() if raw.kind == "Output"]
 
 
-def _feeding(edges: list[_Pair], outputs: list[str]) -> set[str]:
+def _needed_for(edges: list[_Pair], outputs: list[str]) -> set[str]:
     graph: nx.DiGraph[str] = nx.DiGraph(edges)
     graph.add_nodes_from(outputs)
     return set(outputs).union(*(nx.ancestors(graph, output) for output in outputs))
 
 
-def _shaped(path: Path, contents: Contents, dt: float) -> dict[str, Node]:
+def _shaped(path: Path, flat: FlatGraph, dt: float) -> dict[str, Node]:
     """The nodes that an output depends on, in order of distance from the inputs."""
-    if not (outputs := _outputs(contents)):
+    if not (outputs := _outputs(flat)):
         raise StmapError(f"{path}: the graph has no Output node; add one after its last layer")
-    used = _feeding(contents.edges, outputs)
+    used = _needed_for(flat.edges, outputs)
     sources, readers = {name: list[str]() for name in used}, {name: list[str]() for name in used}
-    for tail, head in contents.edges:
+    for tail, head in flat.edges:
         if head in used:
             sources[head].append(tail)
             readers[tail].append(head)
     nodes: dict[str, Node] = {}
-    waiting = deque((name, "") for name in sorted(used) if contents.parts[name].kind == "Input")
+    waiting = deque((name, "") for name in sorted(used) if flat.raw_nodes[name].kind == "Input")
     while waiting:
-        name, feeder = waiting.popleft()
-        part = contents.parts[name]
+        name, producer = waiting.popleft()
+        raw = flat.raw_nodes[name]
         try:
-            if feeder and part.kind == "Input":
-                raise ValueError(f"{feeder!r} feeds it")
+            if producer and raw.kind == "Input":
+                raise ValueError(f"{producer!r} feeds it")
             if name not in nodes:
-                node = shaped_node(part, nodes[feeder].shape, dt) if feeder else input_node(part)
+                node = shaped_node(raw, nodes[producer].shape, dt) if producer else input_node(raw)
                 nodes[name] = replace(node, inputs=tuple(Edge(source, False) for source in sources[name]))
                 waiting += [(reader, name) for reader in readers[name]]
-            elif prod(nodes[feeder].shape) != prod(own := nodes[name].input_shape):
-                raise ValueError(f"it sums inputs of {list(own)} and, from {feeder!r}, {list(nodes[feeder].shape)}")
+            elif prod(nodes[producer].shape) != prod(own := nodes[name].input_shape):
+                raise ValueError(f"it sums inputs of {list(own)} and, from {producer!r}, {list(nodes[producer].shape)}")
         except (ValueError, TypeError) as error:
-            raise StmapError(f"{path}: node {name!r} ({part.kind}): {error}; correct the network") from None
+            raise StmapError(f"{path}: node {name!r} ({raw.kind}): {error}; correct the network") from None
     for name in sorted(used - nodes.keys()):
-        raise StmapError(f"{path}: no input leads to node {name!r} ({contents.parts[name].kind}); connect or remove it")
+        raise StmapError(f"{path}: no input leads to node {name!r} ({flat.raw_nodes[name].kind}); connect or remove it")
     return nodes
 
 
@@ -88,7 +88,7 @@ def _is_delayed(node: Node) -> bool:
 
 
 def _late_edges(nodes: Network) -> set[_Pair]:
-    """Each closes a loop that no other cuts: after a delay if there is one, else where it turns back to the inputs."""
+    """One edge of each loop, to be a timestep late: after a delay, or else where the loop turns back."""
     place = {name: number for number, name in enumerate(nodes)}
     whole: nx.DiGraph[str] = nx.DiGraph([(e.source, name) for name, node in nodes.items() for e in node.inputs])
     late = set()
@@ -105,7 +105,7 @@ def _late_edges(nodes: Network) -> set[_Pair]:
 
 
 def _at_spikes(nodes: Network, whole: "nx.DiGraph[str]", tail: str, head: str) -> _Pair:
-    """Moves a cut back over the synapses that serve it alone, so that what waits for a timestep is spikes."""
+    """Moves a cut back past the synapses that only it uses, so that what is stored for a timestep is spikes."""
     while nodes[tail].kind not in (*NEURONS, "Threshold", "Delay"):
         if len(nodes[tail].inputs) > 1 or whole.out_degree(tail) > 1:
             break
@@ -114,14 +114,14 @@ def _at_spikes(nodes: Network, whole: "nx.DiGraph[str]", tail: str, head: str) -
 
 
 def _shorten_delays(nodes: dict[str, Node]) -> None:
-    """A late edge from a delay is one of that delay's timesteps, so it reads a twin that is shorter by one."""
+    """A late edge already delays by a timestep, so one from a delay reads a copy of it that is shorter by one."""
     delays = {e.source for node in nodes.values() for e in node.inputs if e.late and _is_delayed(nodes[e.source])}
-    twins = {}
+    shortened = {}
     for name in sorted(delays):
-        twin = f"{name}.early"
-        while twin in nodes:
-            twin += "_"
-        twins[name], nodes[twin] = twin, replace(nodes[name], values={"delay": nodes[name].values["delay"] - 1})
+        early = f"{name}.early"
+        while early in nodes:
+            early += "_"
+        shortened[name], nodes[early] = early, replace(nodes[name], values={"delay": nodes[name].values["delay"] - 1})
     for name, node in nodes.items():
-        inputs = (Edge(twins.get(edge.source, edge.source), True) if edge.late else edge for edge in node.inputs)
+        inputs = (Edge(shortened.get(edge.source, edge.source), True) if edge.late else edge for edge in node.inputs)
         nodes[name] = replace(node, inputs=tuple(inputs))

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simulator.graph.view import Array
-from simulator.importers.nir.reading import Part
+from simulator.importers.nir.reading import RawNode
 
 Shape = tuple[int, ...]
 
-MOST_DELAY = 1024
-"""In timesteps: each one is a word of state."""
+MAX_DELAY = 1024
+"""In timesteps. Each timestep of a delay takes one state variable."""
 
-_MOST_ELEMENTS = 2**31
+_MAX_ELEMENTS = 2**31
 _FIRING = ("v_threshold", "v_reset")
 _LEAKY, _CURRENT_BASED = ("tau", "r", "v_leak"), ("tau_syn", "tau_mem", "r", "v_leak", "w_in")
 _PER_ELEMENT = {
@@ -31,7 +31,7 @@ _PER_ELEMENT = {
 }
 
 
-class Slide(NamedTuple):
+class WindowAxis(NamedTuple):
     """How a window moves along one axis."""
 
     taps: int
@@ -52,29 +52,29 @@ class Edge(NamedTuple):
 
 @dataclass(frozen=True)
 class Node:
-    """It acts on the sum of its inputs, taken in `input_shape`. Parameters of elements broadcast to its shape."""
+    """A node acts on the sum of its inputs, reshaped to `input_shape`. Its parameters broadcast to `shape`."""
 
     kind: str
     input_shape: Shape
     shape: Shape
     values: Mapping[str, Array] = field(default_factory=dict)  # a delay is in timesteps
-    slides: tuple[Slide, ...] = ()
+    slides: tuple[WindowAxis, ...] = ()
     groups: int = 1
     inputs: tuple[Edge, ...] = ()
 
 
-def input_node(part: Part) -> Node:
-    shape = _checked(tuple(int(extent) for extent in np.ravel(part.fields["input_type"]["input"])))
+def input_node(raw: RawNode) -> Node:
+    shape = _checked(tuple(int(extent) for extent in np.ravel(raw.fields["input_type"]["input"])))
     return Node("Input", shape, shape)
 
 
-def shaped_node(part: Part, shape: Shape, dt: float) -> Node:
+def shaped_node(raw: RawNode, shape: Shape, dt: float) -> Node:
     """Raises ValueError if the node does not suit an input of `shape`."""
-    kind, fields = part
+    kind, fields = raw
     if kind in ("Affine", "Linear"):
-        return _dense(part, shape)
+        return _dense(raw, shape)
     if kind.startswith("Conv"):
-        return _convolution(part, shape)
+        return _convolution(raw, shape)
     if "Pool" in kind:
         slides = _slides(fields, _each(fields["kernel_size"], 2))
         shape = _images(shape, 2)
@@ -89,34 +89,34 @@ def shaped_node(part: Part, shape: Shape, dt: float) -> Node:
         raise ValueError("a time constant is not above zero")
     if kind == "Delay":
         steps = values["delay"] = np.rint(values["delay"] / dt)
-        if steps.min() < 0 or steps.max() > MOST_DELAY:
+        if steps.min() < 0 or steps.max() > MAX_DELAY:
             span = f"{steps.min():,.0f} to {steps.max():,.0f}"
-            raise ValueError(f"its delays are {span} timesteps at --dt {dt:g}, outside the limit of 0 to {MOST_DELAY}")
+            raise ValueError(f"its delays are {span} timesteps at --dt {dt:g}, outside the limit of 0 to {MAX_DELAY}")
     return Node(kind, shape, shape, values)
 
 
-def _dense(part: Part, shape: Shape) -> Node:
-    weight = _finite("weight", part.fields["weight"])
+def _dense(raw: RawNode, shape: Shape) -> Node:
+    weight = _finite("weight", raw.fields["weight"])
     if prod(weight.shape[:-2]) != 1:
         raise ValueError(f"its weight of {list(weight.shape)} is not one matrix")
     outputs, inputs = weight.shape[-2:]
     if prod(shape) != inputs and shape[-1:] != (inputs,):
         raise ValueError(f"its weight of {list(weight.shape)} does not suit an input of {list(shape)}")
     rows = shape[:-1] if shape[-1:] == (inputs,) else ()
-    bias = _per_element("bias", part.fields.get("bias", 0), (outputs,))
+    bias = _per_element("bias", raw.fields.get("bias", 0), (outputs,))
     values = {"weight": weight.reshape(outputs, inputs), "bias": bias}
-    return Node(part.kind, (*rows, inputs), _checked((*rows, outputs)), values)
+    return Node(raw.kind, (*rows, inputs), _checked((*rows, outputs)), values)
 
 
-def _convolution(part: Part, shape: Shape) -> Node:
-    rank, weight, groups = int(part.kind[4]), _finite("weight", part.fields["weight"]), int(part.fields["groups"])
+def _convolution(raw: RawNode, shape: Shape) -> Node:
+    rank, weight, groups = int(raw.kind[4]), _finite("weight", raw.fields["weight"]), int(raw.fields["groups"])
     shape = _images(shape, rank)
     if weight.ndim != rank + 2 or groups < 1 or len(weight) % groups or weight.shape[1] * groups != shape[0]:
         raise ValueError(f"its weight of {list(weight.shape)} in {groups} groups does not suit {list(shape)}")
-    slides = _slides(part.fields, weight.shape[2:])
-    bias = _per_element("bias", part.fields["bias"], weight.shape[:1]).reshape(-1, *[1] * rank)
+    slides = _slides(raw.fields, weight.shape[2:])
+    bias = _per_element("bias", raw.fields["bias"], weight.shape[:1]).reshape(-1, *[1] * rank)
     result = _checked((len(weight), *_positions(shape[1:], slides)))
-    return Node(part.kind, shape, result, {"weight": weight, "bias": bias}, slides, groups)
+    return Node(raw.kind, shape, result, {"weight": weight, "bias": bias}, slides, groups)
 
 
 def _images(shape: Shape, rank: int) -> Shape:
@@ -126,7 +126,7 @@ def _images(shape: Shape, rank: int) -> Shape:
     return (1, *shape)[-rank - 1 :]
 
 
-def _slides(fields: Mapping[str, Any], taps: Shape) -> tuple[Slide, ...]:
+def _slides(fields: Mapping[str, Any], taps: Shape) -> tuple[WindowAxis, ...]:
     strides, dilations = (_each(fields.get(name, 1), len(taps)) for name in ("stride", "dilation"))
     if isinstance(padding := fields["padding"], str):
         totals = [(count - 1) * step * (padding == "same") for count, step in zip(taps, dilations, strict=True)]
@@ -135,10 +135,10 @@ def _slides(fields: Mapping[str, Any], taps: Shape) -> tuple[Slide, ...]:
     if min(*taps, *strides, *dilations) < 1 or min(totals) < 0:
         raise ValueError("its window, stride or dilation is below 1, or its padding below 0")
     axes = zip(taps, strides, dilations, totals, strict=True)
-    return tuple(Slide(count, stride, step, total // 2, total - total // 2) for count, stride, step, total in axes)
+    return tuple(WindowAxis(count, stride, step, total // 2, total - total // 2) for count, stride, step, total in axes)
 
 
-def _positions(sizes: Shape, slides: tuple[Slide, ...]) -> Shape:
+def _positions(sizes: Shape, slides: tuple[WindowAxis, ...]) -> Shape:
     return tuple((size + s.before + s.after - s.span) // s.stride + 1 for size, s in zip(sizes, slides, strict=True))
 
 
@@ -147,8 +147,8 @@ def _each(value: Any, rank: int) -> Shape:
 
 
 def _checked(shape: Shape) -> Shape:
-    if min(shape, default=1) < 1 or prod(shape) > _MOST_ELEMENTS:
-        raise ValueError(f"its output of {list(shape)} is empty, or over the limit of {_MOST_ELEMENTS:,} elements")
+    if min(shape, default=1) < 1 or prod(shape) > _MAX_ELEMENTS:
+        raise ValueError(f"its output of {list(shape)} is empty, or over the limit of {_MAX_ELEMENTS:,} elements")
     return shape
 
 
@@ -160,7 +160,7 @@ def _finite(name: str, value: Any) -> Array:
 
 
 def _per_element(name: str, value: Any, shape: Shape) -> Array:
-    """With as many axes as `shape`, and one element along each axis that only repeats."""
+    """A parameter with as many axes as `shape`, reduced to one element along each axis on which it is constant."""
     values = _finite(name, value)
     try:
         values = values.reshape(shape) if values.size == prod(shape) else np.broadcast_to(values, shape)

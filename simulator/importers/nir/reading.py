@@ -14,25 +14,25 @@ NEURONS = ("I", "IF", "LI", "LIF", "CubaLI", "CubaLIF")
 FIRING = ("IF", "LIF", "CubaLIF", "Threshold")
 SUPPORTED = (*PRODUCTS, *NEURONS, "Threshold", "Scale", "Delay", "Flatten", "Input", "Output")
 
-_MOST_DEPTH = 64
-_MOST_ENTRIES = 1_000_000
-_MOST_BYTES = 2**32
-_MOST_EDGES = 100_000
+_MAX_DEPTH = 64
+_MAX_ENTRIES = 1_000_000
+_MAX_BYTES = 2**32
+_MAX_EDGES = 100_000
 
 
-class Part(NamedTuple):
+class RawNode(NamedTuple):
     kind: str
     fields: Mapping[str, Any]
 
 
-class Contents(NamedTuple):
-    parts: dict[str, Part]  # a nested node is called outer.inner
+class FlatGraph(NamedTuple):
+    raw_nodes: dict[str, RawNode]  # a nested node is called outer.inner
     edges: list[tuple[str, str]]  # one for each path, where the ports of a nested graph lay between two nodes
     dt: Any  # from the metadata, or None
     sha256: str
 
 
-def read_file(path: Path) -> Contents:
+def read_file(path: Path) -> FlatGraph:
     try:
         import h5py
         import nir  # noqa: F401
@@ -50,12 +50,12 @@ def read_file(path: Path) -> Contents:
             root = _Unpacker(path).group(archive, 0)["node"]
         if root["type"] != "NIRGraph":
             raise StmapError(f"{path}: it holds one {root['type']} node, not a graph; wrap it with NIRGraph.from_list")
-        parts, edges, ports = dict[str, Part](), list[tuple[str, str]](), list[str]()
-        _flatten(path, root, "", parts, edges, ports)
+        raw_nodes, edges, ports = dict[str, RawNode](), list[tuple[str, str]](), list[str]()
+        _flatten(path, root, "", raw_nodes, edges, ports)
         dt = root.get("metadata", {}).get("dt")
     except (OSError, KeyError, TypeError, ValueError, RuntimeError, AttributeError):
         raise StmapError(f"{path}: not a NIR graph, or cut short; export it again with nir.write") from None
-    return Contents(parts, _bypassed(path, edges, ports), dt, sha256)
+    return FlatGraph(raw_nodes, _bypassed(path, edges, ports), dt, sha256)
 
 
 class _Unpacker:
@@ -75,9 +75,9 @@ class _Unpacker:
                 raise StmapError(f"{self._path}: {key!r} is a link to data elsewhere; export it again with nir.write")
             self._entries += 1
             self._bytes += item.nbytes if is_data else 0
-            if depth > _MOST_DEPTH or self._entries > _MOST_ENTRIES or self._bytes > _MOST_BYTES:
+            if depth > _MAX_DEPTH or self._entries > _MAX_ENTRIES or self._bytes > _MAX_BYTES:
                 raise StmapError(
-                    f"{self._path}: over the limit of 4 GiB, {_MOST_ENTRIES:,} entries or {_MOST_DEPTH} levels of "
+                    f"{self._path}: over the limit of 4 GiB, {_MAX_ENTRIES:,} entries or {_MAX_DEPTH} levels of "
                     "nesting; export a part of the network"
                 )
             found[key] = _text(item[()]) if is_data else self.group(item, depth + 1)
@@ -89,37 +89,37 @@ def _text(value: Any) -> Any:
 
 
 def _flatten(
-    path: Path, graph: Any, prefix: str, parts: dict[str, Part], edges: list[tuple[str, str]], ports: list[str]
+    path: Path, graph: Any, prefix: str, raw_nodes: dict[str, RawNode], edges: list[tuple[str, str]], ports: list[str]
 ) -> None:
     for name, node in sorted(graph["nodes"].items()):
-        if prefix + name in parts or prefix + name in ports:
+        if prefix + name in raw_nodes or prefix + name in ports:
             raise StmapError(f"{path}: two nodes are called {prefix + name!r} once nesting is undone; rename one")
         if node["type"] == "NIRGraph":
-            _flatten(path, node, f"{prefix}{name}.", parts, edges, ports)
+            _flatten(path, node, f"{prefix}{name}.", raw_nodes, edges, ports)
         elif prefix and node["type"] in ("Input", "Output"):
             ports.append(prefix + name)
         else:
-            parts[prefix + name] = _part(path, prefix + name, node)
+            raw_nodes[prefix + name] = _raw_node(path, prefix + name, node)
 
     def end(name: str, port: str) -> str:
         """An edge to or from a nested graph stands for one to its only input, or from its only output."""
         node = graph["nodes"].get(name)
         if node is not None and node["type"] == "NIRGraph":
-            own = [inner for inner, part in node["nodes"].items() if part["type"] == port]
+            own = [inner for inner, raw in node["nodes"].items() if raw["type"] == port]
             if len(own) != 1:
                 raise StmapError(
                     f"{path}: an edge names the graph {prefix + name!r}, which has {len(own)} {port} nodes; "
                     f"name one, as in {name}.{port.lower()}"
                 )
             name = f"{name}.{own[0]}"
-        if prefix + name not in parts and prefix + name not in ports:
-            raise StmapError(f"{path}: an edge names {prefix + name!r}, which is no node; {suggest(name, parts)}")
+        if prefix + name not in raw_nodes and prefix + name not in ports:
+            raise StmapError(f"{path}: an edge names {prefix + name!r}, which is no node; {suggest(name, raw_nodes)}")
         return prefix + name
 
     edges += sorted({(end(_text(tail), "Output"), end(_text(head), "Input")) for tail, head in graph["edges"]})
 
 
-def _part(path: Path, name: str, data: dict[str, Any]) -> Part:
+def _raw_node(path: Path, name: str, data: dict[str, Any]) -> RawNode:
     import nir
 
     if (kind := data["type"]) not in SUPPORTED:
@@ -128,7 +128,7 @@ def _part(path: Path, name: str, data: dict[str, Any]) -> Part:
         )
     try:
         with np.errstate(all="ignore"):
-            return Part(kind, vars(nir.dict2NIRNode(dict(data))))
+            return RawNode(kind, vars(nir.dict2NIRNode(dict(data))))
     except Exception as error:  # nir checks with assertions, and lets NumPy's errors through
         cause = " ".join(str(error).split())[:120] or type(error).__name__
         raise StmapError(f"{path}: node {name!r} is not a valid {kind} ({cause}); export it again") from None
@@ -140,8 +140,8 @@ def _bypassed(path: Path, edges: list[tuple[str, str]], ports: list[str]) -> lis
         if (port, port) in edges:
             raise StmapError(f"{path}: {port!r} feeds itself through ports alone; put a node in the loop")
         edges = list(_without(port, edges))
-        if len(edges) > _MOST_EDGES:
-            raise StmapError(f"{path}: over the limit of {_MOST_EDGES:,} edges; export a part of the network")
+        if len(edges) > _MAX_EDGES:
+            raise StmapError(f"{path}: over the limit of {_MAX_EDGES:,} edges; export a part of the network")
     return sorted(edges)
 
 

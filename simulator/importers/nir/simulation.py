@@ -16,8 +16,8 @@ from simulator.importers.nir.nodes import Node
 from simulator.importers.nir.reading import FIRING, NEURONS
 
 
-class Moment(NamedTuple):
-    """One timestep of one input, by node."""
+class Snapshot(NamedTuple):
+    """The values of all nodes in one timestep, for one input."""
 
     values: Mapping[str, Array]
     potentials: Mapping[str, Array]  # of neurons, after any reset
@@ -27,7 +27,7 @@ class Moment(NamedTuple):
 class SpikingReference:
     graph: Graph
     weights: Mapping[str, Array]
-    shown: Mapping[str, str]  # by tensor: the node whose values it holds
+    node_of: Mapping[str, str]  # by tensor: the node whose values it holds
     network: Network
 
     def start(self) -> "Simulation":
@@ -35,34 +35,34 @@ class SpikingReference:
 
 
 class Simulation:
-    """Everything starts at zero."""
+    """Simulates one input. All values, currents and potentials start at zero."""
 
     def __init__(self, network: Network, dt: float) -> None:
         self._network, self._dt = network, dt
         self._before: Mapping[str, Array] = {name: np.zeros(node.shape) for name, node in network.items()}
         self._potentials = {name: self._before[name] for name, node in network.items() if node.kind in NEURONS}
         self._currents = dict(self._potentials)
-        self._lines = {
+        self._delay_lines = {
             name: deque([self._before[name]] * (length := int(node.values["delay"].max()) + 1), length)
             for name, node in network.items()
             if node.kind == "Delay"
         }
 
-    def advance(self, inputs: Mapping[str, Array]) -> Moment:
+    def advance(self, inputs: Mapping[str, Array]) -> Snapshot:
         values: dict[str, Array] = {}
         for name, node in self._network.items():
             arriving = [(self._before if edge.late else values)[edge.source] for edge in node.inputs] or [inputs[name]]
             x = np.sum([np.reshape(value, node.input_shape) for value in arriving], axis=0, dtype=np.float64)
             values[name] = np.asarray(self._respond(name, node, np.asarray(x)), np.float64).reshape(node.shape)
         self._before = values
-        return Moment(values, dict(self._potentials))
+        return Snapshot(values, dict(self._potentials))
 
     def _respond(self, name: str, node: Node, x: Array) -> Array:
         given = node.values
         if node.kind in NEURONS:
             return self._integrate(name, node, x)
         if node.slides:
-            return _slide(node, x)
+            return _convolve(node, x)
         match node.kind:
             case "Affine" | "Linear":
                 return np.asarray(x @ given["weight"].T + given["bias"])
@@ -71,17 +71,16 @@ class Simulation:
             case "Threshold":
                 return x > given["threshold"]
             case "Delay":
-                self._lines[name].appendleft(x)
+                self._delay_lines[name].appendleft(x)
                 back = np.broadcast_to(given["delay"], x.shape).astype(np.int64)
-                return np.asarray(np.take_along_axis(np.array(self._lines[name]), back[None], 0)[0])
+                return np.asarray(np.take_along_axis(np.array(self._delay_lines[name]), back[None], 0)[0])
         return x
 
     def _integrate(self, name: str, node: Node, current: Array) -> Array:
         given, dt, potential = node.values, self._dt, self._potentials[name]
         if "tau_syn" in given:
-            self._currents[name] = current = self._currents[name] + dt / given["tau_syn"] * (
-                given["w_in"] * current - self._currents[name]
-            )
+            change = given["w_in"] * current - self._currents[name]
+            self._currents[name] = current = self._currents[name] + dt / given["tau_syn"] * change
         if "v_leak" in given:
             tau = given["tau" if "tau" in given else "tau_mem"]
             potential = potential + dt / tau * (given["v_leak"] - potential + given["r"] * current)
@@ -95,7 +94,7 @@ class Simulation:
         return spikes
 
 
-def _slide(node: Node, x: Array) -> Array:
+def _convolve(node: Node, x: Array) -> Array:
     slides, rank = node.slides, len(node.slides)
     padded = np.pad(x, [(0, 0), *((slide.before, slide.after) for slide in slides)])
     windows = sliding_window_view(padded, [slide.span for slide in slides], tuple(range(1, rank + 1)))

@@ -3,7 +3,7 @@
 from simulator.graph.view import View
 from simulator.importers.builder import Undescribed
 from simulator.importers.node import DESCRIPTIONS, Node, Value
-from simulator.importers.operators import (
+from simulator.importers.operators import (  # noqa: F401
     literals,
     lookups,
     microsoft,
@@ -20,27 +20,11 @@ from simulator.importers.operators import (
 )
 from simulator.importers.operators.literals import stored_tensor
 
-__all__ = [
-    "describe",
-    "literals",
-    "lookups",
-    "microsoft",
-    "norms",
-    "pointwise",
-    "products",
-    "quantised",
-    "recurrent",
-    "reductions",
-    "resize",
-    "scatters",
-    "stored_tensor",
-    "views",
-    "windows",
-]
+__all__ = ["describe", "stored_tensor"]
 
 
 def describe(node: Node) -> list[Value]:
-    """The node's outputs. A description that overlooks an attribute or a wanted output does not count."""
+    """The node's outputs. A description is rejected if it overlooks an attribute or an output that is used."""
     if node.full_op not in DESCRIPTIONS:
         raise Undescribed(f"{node.full_op} has no description")
     try:

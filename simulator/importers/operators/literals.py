@@ -1,5 +1,6 @@
 """Operators whose results are known at import: constants, shapes and ranges."""
 
+from functools import partial
 from math import ceil
 
 import numpy as np
@@ -14,12 +15,12 @@ def stored_tensor(builder: Builder, name: str, tensor: onnx.TensorProto) -> View
     shape, dtype = tuple(tensor.dims), element_type(tensor.data_type)
     if min(shape, default=0) < 0:
         raise ValueError(f"tensor {name!r} has shape {list(shape)}")
-    if is_outside(tensor):
+    if is_external(tensor):
         return builder.constants.parameter(name, shape, dtype, lambda: builder.external[name], known=False)
     return builder.constants.parameter(name, shape, dtype, lambda: onnx.numpy_helper.to_array(tensor))
 
 
-def is_outside(tensor: onnx.TensorProto) -> bool:
+def is_external(tensor: onnx.TensorProto) -> bool:
     """Whether the values are in another file, or were stripped."""
     if tensor.data_location == onnx.TensorProto.EXTERNAL:
         return True
@@ -45,8 +46,8 @@ def _constant_of_shape(node: Node) -> View:
         raise ValueError(f"the shape is {list(shape)}")
     tensor = node.attribute("value", None)
     value = np.zeros((), np.float32) if tensor is None else onnx.numpy_helper.to_array(tensor).reshape(())
-    if node.proto.input[0] in node.builder.stated and value.dtype.kind == "f":
-        # Files shrink this way to ship without weights. A shape that is computed belongs to a mask or a state.
+    if node.proto.input[0] in node.builder.initializers and value.dtype.kind == "f":
+        # Some files ship without weights in this way. If the shape is computed, it is a mask or a state instead.
         name = node.proto.output[0]
         return node.builder.constants.parameter(name, shape, value.dtype, lambda: np.full(shape, value))
     return node.builder.literal(value).broadcast(shape)
@@ -76,6 +77,5 @@ def _eye(node: Node) -> View:
     like, diagonal, code = node.input(0), node.attribute("k", 0), node.attribute("dtype", None)
     rows, columns = like.shape
     dtype = like.dtype if code is None else element_type(code)
-    return node.builder.constants.derive(
-        node.builder.label, like.shape, dtype, lambda: np.eye(rows, columns, diagonal), []
-    )
+    eye = partial(np.eye, rows, columns, diagonal)
+    return node.builder.constants.derive(node.builder.label, like.shape, dtype, eye, [])

@@ -9,10 +9,10 @@ from simulator.graph import Index, constant, variable
 from simulator.graph.view import Array, View, axes, even_runs, grid
 from simulator.importers.builder import Builder, Undescribed
 from simulator.importers.node import Node, describes
-from simulator.importers.operators.reductions import fold
+from simulator.importers.operators.reductions import reduce_over
 from simulator.importers.operators.views import along, take
 
-_MOST_RUNS = 4
+_MAX_RUNS = 4
 
 
 def lookup(
@@ -69,7 +69,7 @@ def _gather(node: Node) -> View:
     shape = (*table.shape[:axis], *indices.shape, *table.shape[axis + 1 :])
     if indices.rank == 1 and builder.constants.is_known(indices) and table not in builder.constants:
         runs = even_runs([place + table.shape[axis] * (place < 0) for place in node.numbers(1)])
-        if 0 < len(runs) <= _MOST_RUNS:
+        if 0 < len(runs) <= _MAX_RUNS:
             return take(builder, table, axis, runs)
     direct = {own: own if own < axis else own + indices.rank - 1 for own in range(table.rank) if own != axis}
     return lookup(builder, table, shape, direct, {axis: placed(indices, axis, shape)})
@@ -124,7 +124,7 @@ def _tensor_scatter(node: Node) -> View:
 
 @describes("GridSample")
 def _grid_sample(node: Node) -> View:
-    """Looks up the corners round each point, along new last axes, and sums them with their weights."""
+    """Looks up the corners around each point, along new last axes, and sums them with their weights."""
     builder, x, points = node.builder, node.input(0), node.input(1)
     mode, padding = node.attribute("mode", "linear"), node.attribute("padding_mode", "zeros")
     if "cubic" in mode or padding == "reflection":
@@ -134,9 +134,8 @@ def _grid_sample(node: Node) -> View:
     shape = (*x.shape[:2], *points.shape[1:-1], *[taps] * count)
     picked, weights = {}, []
     for axis, size in enumerate(x.shape[2:]):
-        given = points.narrow(points.rank - 1, count - 1 - axis, 1).reshape(
-            [shape[0], 1, *points.shape[1:-1], *[1] * count]
-        )
+        given = points.narrow(points.rank - 1, count - 1 - axis, 1)
+        given = given.reshape([shape[0], 1, *points.shape[1:-1], *[1] * count])
         point = builder.apply("Mul", builder.apply("Add", given, 1), (size - corners) / 2)
         point = builder.apply("Sub", point, 0 if corners else 0.5)
         point = builder.apply("Clip", point, 0, size - 1) if padding == "border" else point
@@ -150,5 +149,5 @@ def _grid_sample(node: Node) -> View:
     values = lookup(builder, x, shape, {0: 0, 1: 1}, picked)
     for weight in weights:
         values = builder.apply("Mul", values, weight)
-    summed = fold(builder, values, range(x.rank, len(shape)), suffix=".sum") if taps == 2 else values
+    summed = reduce_over(builder, values, range(x.rank, len(shape)), suffix=".sum") if taps == 2 else values
     return summed.reshape(shape[: x.rank])

@@ -16,46 +16,47 @@ from simulator.importers.operators.quantised import (
     requantise,
 )
 from simulator.importers.operators.recurrent import recurrent_layer
-from simulator.importers.operators.reductions import across, softmax
+from simulator.importers.operators.reductions import softmax, whole_axes
 from simulator.importers.operators.windows import global_pool, pool
 
 
-def _ours(*ops: str) -> list[str]:
+def _microsoft(*ops: str) -> list[str]:
     return [f"com.microsoft.{op}" for op in ops]
 
 
-def _plus(node: Node, x: View, place: int) -> View:
+def _add_bias(node: Node, x: View, place: int) -> View:
     return scale_and_shift(node.builder, x, None, node.optional(place))
 
 
-@describes(*_ours("Gelu", "BiasGelu", "FastGelu"))
+@describes(*_microsoft("Gelu", "BiasGelu", "FastGelu"))
 def _gelu(node: Node) -> View:
     approximate = "tanh" if node.op == "FastGelu" else "none"
-    return node.builder.apply("Gelu", _plus(node, node.input(0), 1), approximate=approximate)
+    return node.builder.apply("Gelu", _add_bias(node, node.input(0), 1), approximate=approximate)
 
 
-@describes(*_ours("QuickGelu"))
+@describes(*_microsoft("QuickGelu"))
 def _quick_gelu(node: Node) -> View:
     return node.builder.apply("Swish", node.input(0), alpha=node.attribute("alpha", 1.702))
 
 
-@describes(*_ours("SkipLayerNormalization", "SkipSimplifiedLayerNormalization"))
+@describes(*_microsoft("SkipLayerNormalization", "SkipSimplifiedLayerNormalization"))
 def _skip_norm(node: Node) -> list[Value]:
     builder, centre = node.builder, node.op == "SkipLayerNormalization"
     if node.is_wanted(1) or node.is_wanted(2):
         raise Undescribed("its statistics")
-    total = builder.apply("Add", _plus(node, node.input(0), 4 if centre else 3), node.input(1))
-    normal = across(builder, "norm", total, [total.rank - 1], centre=centre, epsilon=node.attribute("epsilon", 1e-12))
+    total = builder.apply("Add", _add_bias(node, node.input(0), 4 if centre else 3), node.input(1))
+    normal = whole_axes(
+        builder, "norm", total, [total.rank - 1], centre=centre, epsilon=node.attribute("epsilon", 1e-12)
+    )
     return [scale_and_shift(builder, normal, node.input(2), node.optional(3) if centre else None), (), (), total]
 
 
 def _transposed_pair(node: Node, first: int, second: int) -> list[View]:
-    return [
-        transposed_if(node.input(i), node.attribute(name, 0)) for i, name in ((first, "transA"), (second, "transB"))
-    ]
+    flags = {first: "transA", second: "transB"}
+    return [transposed_if(node.input(place), node.attribute(flag, 0)) for place, flag in flags.items()]
 
 
-@describes(*_ours("FusedMatMul"))
+@describes(*_microsoft("FusedMatMul"))
 def _fused_matmul(node: Node) -> View:
     if node.attribute("transBatchA", 0) or node.attribute("transBatchB", 0):
         raise Undescribed("a transposed batch")
@@ -77,7 +78,7 @@ def _unpacked(node: Node, packed: View, rows: int, count: int, bits: int, counte
     return constants.recounted(numbers, packed) if counted else numbers
 
 
-@describes(*_ours("MatMulNBits"))
+@describes(*_microsoft("MatMulNBits"))
 def _matmul_n_bits(node: Node) -> View:
     inner, columns = node.attribute("K"), node.attribute("N")
     bits, block, zero = node.attribute("bits", 4), node.attribute("block_size"), node.optional(3)
@@ -92,83 +93,89 @@ def _matmul_n_bits(node: Node) -> View:
     column, feature = axes(shape)
     scale, zero = (t.reshape([columns, blocks]).remap(shape, [column, feature // block]) for t in (node.input(2), zero))
     weights = dequantise(node.builder, _unpacked(node, node.input(1), columns, inner, bits, counted=True), scale, zero)
-    return _plus(node, matmul(node.builder, node.input(0), weights.transpose([1, 0])), 5)
+    return _add_bias(node, matmul(node.builder, node.input(0), weights.transpose([1, 0])), 5)
 
 
-def _real(node: Node, place: int) -> View:
+def _dequantised(node: Node, place: int) -> View:
     """The input at `place`, which its scale and zero point follow."""
     return dequantise(node.builder, node.input(place), node.input(place + 1), node.optional(place + 2))
 
 
-def _narrow(node: Node, x: View, place: int, like: int = 0) -> View:
+def _quantised(node: Node, x: View, place: int, like: int = 0) -> View:
     """`x`, quantised with the scale at `place` and the zero point after it."""
     return quantise(node.builder, x, node.input(place), node.optional(place + 1) or View((), node.input(like).dtype))
 
 
-@describes(*_ours("QLinearAdd", "QLinearMul"))
+@describes(*_microsoft("QLinearAdd", "QLinearMul"))
 def _qlinear_binary(node: Node) -> View:
-    return _narrow(node, node.builder.apply(node.op.removeprefix("QLinear"), _real(node, 0), _real(node, 3)), 6)
+    return _quantised(
+        node, node.builder.apply(node.op.removeprefix("QLinear"), _dequantised(node, 0), _dequantised(node, 3)), 6
+    )
 
 
-@describes(*_ours("QLinearSigmoid", "QLinearLeakyRelu"))
+@describes(*_microsoft("QLinearSigmoid", "QLinearLeakyRelu"))
 def _qlinear_unary(node: Node) -> View:
     attrs = {"alpha": node.attribute("alpha", 0.01)} if node.op == "QLinearLeakyRelu" else {}
-    return _narrow(node, node.builder.apply(node.op.removeprefix("QLinear"), _real(node, 0), **attrs), 3)
+    return _quantised(node, node.builder.apply(node.op.removeprefix("QLinear"), _dequantised(node, 0), **attrs), 3)
 
 
-@describes(*_ours("QLinearWhere"))
+@describes(*_microsoft("QLinearWhere"))
 def _qlinear_where(node: Node) -> View:
-    return _narrow(node, node.builder.apply("Where", node.input(0), _real(node, 1), _real(node, 4)), 7, like=1)
+    return _quantised(
+        node, node.builder.apply("Where", node.input(0), _dequantised(node, 1), _dequantised(node, 4)), 7, like=1
+    )
 
 
-@describes(*_ours("QLinearSoftmax"))
+@describes(*_microsoft("QLinearSoftmax"))
 def _qlinear_softmax(node: Node) -> View:
-    return _narrow(node, softmax(node.builder, "softmax", _real(node, 0), node.axis(-1), node.attribute("opset")), 3)
+    return _quantised(
+        node, softmax(node.builder, "softmax", _dequantised(node, 0), node.axis(-1), node.attribute("opset")), 3
+    )
 
 
-@describes(*_ours("QLinearAveragePool", "QLinearGlobalAveragePool"))
+@describes(*_microsoft("QLinearAveragePool", "QLinearGlobalAveragePool"))
 def _qlinear_pool(node: Node) -> View:
-    x, op, channels_last = _real(node, 0), node.op.removeprefix("QLinear"), node.attribute("channels_last", 0)
+    x, op, channels_last = _dequantised(node, 0), node.op.removeprefix("QLinear"), node.attribute("channels_last", 0)
     x = x.transpose([0, x.rank - 1, *range(1, x.rank - 1)]) if channels_last else x
-    pooled = _narrow(node, (pool if op == "AveragePool" else global_pool)(node, x, op), 3)
+    pooled = _quantised(node, (pool if op == "AveragePool" else global_pool)(node, x, op), 3)
     return pooled.transpose([0, *range(2, x.rank), 1]) if channels_last else pooled
 
 
-@describes(*_ours("QLinearConcat"))
+@describes(*_microsoft("QLinearConcat"))
 def _qlinear_concat(node: Node) -> View:
-    parts = [_narrow(node, _real(node, place), 0, like=2) for place in range(2, len(node.values), 3)]
+    parts = [_quantised(node, _dequantised(node, place), 0, like=2) for place in range(2, len(node.values), 3)]
     return node.builder.concat(parts, node.axis(rank=parts[0].rank))
 
 
-def _widened(node: Node, total: View, a_scale: View, b_scale: View) -> View:
+def _rescaled(node: Node, total: View, a_scale: View, b_scale: View) -> View:
     builder = node.builder
     return dequantise(builder, total, builder.uncounted(builder.apply("Mul", a_scale, b_scale)), None)
 
 
-@describes(*_ours("QGemm"))
+@describes(*_microsoft("QGemm"))
 def _qgemm(node: Node) -> View:
     builder, (a, b), scale = node.builder, _transposed_pair(node, 0, 3), node.optional(7)
-    total = _plus(node, integer_matmul(builder, a, node.optional(2), b, node.optional(5)), 6)
+    total = _add_bias(node, integer_matmul(builder, a, node.optional(2), b, node.optional(5)), 6)
     a_scale = builder.apply("Mul", node.input(1), node.attribute("alpha", 1.0))
     if scale is None:
-        return _widened(node, total, a_scale, node.input(4))
+        return _rescaled(node, total, a_scale, node.input(4))
     return requantise(builder, total, a_scale, node.input(4), scale, node.input(8))
 
 
-@describes(*_ours("MatMulIntegerToFloat"))
+@describes(*_microsoft("MatMulIntegerToFloat"))
 def _matmul_integer_to_float(node: Node) -> View:
     total = integer_matmul(node.builder, node.input(0), node.optional(4), node.input(1), node.optional(5))
-    return _plus(node, _widened(node, total, node.input(2), node.input(3)), 6)
+    return _add_bias(node, _rescaled(node, total, node.input(2), node.input(3)), 6)
 
 
-@describes(*_ours("DynamicQuantizeMatMul"))
+@describes(*_microsoft("DynamicQuantizeMatMul"))
 def _dynamic_matmul(node: Node) -> View:
     a, scale, zero = quantise_dynamically(node.builder, node.input(0))
     total = integer_matmul(node.builder, a, zero, node.input(1), node.optional(3))
-    return _plus(node, _widened(node, total, scale, node.input(2)), 4)
+    return _add_bias(node, _rescaled(node, total, scale, node.input(2)), 4)
 
 
-@describes(*_ours("DynamicQuantizeLSTM"))
+@describes(*_microsoft("DynamicQuantizeLSTM"))
 def _dynamic_lstm(node: Node) -> View | list[Value]:
     """An LSTM on the dequantised weights. The runtime also rounds each step's operands, and this does not."""
 
@@ -179,9 +186,8 @@ def _dynamic_lstm(node: Node) -> View | list[Value]:
         return dequantise(node.builder, stored, scale, zero).transpose([0, 2, 1])
 
     proto = onnx.NodeProto(op_type="LSTM", attribute=node.proto.attribute)
-    plain = Node(
-        proto, node.opsets, [node.input(0), weights(1, 8), weights(2, 10), *node.values[3:8]], {}, node.builder
-    )
+    values = [node.input(0), weights(1, 8), weights(2, 10), *node.values[3:8]]
+    plain = Node(proto, node.opsets, values, {}, node.builder)
     results = recurrent_layer(plain)
     node.unread &= plain.unread
     return results

@@ -10,7 +10,7 @@ from simulator.importers.builder import Builder, Loop, Undescribed
 from simulator.importers.node import Node, Value, describes
 from simulator.importers.operators.idioms import LONGEST_NORM
 from simulator.importers.operators.pointwise import scale_and_shift
-from simulator.importers.operators.reductions import across, fold, mean
+from simulator.importers.operators.reductions import mean, reduce_over, whole_axes
 from simulator.importers.operators.views import along
 from simulator.importers.operators.windows import image_loops
 
@@ -19,9 +19,8 @@ from simulator.importers.operators.windows import image_loops
 def _batch_norm(node: Node) -> View:
     builder, x = node.builder, node.input(0)
     node.ignore("momentum", "is_test", "consumed_inputs")
-    if node.attribute("training_mode", 0) or (
-        node.opset < 14 and len([name for name in node.proto.output if name]) > 1
-    ):
+    has_statistics = node.opset < 14 and len([name for name in node.proto.output if name]) > 1
+    if node.attribute("training_mode", 0) or has_statistics:
         raise Undescribed("training mode")
     terms = [builder.cast(node.input(place), x.dtype) for place in range(1, 5)]
     per_channel = node.attribute("spatial", 1) or terms[0].rank == 1
@@ -41,17 +40,17 @@ def _layer_norm(node: Node) -> list[Value]:
         middle, inverse = _statistics(builder, x, whole, epsilon)
         normal = builder.apply("Mul", builder.apply("Sub", x, middle), inverse)
     else:
-        normal = across(builder, "norm", x, whole, centre=centre, epsilon=epsilon)
+        normal = whole_axes(builder, "norm", x, whole, centre=centre, epsilon=epsilon)
     results: list[Value] = [scale_and_shift(builder, normal, node.input(1), node.optional(2))]
     if centre and (node.is_wanted(1) or node.is_wanted(2)):
         results += [builder.cast(part, np.float32) for part in _statistics(builder, x, whole, epsilon)]
     return results
 
 
-def _statistics(builder: Builder, x: View, folded: range, epsilon: float) -> tuple[View, View]:
+def _statistics(builder: Builder, x: View, reduced: range, epsilon: float) -> tuple[View, View]:
     """The mean, and the inverse of the standard deviation, from two reductions that can be tiled."""
-    centre = mean(builder, x, folded, suffix=".mean")
-    variance = mean(builder, x, folded, suffix=".variance", power=2, about=centre)
+    centre = mean(builder, x, reduced, suffix=".mean")
+    variance = mean(builder, x, reduced, suffix=".variance", power=2, about=centre)
     return centre, builder.apply("Pow", builder.apply("Add", variance, epsilon), -0.5)
 
 
@@ -78,7 +77,7 @@ def _plane_norm(node: Node) -> View:
 @describes("LpNormalization")
 def _lp_norm(node: Node) -> View:
     builder, x, power = node.builder, node.input(0), node.attribute("p", 2)
-    length = builder.apply("Pow", fold(builder, x, [node.axis(-1)], power=power, suffix=".length"), 1 / power)
+    length = builder.apply("Pow", reduce_over(builder, x, [node.axis(-1)], power=power, suffix=".length"), 1 / power)
     return builder.apply("Where", builder.apply("Equal", length, 0), 0, builder.apply("Div", x, length))
 
 

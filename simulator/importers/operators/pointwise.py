@@ -7,9 +7,9 @@ import numpy as np
 
 from simulator.graph.steps import OPERATIONS
 from simulator.graph.view import View
-from simulator.importers.builder import Builder, Undescribed
+from simulator.importers.builder import Affine, Builder, Undescribed
 from simulator.importers.node import Node, describes, element_type
-from simulator.importers.operators.idioms import spelt_out_norm
+from simulator.importers.operators.idioms import match_norm
 from simulator.importers.operators.views import along
 
 _DESCRIBED_APART = {"Identity", "Cast", "QuantizeLinear", "DequantizeLinear", "Clip", "Max", "Min", "PRelu"}
@@ -17,7 +17,7 @@ _ARITHMETIC = {"Add", "Sub", "Mul", "Div"}
 
 
 def scale_and_shift(builder: Builder, x: View, scale: View | None, shift: View | None, merge: bool = False) -> View:
-    """`x * scale + shift`. With `merge`, nothing else reads `x`, so a scale and shift that made it can join in."""
+    """`x * scale + shift`. Set `merge` if nothing else reads `x`, to combine it with an earlier scale and shift."""
     terms = [term for term in (scale, shift) if term is not None]
     is_constant = x.dtype.kind == "f" and x not in builder.constants and all(t in builder.constants for t in terms)
     if merge and is_constant and x in builder.affine:
@@ -33,7 +33,7 @@ def scale_and_shift(builder: Builder, x: View, scale: View | None, shift: View |
     result = x if scale is None else builder.apply("Mul", x, scale)
     result = result if shift is None else builder.apply("Add", result, shift)
     if is_constant and result is not x:
-        builder.affine[result] = x, scale, shift
+        builder.affine[result] = Affine(x, scale, shift)
     return result
 
 
@@ -58,7 +58,7 @@ def _plain(node: Node) -> View:
 @describes(*_ARITHMETIC)
 def _arithmetic(node: Node) -> View:
     builder, (a, b) = node.builder, _operands(node)
-    if norm := spelt_out_norm(builder, node.op, a, b):
+    if norm := match_norm(builder, node.op, a, b):
         return norm
     if node.op in ("Add", "Mul") and (a in builder.constants) != (b in builder.constants):
         place = int(a in builder.constants)
@@ -103,12 +103,8 @@ def _cast(node: Node) -> View:
 
 @describes("Trilu")
 def _triangle(node: Node) -> View:
-    builder, x, upper, (diagonal,) = (
-        node.builder,
-        node.input(0),
-        node.attribute("upper", 1),
-        node.numbers(1, default=[0]),
-    )
+    builder, x, upper = node.builder, node.input(0), node.attribute("upper", 1)
+    (diagonal,) = node.numbers(1, default=[0])
     shape = x.shape[-2:]
     kept = lambda: (np.triu if upper else np.tril)(np.ones(shape, bool), diagonal)  # noqa: E731
     return builder.apply("Where", builder.constants.derive(builder.label, shape, np.dtype(bool), kept, []), x, 0)

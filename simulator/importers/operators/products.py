@@ -8,7 +8,7 @@ from simulator.importers.builder import Builder, Loop
 from simulator.importers.loop_names import distinct, positions
 from simulator.importers.node import Node, describes
 from simulator.importers.operators.pointwise import scale_and_shift
-from simulator.importers.operators.reductions import fold
+from simulator.importers.operators.reductions import reduce_over
 
 Labelled = tuple[View, Sequence[Hashable]]
 """A view, with a label for each axis. Axes with one label run together."""
@@ -82,9 +82,8 @@ def _gemm(node: Node) -> View:
         raise ValueError(f"shapes {list(a.shape)} and {list(b.shape)} are not both matrices")
     alpha, beta = node.attribute("alpha", 1.0), node.attribute("beta", 1.0)
     scale = None if alpha == 1 else builder.literal(alpha, a.dtype)
-    return scale_and_shift(
-        builder, matmul(builder, a, b), scale, builder.apply("Mul", bias, beta) if bias and beta else None
-    )
+    product = matmul(builder, a, b)
+    return scale_and_shift(builder, product, scale, builder.apply("Mul", bias, beta) if bias and beta else None)
 
 
 def _labels(term: str, rank: int) -> list[Hashable]:
@@ -108,7 +107,7 @@ def _einsum(node: Node) -> View:
         shape = tuple(extents[label] for label in order)
         view = view.remap(shape, [axes(shape)[order.index(label)] for label in labels])
         summed = range(len(result), len(order))
-        return fold(builder, view, summed).reshape(shape[: len(result)]) if summed else view
+        return reduce_over(builder, view, summed).reshape(shape[: len(result)]) if summed else view
     total = terms[0]
     for place, term in enumerate(terms[1:-1], start=2):
         needed = {*result, *(label for _, labels in terms[place:] for label in labels)}

@@ -9,7 +9,7 @@ from simulator.graph.view import View, axes
 from simulator.importers.builder import Builder, Undescribed
 from simulator.importers.node import Node, Value, describes, element_type
 from simulator.importers.operators.products import matmul
-from simulator.importers.operators.reductions import fold
+from simulator.importers.operators.reductions import reduce_over
 from simulator.importers.operators.views import along
 from simulator.importers.operators.windows import convolve
 
@@ -60,8 +60,8 @@ def _dequantize(node: Node) -> View:
 
 def quantise_dynamically(builder: Builder, x: View) -> tuple[View, View, View]:
     """`x` as bytes, with the scale and zero point that its own range gives."""
-    low = builder.apply("Min", fold(builder, x, range(x.rank), "min", suffix=".min"), 0).reshape([])
-    high = builder.apply("Max", fold(builder, x, range(x.rank), "max", suffix=".max"), 0).reshape([])
+    low = builder.apply("Min", reduce_over(builder, x, range(x.rank), "min", suffix=".min"), 0).reshape([])
+    high = builder.apply("Max", reduce_over(builder, x, range(x.rank), "max", suffix=".max"), 0).reshape([])
     width = builder.apply("Sub", high, low)
     scale = builder.apply("Where", builder.apply("Equal", width, 0), 1, builder.apply("Div", width, 255))
     zero = quantise(builder, builder.apply("Neg", low), scale, View((), np.dtype(np.uint8)))

@@ -50,9 +50,8 @@ def _backwards(view: View) -> View:
 def recurrent_layer(node: Node) -> list[Value]:
     builder, batch_first = node.builder, node.attribute("layout", 0)
     x = node.input(0).transpose([1, 0, 2]) if batch_first else node.input(0)
-    backward = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[
-        node.attribute("direction", "forward")
-    ]
+    direction = node.attribute("direction", "forward")
+    backward = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[direction]
     node.ignore("output_sequence")
     hidden = node.input(2).shape[2]
     expected = (len(backward), _GATES[node.op] * hidden)
@@ -71,11 +70,9 @@ def recurrent_layer(node: Node) -> list[Value]:
         finals.append([state.narrow(0, x.shape[0] - 1, 1) for state in states])
     whole = builder.concat(sequences, 1)
     lasts = [builder.concat(parts, 0) for parts in zip(*finals, strict=True)]
-    return (
-        [whole.transpose([2, 0, 1, 3]), *(last.transpose([1, 0, 2]) for last in lasts)]
-        if batch_first
-        else [whole, *lasts]
-    )
+    if batch_first:
+        return [whole.transpose([2, 0, 1, 3]), *(last.transpose([1, 0, 2]) for last in lasts)]
+    return [whole, *lasts]
 
 
 def _direction(node: Node, x: View, own: int, is_backward: bool, activations: list[dict[str, Any]]) -> list[View]:
@@ -130,7 +127,7 @@ def _direction(node: Node, x: View, own: int, is_backward: bool, activations: li
 
 
 def _by_unit(node: Node, stacked: View) -> View:
-    """Rows that ONNX stacks gate by gate, with each hidden unit's gates together, so that a range of units is a box."""
+    """Reorders ONNX's gate-major rows to put each hidden unit's gates together, so that a range of units is a box."""
     gates, rest = _GATES[node.op], stacked.shape[1:]
     by_gate = stacked.reshape([gates, stacked.shape[0] // gates, *rest])
     view, constants = by_gate.transpose([1, 0, *range(2, by_gate.rank)]).reshape(stacked.shape), node.builder.constants

@@ -1,30 +1,36 @@
-"""Operators that fold axes away, or that need all of an axis at once."""
+"""Operators that reduce over axes, or that need all of an axis at once."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from simulator.graph import LoopKind
 from simulator.graph.view import View
-from simulator.importers.builder import Builder, Loop, Recipe, Undescribed
+from simulator.importers.builder import Builder, Definition, Loop, Undescribed
 from simulator.importers.loop_names import distinct
 from simulator.importers.node import Node, Value, describes, from_front
 
-# For each operator: how elements are folded, the power of their magnitude that is folded, and the step that follows.
+
+class _Reduction(NamedTuple):
+    combine: str
+    power: int | None = None  # each element's magnitude is first raised to this power
+    then: str | None = None  # a pointwise step on the result
+
+
 _REDUCTIONS = {
-    "ReduceSum": ("sum", None, None),
-    "ReduceMean": ("sum", None, None),
-    "ReduceMax": ("max", None, None),
-    "ReduceMin": ("min", None, None),
-    "ReduceProd": ("product", None, None),
-    "ReduceL1": ("sum", 1, None),
-    "ReduceL2": ("sum", 2, "Sqrt"),
-    "ReduceSumSquare": ("sum", 2, None),
-    "ReduceLogSum": ("sum", None, "Log"),
-    "ReduceLogSumExp": ("log_sum_exp", None, None),
+    "ReduceSum": _Reduction("sum"),
+    "ReduceMean": _Reduction("sum"),
+    "ReduceMax": _Reduction("max"),
+    "ReduceMin": _Reduction("min"),
+    "ReduceProd": _Reduction("product"),
+    "ReduceL1": _Reduction("sum", power=1),
+    "ReduceL2": _Reduction("sum", power=2, then="Sqrt"),
+    "ReduceSumSquare": _Reduction("sum", power=2),
+    "ReduceLogSum": _Reduction("sum", then="Log"),
+    "ReduceLogSumExp": _Reduction("log_sum_exp"),
 }
 _REDUCED_NAMES = {"z": "t", "y": "r", "x": "s"}
 _OPS_PER_ELEMENT = {"softmax": 5, "log_softmax": 5, "hardmax": 2, "norm": 3, "running": 1}
@@ -32,17 +38,17 @@ _OPS_PER_ELEMENT = {"softmax": 5, "log_softmax": 5, "hardmax": 2, "norm": 3, "ru
 
 def squared_view(builder: Builder, view: View) -> View | None:
     """The view that `view` is the square of."""
-    match builder.recipes.get(view):
-        case Recipe("Pow", (base, View(sources=(), fill=2.0))) if base.shape == view.shape:
+    match builder.definitions.get(view):
+        case Definition("Pow", (base, View(sources=(), fill=2.0))) if base.shape == view.shape:
             return base
-        case Recipe("Mul", (base, other)) if base is other:
+        case Definition("Mul", (base, other)) if base is other:
             return base
     return None
 
 
-def _folded_loops(loops: Sequence[Loop], folded: Sequence[int], kind: LoopKind) -> list[Loop]:
-    names = distinct([_REDUCED_NAMES.get(loops[axis].name, "c") for axis in folded])
-    renamed = {axis: Loop(name, loops[axis].extent, kind) for axis, name in zip(folded, names, strict=True)}
+def _reduction_loops(loops: Sequence[Loop], reduced: Sequence[int], kind: LoopKind) -> list[Loop]:
+    names = distinct([_REDUCED_NAMES.get(loops[axis].name, "c") for axis in reduced])
+    renamed = {axis: Loop(name, loops[axis].extent, kind) for axis, name in zip(reduced, names, strict=True)}
     return [renamed.get(axis, loop) for axis, loop in enumerate(loops)]
 
 
@@ -50,37 +56,37 @@ def _outputs_first(loops: Sequence[Loop]) -> list[Loop]:
     return sorted(loops, key=lambda loop: not loop.kind.in_output)
 
 
-def fold(
+def reduce_over(
     builder: Builder,
     x: View,
-    folded: Sequence[int],
+    reduced: Sequence[int],
     how: str = "sum",
     power: float | None = None,
     loops: Sequence[Loop] | None = None,
     suffix: str = "",
     about: View | None = None,
 ) -> View:
-    """Folds axes of `x`, or of its distance from `about`, and leaves them with extent 1."""
+    """Reduces over some axes of `x`, or of `x - about`, and leaves them with extent 1."""
     if power is None and (base := squared_view(builder, x)):
         x, power = base, 2
-    loops = _folded_loops(loops or builder.loops_over(x.shape, x), folded, LoopKind.REDUCED)
+    loops = _reduction_loops(loops or builder.loops_over(x.shape, x), reduced, LoopKind.REDUCED)
     attrs = {"fold": how} if power is None else {"fold": how, "power": power}
     operands = [view.broadcast(x.shape).at([loop.index for loop in loops]) for view in (x, about) if view]
     ops = len(operands) + (power is not None) + 2 * (how == "log_sum_exp")
     result = builder.emit("reduce", _outputs_first(loops), operands, x.dtype, suffix, attrs=attrs, ops_per_point=ops)
-    return result.reshape([1 if axis in folded else extent for axis, extent in enumerate(x.shape)])
+    return result.reshape([1 if axis in reduced else extent for axis, extent in enumerate(x.shape)])
 
 
-def mean(builder: Builder, x: View, folded: Sequence[int], power: float | None = None, **options: Any) -> View:
-    total = fold(builder, x, folded, "sum", power, **options)
-    count = prod(x.shape[axis] for axis in folded)
+def mean(builder: Builder, x: View, reduced: Sequence[int], power: float | None = None, **options: Any) -> View:
+    total = reduce_over(builder, x, reduced, "sum", power, **options)
+    count = prod(x.shape[axis] for axis in reduced)
     result = builder.apply("Div", total, builder.literal(count, np.float32 if x.dtype == np.float16 else x.dtype))
     if power is None:
-        builder.recipes[result] = Recipe("Mean", (x,), tuple(sorted(folded)))
+        builder.definitions[result] = Definition("Mean", (x,), tuple(sorted(reduced)))
     return result
 
 
-def across(builder: Builder, op: str, x: View, whole: Sequence[int], **attrs: Any) -> View:
+def whole_axes(builder: Builder, op: str, x: View, whole: Sequence[int], **attrs: Any) -> View:
     """A task of the same shape as `x`, in which each element needs all the others along the axes `whole`."""
     loops = builder.loops_over(x.shape, x)
     loops = [replace(loop, kind=LoopKind.WHOLE) if axis in whole else loop for axis, loop in enumerate(loops)]
@@ -89,8 +95,8 @@ def across(builder: Builder, op: str, x: View, whole: Sequence[int], **attrs: An
 
 
 def softmax(builder: Builder, op: str, x: View, axis: int, opset: int) -> View:
-    """Before opset 13 it ran over all the axes from `axis` on."""
-    return across(builder, op, x, [axis] if opset >= 13 else range(axis, x.rank))
+    """A softmax along `axis` or, before opset 13, over all the axes from `axis` on."""
+    return whole_axes(builder, op, x, [axis] if opset >= 13 else range(axis, x.rank))
 
 
 def _without(view: View, dropped: Sequence[int]) -> View:
@@ -101,18 +107,18 @@ def _without(view: View, dropped: Sequence[int]) -> View:
 def _reduce(node: Node) -> View:
     builder, x = node.builder, node.input(0)
     everything = [] if node.attribute("noop_with_empty_axes", 0) else range(x.rank)
-    folded = sorted({from_front(axis, x.rank) for axis in node.numbers(1, "axes", None) or everything})
+    reduced = sorted({from_front(axis, x.rank) for axis in node.numbers(1, "axes", None) or everything})
     how, power, then = _REDUCTIONS[node.op]
-    result = mean(builder, x, folded) if node.op == "ReduceMean" else fold(builder, x, folded, how, power)
+    result = mean(builder, x, reduced) if node.op == "ReduceMean" else reduce_over(builder, x, reduced, how, power)
     if then:
         result = builder.cast(builder.apply(then, result), x.dtype)
-    return result if node.attribute("keepdims", 1) else _without(result, folded)
+    return result if node.attribute("keepdims", 1) else _without(result, reduced)
 
 
 @describes("ArgMax", "ArgMin")
 def _arg_extreme(node: Node) -> View:
     builder, x, axis = node.builder, node.input(0), node.axis(0)
-    loops = _folded_loops(builder.loops_over(x.shape, x), [axis], LoopKind.WINDOW)
+    loops = _reduction_loops(builder.loops_over(x.shape, x), [axis], LoopKind.WINDOW)
     attrs = {"largest": node.op == "ArgMax", "last": bool(node.attribute("select_last_index", 0))}
     operand = x.at([loop.index for loop in loops])
     result = builder.emit("rank", _outputs_first(loops), [operand], np.dtype(np.int64), attrs=attrs, ops_per_point=2)
@@ -126,7 +132,7 @@ def _top(node: Node) -> list[Value]:
     if not 0 <= count <= x.shape[axis]:
         raise ValueError(f"it wants {count} of {x.shape[axis]} elements")
     node.ignore("sorted")  # any order is allowed without it
-    loops = _folded_loops(builder.loops_over(x.shape, x), [axis], LoopKind.WINDOW)
+    loops = _reduction_loops(builder.loops_over(x.shape, x), [axis], LoopKind.WINDOW)
     operand = x.at([loop.index for loop in loops])
     ranks = [Loop("h", 2, LoopKind.WHOLE), *loops[:axis], Loop("j", count, LoopKind.WHOLE), *loops[axis + 1 :]]
     attrs = {"largest": bool(node.attribute("largest", 1)), "last": False}
@@ -151,4 +157,4 @@ def _running(node: Node) -> View:
         raise Undescribed("a scalar input")
     attrs = {name: bool(node.attribute(name, 0)) for name in ("exclusive", "reverse")}
     how = "sum" if node.op == "CumSum" else "product"
-    return across(node.builder, "running", x, [from_front(node.numbers(1)[0], x.rank)], fold=how, **attrs)
+    return whole_axes(node.builder, "running", x, [from_front(node.numbers(1)[0], x.rank)], fold=how, **attrs)

@@ -79,9 +79,8 @@ def _taps(node: Node, size: int, count: int, scale: float) -> tuple[Array, Array
     step = (size - 1) / max(count - 1, 1) if transform == "align_corners" else 1 / scale
     if mode == "nearest":
         # Which of two equally near pixels wins depends on rounding, so this keeps to a runtime's float32.
-        rounding = node.attribute(
-            "nearest_mode", ("floor" if scale >= 1 else "ceil") if is_old else "round_prefer_floor"
-        )
+        usual = ("floor" if scale >= 1 else "ceil") if is_old else "round_prefer_floor"
+        rounding = node.attribute("nearest_mode", usual)
         places = _nearest(_coordinates(transform, size, count, scale, np.float32).astype(np.float64), rounding)
         return places[:, None], np.ones((count, 1)), step
     if mode not in ("linear", "bilinear", "cubic"):
@@ -135,9 +134,8 @@ def _resize(node: Node) -> View:
             table = np.zeros((count, tap.extent), np.float32)
             np.add.at(table, (rows[:, None], np.clip(offsets - first, 0, tap.extent - 1)), weights)
             taps.append(tap)
-            tables.append(
-                builder.constants.literal(f"{builder.label}.{name}", table).at([loops[axis].index, tap.index])
-            )
+            coefficients = builder.constants.literal(f"{builder.label}.{name}", table)
+            tables.append(coefficients.at([loops[axis].index, tap.index]))
     # Integers are interpolated as floats and then truncated, as onnxruntime does.
     is_blend = tables and x.dtype.kind in "iub" and node.attribute("mode", "nearest") != "nearest"
     if is_blend and node.attribute("mode") == "cubic":

@@ -10,17 +10,17 @@ from simulator.graph.view import View
 from simulator.importers.builder import Builder, Undescribed
 from simulator.importers.node import Node, describes
 from simulator.importers.operators.lookups import lookup, placed
-from simulator.importers.operators.reductions import fold
+from simulator.importers.operators.reductions import reduce_over
 from simulator.importers.operators.views import along
 
-# For each reduction: its fold, the step that joins that to the data, and the value that changes nothing.
+# For each reduction: how updates combine, the step that applies them to the data, and its identity element.
 _REDUCTIONS = {
     "add": ("sum", "Add", 0.0),
     "mul": ("product", "Mul", 1.0),
     "max": ("max", "Max", -inf),
     "min": ("min", "Min", inf),
 }
-_MOST_PAIRS = 2**24
+_MAX_PAIRS = 2**24
 
 
 def _hits(builder: Builder, indices: View, axis: int, extent: int) -> View:
@@ -35,17 +35,17 @@ def _scattered(node: Node, hits: View, updates: View, chosen: Callable[[View], V
     if reduction not in ("none", *_REDUCTIONS):
         raise Undescribed(f"reduction {reduction}")
     count = hits.shape[-1]
-    if (hits.size if reduction == "none" else data.size * count) > _MOST_PAIRS:
-        raise Undescribed(f"over {_MOST_PAIRS:,} pairs of a place and an update")
+    if (hits.size if reduction == "none" else data.size * count) > _MAX_PAIRS:
+        raise Undescribed(f"over {_MAX_PAIRS:,} pairs of a place and an update")
     if reduction == "none":
         numbers = builder.apply("Where", hits, builder.literal(np.arange(count)), -1)
-        last = fold(builder, numbers, [data.rank], "max", suffix=".last").reshape(hits.shape[:-1])
+        last = reduce_over(builder, numbers, [data.rank], "max", suffix=".last").reshape(hits.shape[:-1])
         written = chosen(builder.apply("Max", last, 0).broadcast(data.shape))
         return builder.apply("Where", builder.apply("Less", last, 0), data, written)
     how, step, neutral = _REDUCTIONS[reduction]
     # The data itself is as neutral as an infinity, which integers lack.
     absent = data.reshape([*data.shape, 1]) if abs(neutral) == inf else neutral
-    total = fold(builder, builder.apply("Where", hits, updates, absent), [data.rank], how, suffix=f".{how}")
+    total = reduce_over(builder, builder.apply("Where", hits, updates, absent), [data.rank], how, suffix=f".{how}")
     return builder.apply(step, data, total.reshape(data.shape))
 
 

@@ -115,11 +115,13 @@ def _split(node: Node) -> list[Value]:
 def _concat(node: Node) -> View:
     builder, parts = node.builder, node.inputs
     axis = node.axis(rank=max(part.rank for part in parts))
-    negated = [part in builder.recipes and builder.recipes[part].op == "Neg" for part in parts]
+    negated = [part in builder.definitions and builder.definitions[part].op == "Neg" for part in parts]
     if not any(negated):
         return builder.concat(parts, axis)
     # A rotary embedding negates half of a tensor. As a product with signs, it joins the pointwise work that follows.
-    plain = [builder.recipes[part].args[0] if flipped else part for part, flipped in zip(parts, negated, strict=True)]
+    plain = [
+        builder.definitions[part].args[0] if flipped else part for part, flipped in zip(parts, negated, strict=True)
+    ]
     signs = np.repeat(np.where(negated, -1, 1), [part.shape[axis] for part in parts]).astype(parts[0].dtype)
     whole = builder.concat(plain, axis)
     return builder.apply("Mul", whole, along(builder.literal(signs), axis, whole.rank))
@@ -152,12 +154,8 @@ def _pad(node: Node) -> View:
             x = x.remap(shape, indices)
         else:
             positions = np.pad(np.arange(x.shape[axis]), (before, after), mode).tolist()
-            runs = [
-                *even_runs(positions[:before]),
-                range(x.shape[axis]),
-                *even_runs(positions[len(positions) - after :]),
-            ]
-            x = take(builder, x, axis, runs)
+            head, tail = even_runs(positions[:before]), even_runs(positions[len(positions) - after :])
+            x = take(builder, x, axis, [*head, range(x.shape[axis]), *tail])
     return x
 
 

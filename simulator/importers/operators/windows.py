@@ -1,7 +1,7 @@
 """Operators that slide a window over an image: convolutions and pools."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf, prod
 from typing import Any
 
@@ -13,12 +13,12 @@ from simulator.importers.builder import Loop, Undescribed
 from simulator.importers.loop_names import positions, windows
 from simulator.importers.node import Node, describes
 from simulator.importers.operators.pointwise import scale_and_shift
-from simulator.importers.operators.reductions import fold, mean
+from simulator.importers.operators.reductions import mean, reduce_over
 from simulator.importers.operators.views import along
 
 
 @dataclass(frozen=True)
-class _Slide:
+class _WindowAxis:
     """How a window moves along one spatial axis."""
 
     position: Loop
@@ -29,6 +29,10 @@ class _Slide:
     after: int
 
     @property
+    def span(self) -> int:
+        return (self.tap.extent - 1) * self.dilation + 1
+
+    @property
     def index(self) -> Index:
         return self.position.index * self.stride + self.tap.index * self.dilation - self.before
 
@@ -37,7 +41,8 @@ def image_loops(shape: Sequence[int]) -> list[Loop]:
     return [Loop(name, extent) for name, extent in zip(["b", "k", *positions(len(shape) - 2)], shape, strict=True)]
 
 
-def _geometry(node: Node, x: View, kernel: Sequence[int]) -> tuple[list[int], list[int], list[int], str]:
+def _geometry(node: Node, x: View, kernel: Sequence[int]) -> tuple[list[_WindowAxis], str]:
+    """The window as the attributes state it, with the input's extents as its positions, and the padding mode."""
     count = len(kernel)
     if x.rank != count + 2 or not count:
         raise ValueError(f"a window of {list(kernel)} does not suit an input of shape {list(x.shape)}")
@@ -47,15 +52,17 @@ def _geometry(node: Node, x: View, kernel: Sequence[int]) -> tuple[list[int], li
         raise ValueError(f"strides {strides}, dilations {dilations} or pads {pads} do not suit a window of {kernel}")
     if mode not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
         raise ValueError(f"auto_pad is {mode!r}")
-    return strides, dilations, pads if mode == "NOTSET" else [0] * 2 * count, mode
+    pads = pads if mode == "NOTSET" else [0] * 2 * count
+    pixels = map(Loop, positions(count), x.shape[2:])
+    taps = (Loop(name, extent, LoopKind.WINDOW) for name, extent in zip(windows(count), kernel, strict=True))
+    return list(map(_WindowAxis, pixels, taps, strides, dilations, pads[:count], pads[count:])), mode
 
 
-def _slides(node: Node, x: View, kernel: Sequence[int], ceil: bool = False) -> list[_Slide]:
-    strides, dilations, pads, mode = _geometry(node, x, kernel)
+def _slides(node: Node, x: View, kernel: Sequence[int], ceil: bool = False) -> list[_WindowAxis]:
+    stated, mode = _geometry(node, x, kernel)
     slides = []
-    for axis, (name, tap) in enumerate(zip(positions(len(kernel)), windows(len(kernel)), strict=True)):
-        size, stride, before, after = x.shape[axis + 2], strides[axis], pads[axis], pads[axis + len(kernel)]
-        span = (kernel[axis] - 1) * dilations[axis] + 1
+    for slide in stated:
+        size, span, stride, before, after = slide.position.extent, slide.span, slide.stride, slide.before, slide.after
         if mode.startswith("SAME"):
             total = max((-(-size // stride) - 1) * stride + span - size, 0)
             before = total // 2 if mode == "SAME_UPPER" else total - total // 2
@@ -65,8 +72,7 @@ def _slides(node: Node, x: View, kernel: Sequence[int], ceil: bool = False) -> l
             count -= 1  # no window starts in the far padding
         if count < 1:
             raise ValueError(f"a window of {span} does not fit in an axis of {size + before + after}, padding included")
-        window = Loop(tap, kernel[axis], LoopKind.WINDOW)
-        slides.append(_Slide(Loop(name, count), window, stride, dilations[axis], before, after))
+        slides.append(replace(slide, position=Loop(slide.position.name, count), before=before, after=after))
     return slides
 
 
@@ -103,22 +109,21 @@ def _conv(node: Node) -> View:
     return _biased(node, convolve(node, node.input(0), node.input(1)))
 
 
-def _transposed_slides(node: Node, x: View, kernel: Sequence[int]) -> list[_Slide]:
-    strides, dilations, pads, mode = _geometry(node, x, kernel)
+def _transposed_slides(node: Node, x: View, kernel: Sequence[int]) -> list[_WindowAxis]:
+    given, mode = _geometry(node, x, kernel)
     extra, stated = node.attribute("output_padding", None) or [0] * len(kernel), node.attribute("output_shape", None)
     slides = []
-    for axis, (name, tap) in enumerate(zip(positions(len(kernel)), windows(len(kernel)), strict=True)):
-        size, stride, before, after = x.shape[axis + 2], strides[axis], pads[axis], pads[axis + len(kernel)]
-        full = (size - 1) * stride + (kernel[axis] - 1) * dilations[axis] + 1 + extra[axis]
-        count = full - before - after
+    for axis, slide in enumerate(given):
+        size, stride, before = slide.position.extent, slide.stride, slide.before
+        full = (size - 1) * stride + slide.span + extra[axis]
+        count = full - before - slide.after
         if stated or mode.startswith("SAME"):
             count = stated[axis - len(kernel)] if stated else min(size * stride, full)
             total = max(full - count, 0)
             before = total // 2 if mode == "SAME_UPPER" else total - total // 2
         if count < 1:
             raise ValueError(f"padding leaves nothing of an axis of {full}")
-        window = Loop(tap, kernel[axis], LoopKind.WINDOW)
-        slides.append(_Slide(Loop(name, count), window, stride, dilations[axis], before, after))
+        slides.append(replace(slide, position=Loop(slide.position.name, count), before=before))
     return slides
 
 
@@ -137,8 +142,8 @@ def _conv_transpose(node: Node) -> View:
         pixels.append(place // slide.stride - reach // slide.stride)
         guards.append(Clamp((place - reach) % slide.stride, 0, 0))
         # Taps that padding crops are charged to the edge, so that the total is input pixels × kernel.
-        landings = np.add.outer(np.arange(size) * slide.stride, np.arange(slide.tap.extent) * slide.dilation)
-        rows = np.clip(landings - slide.before, 0, slide.position.extent - 1).ravel()
+        reached = np.add.outer(np.arange(size) * slide.stride, np.arange(slide.tap.extent) * slide.dilation)
+        rows = np.clip(reached - slide.before, 0, slide.position.extent - 1).ravel()
         if slide.position.extent > 1:
             density[slide.position.name] = tuple(np.bincount(rows, minlength=slide.position.extent).tolist())
         else:
@@ -175,9 +180,8 @@ def pool(node: Node, x: View, op: str) -> View:
     builder = node.builder
     slides = _slides(node, x, node.attribute("kernel_shape"), bool(node.attribute("ceil_mode", 0)))
     b, k = image_loops(x.shape)[:2]
-    operand = builder.window(
-        x, [b.index, k.index, *(slide.index for slide in slides)], -inf if op == "MaxPool" else 0.0
-    )
+    fill = -inf if op == "MaxPool" else 0.0
+    operand = builder.window(x, [b.index, k.index, *(slide.index for slide in slides)], fill)
     loops = [b, k, *(slide.position for slide in slides), *(slide.tap for slide in slides)]
     attrs: dict[str, Any] = {"fold": "max" if op == "MaxPool" else "sum"}
     if op == "LpPool":
@@ -207,9 +211,9 @@ def global_pool(node: Node, x: View, op: str) -> View:
     if op == "GlobalAveragePool":
         return mean(builder, x, space, loops=loops)
     if op == "GlobalMaxPool":
-        return fold(builder, x, space, "max", loops=loops)
+        return reduce_over(builder, x, space, "max", loops=loops)
     power = node.attribute("p", 2)
-    return builder.apply("Pow", fold(builder, x, space, power=power, loops=loops), 1 / power)
+    return builder.apply("Pow", reduce_over(builder, x, space, power=power, loops=loops), 1 / power)
 
 
 @describes("MaxPool", "AveragePool", "LpPool")

@@ -13,7 +13,7 @@ from simulator.replay.arithmetic.boxes import reduced_axes
 
 Shape = tuple[int, ...]
 
-FOLDS: Mapping[str, np.ufunc] = {
+REDUCERS: Mapping[str, np.ufunc] = {
     "sum": np.add,
     "max": np.maximum,
     "min": np.minimum,
@@ -50,7 +50,7 @@ def _reduce(task: Task, values: Sequence[Array], shape: Shape) -> Array:
         x = np.abs(x) ** task.attrs["power"]
     x = np.broadcast_to(x, shape)
     for axis in reduced_axes(task):
-        x = FOLDS[task.attrs["fold"]].reduce(x, axis, keepdims=True)
+        x = REDUCERS[task.attrs["fold"]].reduce(x, axis, keepdims=True)
     return x
 
 
@@ -82,12 +82,12 @@ def _norm(task: Task, values: Sequence[Array], shape: Shape) -> Array:
 
 
 def _running(task: Task, values: Sequence[Array], shape: Shape) -> Array:
-    fold, (axis,) = FOLDS[task.attrs["fold"]], _whole_axes(task) or (len(shape),)
+    reducer, (axis,) = REDUCERS[task.attrs["fold"]], _whole_axes(task) or (len(shape),)
     order = slice(None, None, -1 if task.attrs["reverse"] else 1)
     x = np.moveaxis(np.broadcast_to(values[0], shape)[..., None], axis, 0)[order]
     if task.attrs["exclusive"]:
-        x = np.concatenate([np.full_like(x[:1], fold.identity), x[:-1]])
-    return np.moveaxis(fold.accumulate(x)[order], 0, axis)[..., 0]
+        x = np.concatenate([np.full_like(x[:1], reducer.identity), x[:-1]])
+    return np.moveaxis(reducer.accumulate(x)[order], 0, axis)[..., 0]
 
 
 def _rank(task: Task, values: Sequence[Array], shape: Shape) -> Array:
@@ -124,7 +124,7 @@ def _opaque(task: Task, values: Sequence[Array], shape: Shape) -> Array:
     return packed.reshape([extent if loop == "k" else 1 for loop, extent in task.loops.items()])
 
 
-MAIN: Mapping[str, Callable[[Task, Sequence[Array], Shape], Array]] = {
+MAIN_OPS: Mapping[str, Callable[[Task, Sequence[Array], Shape], Array]] = {
     "contract": _contract,
     "recurrent": _contract,
     "reduce": _reduce,

@@ -11,10 +11,10 @@ from simulator.graph.steps import run_step
 from simulator.graph.view import Array, Read
 from simulator.replay.arithmetic.boxes import Box, at_outputs, full_shape, gather, output_shape, reduced_axes
 from simulator.replay.arithmetic.cells import next_state
-from simulator.replay.arithmetic.operations import FOLDS, MAIN
+from simulator.replay.arithmetic.operations import MAIN_OPS, REDUCERS
 
 # Gathering a window duplicates input elements, so a larger box is computed in halves to bound host memory.
-_MOST_GATHERED = 1 << 22
+_MAX_GATHERED = 1 << 22
 
 
 def accumulate(task: Task, box: Box, read: Read) -> Array:
@@ -30,13 +30,13 @@ def accumulate(task: Task, box: Box, read: Read) -> Array:
         return _filled(task, box, _epilogue(task, box, np.zeros(()), read))
     values = [gather(task, operand, box, read) for operand in task.operands if not operand.late]
     with np.errstate(all="ignore"):
-        return _filled(task, box, MAIN[task.op](task, values, full_shape(task, box)).squeeze(reduced_axes(task)))
+        return _filled(task, box, MAIN_OPS[task.op](task, values, full_shape(task, box)).squeeze(reduced_axes(task)))
 
 
 def combine(task: Task, a: Array, b: Array) -> Array:
     """Merges two partial results for the same outputs."""
     with np.errstate(all="ignore"):
-        return np.asarray(FOLDS[task.attrs.get("fold", "sum")](a, b))
+        return np.asarray(REDUCERS[task.attrs.get("fold", "sum")](a, b))
 
 
 def finish(task: Task, box: Box, total: Array, read: Read) -> Array:
@@ -96,11 +96,11 @@ def _taps_counted(task: Task, box: Box) -> Array:
 
 
 def _loop_to_halve(task: Task, box: Box) -> str | None:
-    if prod(full_shape(task, box)) <= _MOST_GATHERED:
+    if prod(full_shape(task, box)) <= _MAX_GATHERED:
         return None
     for operand in task.operands:
         loops = {variable.name for source in operand.sources for variable in source.variables} & box.keys()
-        if not operand.late and prod(len(box[loop]) for loop in loops) > _MOST_GATHERED:
+        if not operand.late and prod(len(box[loop]) for loop in loops) > _MAX_GATHERED:
             free = [loop for loop in task.loops if loop in loops and task.kinds[loop] is LoopKind.PARALLEL]
             if longest := max((loop for loop in free if len(box[loop]) > 1), key=lambda n: len(box[n]), default=None):
                 return longest

@@ -13,7 +13,7 @@ from simulator.replay.timing.trees import Message
 _PREFETCH_CHUNK_BYTES = 2048
 # A piece's run is cut into as many slices as keep the replay to a few seconds.
 _SLICES = (64, 32, 16, 8)
-_MOST_HOPS = 40_000_000
+_MAX_HOPS = 40_000_000
 
 
 def grouped(pairs: Ints, count: int) -> tuple[Ints, Ints]:
@@ -76,7 +76,7 @@ class EventGraphs:
             self._portions.append(portion)
 
     def sliced(self, messages: Sequence[Message], executions: Ints) -> Activities:
-        """Cuts each run into the most slices that keep the replay within _MOST_HOPS. `executions` is by graph."""
+        """Cuts each run into the most slices that keep the replay within _MAX_HOPS. `executions` is by graph."""
         count = len(self._rows)
         graph, unit, message, macs = np.array([row[:4] for row in self._rows], np.int64).reshape(count, 4).T
         cycles, fraction, prefetch = np.array([row[4:] for row in self._rows], np.float64).reshape(count, 3).T
@@ -86,7 +86,7 @@ class EventGraphs:
         def cut(per_run: int) -> Floats:
             return np.asarray(np.maximum(np.ceil(np.minimum(fraction, 1) * per_run - 1e-9), 1))
 
-        per_run = next((n for n in _SLICES if (cut(n) * hops * executions[graph]).sum() <= _MOST_HOPS), _SLICES[-1])
+        per_run = next((n for n in _SLICES if (cut(n) * hops * executions[graph]).sum() <= _MAX_HOPS), _SLICES[-1])
         burst = np.maximum(np.ceil(prefetch * nbytes / _PREFETCH_CHUNK_BYTES / per_run), 1)
         slices = (cut(per_run) * burst).astype(np.int64)
         # A transfer has two slices in flight, plus as many as it takes to fill its route.

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import prod
+from typing import NamedTuple
 
 from simulator.graph import BATCH
 from simulator.replay.program import TaskProgram, Tile, Transfer, Work, bytes_by_core
@@ -15,6 +16,12 @@ from simulator.schedule.problem import Problem
 
 # Partial sums are not double-buffered, so they overlap with computing only if their tile has several slices.
 _LEAST_FRACTION_FOR_SUMS = 1 / 8
+
+
+class _Prefetch(NamedTuple):
+    activity: int
+    trips: dict[int, int]  # by depth, of the tile loops on which the weight's region depends
+    seen: set[Key]  # the tiles of the weight that have been used so far
 
 
 @dataclass
@@ -83,7 +90,7 @@ class _Piece:
         self._users: dict[int, list[int]] = {read: [] for read in work.transfers}  # by read and fetch, the last user
         self._outputs: list[int] = []  # by output tile, the activity that frees its slot
         self._weights = {
-            read: (builder.preloads[transfer], self._indexing_loops(read), set[Key]())
+            read: _Prefetch(builder.preloads[transfer], self._indexing_loops(read), set())
             for read, transfer in work.buffers.resident.items()
             if transfer in builder.preloads
         }

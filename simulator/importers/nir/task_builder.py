@@ -1,4 +1,4 @@
-"""A task that is still being put together: a main operation, and the pointwise nodes that have joined it."""
+"""Builds a task from a main operation and the pointwise nodes that are fused into it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from simulator.importers.loop_names import positions, windows
 from simulator.importers.nir.nodes import Node, Shape
 
 REAL = np.dtype(np.float64)
-"""A spike is a threshold on a sum, so its order of adding must matter as little as it can."""
+"""A spike is a threshold on a sum, so sums are wide enough that the order of adding hardly matters."""
 
 Store = Callable[[str, Array], View]
 """Makes a weight tensor of a node's parameter."""
@@ -22,11 +22,11 @@ _NEUTRAL = {"Add": 0.0, "Mul": 1.0}
 
 
 @dataclass
-class Draft:
+class TaskBuilder:
     op: str
     loops: list[Loop]
     operands: list[Operand]
-    shape: Shape  # of the last node that joined, which has the outputs in the same order
+    shape: Shape  # of the last node that was fused in, whose outputs are in the same order
     steps: list[Step] = field(default_factory=list)
     result: str = "$"
     updates: tuple[str, ...] = ()
@@ -68,20 +68,20 @@ class Draft:
         )
 
 
-def copy_of(view: View) -> Draft:
+def copy_of(view: View) -> TaskBuilder:
     names = ["k", *positions(view.rank - 1)] if view.rank else []
     loops = [Loop(name, extent) for name, extent in zip(names, view.shape, strict=True)]
-    return Draft("copy", loops, [view.at([loop.index for loop in loops])], view.shape)
+    return TaskBuilder("copy", loops, [view.at([loop.index for loop in loops])], view.shape)
 
 
-def product(node: Node, x: View, store: Store) -> Draft:
-    """A pool is one too: its synapses all have the same weight, which takes no room."""
+def product(node: Node, x: View, store: Store) -> TaskBuilder:
+    """Starts a task for a dense layer, convolution or pool. A pool's synapses share one immediate weight."""
     if not node.slides:
         weight = store("weight", node.values["weight"])
         y, k = Loop("y", x.size // weight.shape[1]), Loop("k", weight.shape[0])
         c = Loop("c", weight.shape[1], LoopKind.CONTRACTED)
         operands = [x.reshape([y.extent, c.extent]).at([y.index, c.index]), weight.at([k.index, c.index])]
-        return Draft("contract", [y, k, c], operands, node.shape)
+        return TaskBuilder("contract", [y, k, c], operands, node.shape)
     groups = node.groups if "weight" in node.values else x.shape[0]
     g, k = Loop("g", groups), Loop("k", node.shape[0] // groups)
     c = Loop("c", x.shape[0] // groups, LoopKind.CONTRACTED)
@@ -97,7 +97,7 @@ def product(node: Node, x: View, store: Store) -> Draft:
         synapses = store("weight", node.values["weight"]).at(at)
     else:
         synapses = Operand((), 1.0)
-    return Draft("contract", [g, k, *places, c, *taps], [spikes, synapses], node.shape)
+    return TaskBuilder("contract", [g, k, *places, c, *taps], [spikes, synapses], node.shape)
 
 
 def _loops(names: Sequence[str], extents: Sequence[int], kind: LoopKind) -> list[Loop]:
