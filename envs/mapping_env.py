@@ -19,7 +19,6 @@ from simulator.schedule.targets import tasks_of
 
 __all__ = ["ACTIONS", "MappingEnv"]
 
-_PROBLEM_KEYS = ("model", "chip", *OPTIONS, "objective", "limits", "start", "scope")
 _EPISODE_KEYS = ("passes", "max_steps", "greedy", "repair", "advise")
 
 
@@ -50,8 +49,9 @@ class MappingEnv(EditingEnv):
 
 
 def _episode_start(problem: Mapping[str, Any]) -> EpisodeStart:
-    for key in sorted(problem.keys() - _PROBLEM_KEYS):
-        raise StmapError(f"stmap/Mapping-v0 has no argument {key!r}; {suggest(key, _PROBLEM_KEYS)}")
+    known = ("model", "chip", *OPTIONS, "objective", "limits", "start", "scope")
+    for key in sorted(problem.keys() - known):
+        raise StmapError(f"stmap/Mapping-v0 has no argument {key!r}; {suggest(key, known)}")
     context = _context(problem)
     objective = Objective.parse(problem.get("objective", "edp"), _listed(problem.get("limits", ())), context.chip)
     if problem.get("scope") is None:

@@ -45,7 +45,7 @@ class Recorder(PolicySearcher):
         super().__init__(policy, temperature=0.6)
         self.trials = trials
 
-    def witness(self, view, action: int, gain: float) -> None:
+    def on_trial(self, view, action: int, gain: float) -> None:
         gain = min(max(gain, 0.0), 1.0)
         seen = view.observation[:STATE_FEATURES].copy(), view.features[action].copy()
         self.trials.append((*seen, action, np.float32(gain / (gain + HALF_WORTH))))
@@ -68,13 +68,13 @@ def fitted(trials: list, epochs: int = 12) -> dict:
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 6e-3, total_steps=batches)
     for _ in range(epochs):
         for rows in torch.randperm(len(trials)).split(256):
-            settings = network.settings(states[rows])
-            logits = network.scores(settings, features[rows], actions[rows]) + EVEN_ODDS
+            embedded = network.embed_states(states[rows])
+            logits = network.scores(embedded, features[rows], actions[rows]) + EVEN_ODDS
             loss = torch.nn.functional.binary_cross_entropy_with_logits(logits, worths[rows])
             # The searcher tries no action of the cursor's or on groups: `next` is held at 0, and the others low.
             others = torch.randint(FIRST_PLACEMENT, (len(rows),)) * (torch.rand(len(rows)) < 0.5)
             blank = torch.zeros_like(features[rows]).index_fill(1, torch.tensor(0), 1)
-            loss += 0.02 * (network.scores(settings, blank, others) + 5 * (others != NEXT)).square().mean()
+            loss += 0.02 * (network.scores(embedded, blank, others) + 5 * (others != NEXT)).square().mean()
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()

@@ -17,9 +17,8 @@ from simulator.msl import MAX_BYTES, VERBS, Verbs, run_text, usage
 from simulator.schedule.printing import plain
 from simulator.schedule.syntax import is_unfinished
 
-_PROMPT, _CONTINUATION = "stmap> ", "  ...> "
 _BARE_HELP = re.compile(r"\s*(?:help\b|\?)[\s(]*(\w*)[\s)]*", re.IGNORECASE)
-_WATCHED = (
+_FIGURES_SHOWN = (
     ("latency", "latency_cycles", "cycles"),
     ("energy", "energy_pj", "pJ"),
     ("memory", "peak_memory_bytes", "B"),
@@ -50,7 +49,8 @@ def _piped_line(_prompt: str) -> str:
 
 class _Shell:
     def __init__(self, context: Context) -> None:
-        self._context, self._leaving = context, False
+        self._context = context
+        self._leaving = False
         self.verbs: Verbs = {**VERBS, "save": _save, "help": self._help, "quit": self._quit, "exit": self._quit}
 
     def run(self, read: Callable[[str], str], *, source: str | None) -> None:
@@ -59,12 +59,12 @@ class _Shell:
             try:
                 text = self._read_calls(read)
                 first_line, line = line, line + text.count("\n")
-                self._obey(text, source, first_line)
+                self._execute(text, source, first_line)
             except StmapError as error:
                 sys.stdout.flush()
                 print(f"error: {plain(str(error))}", file=sys.stderr)
             except KeyboardInterrupt:
-                # At a terminal, Ctrl-C drops the line or stops the work in hand. A pipe has no one to go on.
+                # At a terminal, Ctrl-C drops the line or stops the current call. With piped input, it ends the shell.
                 if source is not None:
                     raise
             sys.stdout.flush()
@@ -73,14 +73,14 @@ class _Shell:
         """Lines, up to one that leaves no bracket open."""
         text = ""
         try:
-            text = read(_PROMPT)
+            text = read("stmap> ")
             while is_unfinished(text):
-                text += read(_CONTINUATION)
+                text += read("  ...> ")
         except EOFError:
             self._leaving = True
         return text
 
-    def _obey(self, text: str, source: str | None, first_line: int) -> None:
+    def _execute(self, text: str, source: str | None, first_line: int) -> None:
         if asked := _BARE_HELP.fullmatch(text):
             print(self._help(self._context, asked[1] or None))
             return
@@ -113,7 +113,7 @@ def _save(context: Context, folder: Any) -> str:
 
 def _changes(before: Metrics | None, after: Metrics) -> str:
     parts = []
-    for label, figure, unit in _WATCHED:
+    for label, figure, unit in _FIGURES_SHOWN:
         new = getattr(after, figure)
         old = new if before is None else getattr(before, figure)
         change = f" ({new / old - 1:+.1%})" if old and round(new) != round(old) else ""

@@ -2,8 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Iterator
-from collections.abc import Mapping as Table
+from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
@@ -18,7 +17,7 @@ from simulator.schedule.nodes import LANES, Group, Weights
 from simulator.schedule.printing import loop_text, plain
 from simulator.schedule.syntax import literal, unquoted
 
-Offers = Table[str, str]
+Candidates = Mapping[str, str]
 """What may be typed, each with a note to show beside it."""
 
 _TEXT = r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')"""
@@ -37,7 +36,8 @@ _ON_GROUPS = frozenset({"steps", "ungroup"})
 
 class VerbCompleter(Completer):
     def __init__(self, context: Context, verbs: Verbs) -> None:
-        self._context, self._verbs = context, verbs
+        self._context = context
+        self._verbs = verbs
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
         line = document.current_line_before_cursor
@@ -60,7 +60,7 @@ class VerbCompleter(Completer):
             return self._context.graph.by_name[mapping.node(target).tasks[0]]
         return next((task for task in self._context.graph.tasks if fnmatchcase(task.name, target)), None)
 
-    def _keywords(self, verb: str, task: Task | None) -> Offers:
+    def _keywords(self, verb: str, task: Task | None) -> Candidates:
         if (known := keywords(verb, self._verbs)) is not None:
             return dict.fromkeys((word for word in known if word not in ("task", "target", "group")), "")
         if task is None:
@@ -72,7 +72,7 @@ class VerbCompleter(Completer):
         }
         return {loop: f"{extent} points" for loop, extent in {BATCH: self._context.batch, **usable}.items()}
 
-    def _arguments(self, verb: str, task: Task | None, is_later: bool) -> Offers:
+    def _arguments(self, verb: str, task: Task | None, is_later: bool) -> Candidates:
         if verb == "help":
             return dict.fromkeys(self._verbs, "")
         if verb == "rollback":
@@ -84,17 +84,18 @@ class VerbCompleter(Completer):
             return {}
         return self._names(only_groups=verb in _ON_GROUPS)
 
-    def _values(self, keyword: str, task: Task | None) -> Offers:
+    def _values(self, keyword: str, task: Task | None) -> Candidates:
         if keyword in ("target", "phase"):
             return self._names(only_groups=False)
         readers = self._context.graph.readers[task.name] if task else ()
         choices = {"output": tuple(map(str, Output)), "weights": tuple(map(str, Weights)), "reader": readers}
         return dict.fromkeys(choices.get(keyword, ()), "")
 
-    def _names(self, *, only_groups: bool) -> Offers:
-        mapping, tasks, notes = self._context.mapping, self._context.graph.by_name, {}
-        for name in mapping.root.child_with:
-            if name not in tasks and isinstance(group := mapping.node(name), Group):
+    def _names(self, *, only_groups: bool) -> Candidates:
+        tasks = self._context.graph.by_name
+        notes = {}
+        for name in self._context.mapping.root.child_with:
+            if name not in tasks and isinstance(group := self._context.mapping.node(name), Group):
                 notes[name] = group.order.value
             elif not only_groups:
                 notes[name] = f"{tasks[name].op} {loop_text(tasks[name].loops.items())}"
@@ -105,15 +106,15 @@ def _is_given(keyword: str, arguments: str) -> bool:
     return bool(re.search(rf",\s*{re.escape(keyword)}\s*=", "," + arguments, re.IGNORECASE))
 
 
-def _words(offers: Offers, typed: str, suffix: str) -> Iterator[Completion]:
-    for word, note in offers.items():
+def _words(candidates: Candidates, typed: str, suffix: str) -> Iterator[Completion]:
+    for word, note in candidates.items():
         if word.startswith(typed.lower()):
             yield Completion(plain(word) + suffix, -len(typed), display=plain(word), display_meta=plain(note))
 
 
-def _texts(offers: Offers, quote: str, typed: str) -> Iterator[Completion]:
-    """Exported names share long prefixes, so any part of one matches, where none begins with what was typed."""
+def _texts(candidates: Candidates, quote: str, typed: str) -> Iterator[Completion]:
+    """If no name begins with what was typed, any part of one matches, as exported names share long prefixes."""
     part = typed.lower()
-    starting = [text for text in offers if text.lower().startswith(part)]
-    for text in starting or [text for text in offers if part in text.lower()]:
-        yield Completion(literal(text), -len(quote + typed), display=plain(text), display_meta=plain(offers[text]))
+    starting = [text for text in candidates if text.lower().startswith(part)]
+    for text in starting or [text for text in candidates if part in text.lower()]:
+        yield Completion(literal(text), -len(quote + typed), display=plain(text), display_meta=plain(candidates[text]))

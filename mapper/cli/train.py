@@ -37,8 +37,8 @@ def command(
     as_json: shared.Json = False,
 ) -> None:
     """Trains a policy for `stmap map --searcher rl`, on every combination of the models, chips and batches."""
-    if not all(map(find_spec, ("torch", "sb3_contrib"))):
-        raise StmapError("training needs PyTorch and sb3-contrib; install them with: pip install 'stmap[rl]'")
+    if not all(map(find_spec, ("torch", "sb3_contrib", "matplotlib"))):
+        raise StmapError("training needs PyTorch, sb3-contrib and Matplotlib; run: pip install 'stmap[rl]'")
     if steps < 1:
         raise StmapError(f"--steps is {steps}; give 1 or more")
     if not 0 < learning_rate <= 1:

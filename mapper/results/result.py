@@ -38,15 +38,18 @@ class Result:
         return pd.DataFrame(list(self._history))
 
     def to_dict(self) -> dict[str, Any]:
-        return self.metrics.to_dict() | _effort(self)
+        spent = {"evaluations": self.evaluations, "search_seconds": round(self.search_seconds, 3)}
+        return self.metrics.to_dict() | spent
 
     def save(self, folder: PathLike) -> None:
         """Writes a result folder with its report; a Pareto front goes to pareto.csv, with a folder for each point."""
-        files, front = search_files(self), []
+        files = search_files(self)
+        front = []
         for number, point in enumerate(self.pareto):
-            home, figures = f"{FRONT}/{number:02}", point.evaluate().to_dict()
-            files |= {f"{home}/{name}": text for name, text in _unsearched_files(point).items()}
-            front.append({"folder": home, **{key: value for key, value in figures.items() if key != "violations"}})
+            path = f"{FRONT}/{number:02}"
+            figures = point.evaluate().to_dict()
+            files |= {f"{path}/{name}": text for name, text in _unsearched_files(point).items()}
+            front.append({"folder": path, **{key: value for key, value in figures.items() if key != "violations"}})
         if front:
             files[FRONT_TABLE] = csv_text(front)
         replace_result(folder, {**files, REPORT: mapping_report(self.context, self._history, front)})
@@ -54,7 +57,7 @@ class Result:
 
 def search_files(result: Result) -> dict[str, str]:
     """The files of a result folder, without the report and the front."""
-    return result_files(cost_model(result.context), result.context.mapping, _effort(result), result._history)
+    return result_files(cost_model(result.context), result.context.mapping, result.to_dict(), result._history)
 
 
 def save_with_report(context: Context, folder: PathLike) -> None:
@@ -63,17 +66,12 @@ def save_with_report(context: Context, folder: PathLike) -> None:
 
 
 def check_out(folder: PathLike, *, front: bool, journal: bool) -> Path:
-    """Refuses before a search the folder that saving would refuse after it."""
-    for point in Path(folder, FRONT).glob("[0-9][0-9]") if front else ():
-        check_folder(point)
+    """Checks before a search that its result can be saved in `folder`."""
     if front:
-        check_folder(Path(folder, FRONT, "00"))
+        for point in (*Path(folder, FRONT).glob("[0-9][0-9]"), Path(folder, FRONT, "00")):
+            check_folder(point)
     return check_folder(folder, [REPORT, *[FRONT_TABLE] * front, *[JOURNAL] * journal])
 
 
 def _unsearched_files(context: Context) -> dict[str, str]:
     return result_files(cost_model(context), context.mapping, {}, ())
-
-
-def _effort(result: Result) -> dict[str, Any]:
-    return {"evaluations": result.evaluations, "search_seconds": round(result.search_seconds, 3)}

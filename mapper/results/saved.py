@@ -60,11 +60,12 @@ def _rows_below(root: Path) -> Iterator[Row]:
 
 
 def _result_row(folder: Path) -> Row:
-    saved, metrics = read_json(folder / FILE_NAME), read_json(folder / METRICS)
+    saved = read_json(folder / FILE_NAME)
+    metrics = read_json(folder / METRICS)
     try:
         names = {"model": saved["graph"]["name"], "chip": saved["chip"]["name"]}
-        verdict = {"legal": metrics.pop("legal"), "reason": next(iter(metrics.pop("violations")), "")}
-        return {"folder": str(folder), **names, "batch": saved["batch"], "warm": saved["warm"], **verdict, **metrics}
+        legality = {"legal": metrics.pop("legal"), "reason": next(iter(metrics.pop("violations")), "")}
+        return {"folder": str(folder), **names, "batch": saved["batch"], "warm": saved["warm"], **legality, **metrics}
     except (KeyError, TypeError):
         raise StmapError(f"{folder}: {FILE_NAME} or {METRICS} is damaged; map it again, or move it away") from None
 

@@ -25,16 +25,16 @@ Arrays = Mapping[str, NDArray[Any]]
 
 SHIPPED = Path(__file__).with_name("policy.npz")
 FORMAT = 1
-SUMMARY, HIDDEN, JUDGED = 32, 64, 32
+SUMMARY, HIDDEN, SECOND_HIDDEN = 32, 64, 32  # the layers' widths
 SHAPES = {
     "summary.weight": (SUMMARY, STATE_FEATURES),
     "summary.bias": (SUMMARY,),
     "setting.weight": (HIDDEN, SUMMARY),
     "action.weight": (HIDDEN, ACTION_FEATURES),
     "identity.weight": (len(ACTIONS), HIDDEN),
-    "judge.weight": (JUDGED, HIDDEN),
-    "judge.bias": (JUDGED,),
-    "score.weight": (1, JUDGED),
+    "judge.weight": (SECOND_HIDDEN, HIDDEN),
+    "judge.bias": (SECOND_HIDDEN,),
+    "score.weight": (1, SECOND_HIDDEN),
 }
 
 _MOST_BYTES = 64 * 2**20
@@ -52,14 +52,15 @@ class Policy:
 
     def logits(self, observation: Observation) -> Observation:
         """For each action; minus infinity for those that are masked."""
-        arrays, features = self._arrays, observation[STATE_FEATURES:].reshape(len(ACTIONS), ACTION_FEATURES)
-        offered = np.flatnonzero(features[:, 0])
+        arrays = self._arrays
+        features = observation[STATE_FEATURES:].reshape(len(ACTIONS), ACTION_FEATURES)
+        unmasked = np.flatnonzero(features[:, 0])
         summary = np.maximum(arrays["summary.weight"] @ observation[:STATE_FEATURES] + arrays["summary.bias"], 0)
-        hidden = features[offered] @ arrays["action.weight"].T + arrays["identity.weight"][offered]
+        hidden = features[unmasked] @ arrays["action.weight"].T + arrays["identity.weight"][unmasked]
         hidden = np.maximum(hidden + arrays["setting.weight"] @ summary, 0)
-        judged = np.maximum(hidden @ arrays["judge.weight"].T + arrays["judge.bias"], 0)
+        hidden = np.maximum(hidden @ arrays["judge.weight"].T + arrays["judge.bias"], 0)
         logits = np.full(len(ACTIONS), -np.inf, np.float32)
-        logits[offered] = judged @ arrays["score.weight"][0]
+        logits[unmasked] = hidden @ arrays["score.weight"][0]
         return logits
 
 

@@ -12,13 +12,12 @@ from typing import NamedTuple
 from mapper.passes.flows import FLOWS, Flow, run_module, run_rounds
 from mapper.run.checkpoints import Checkpointer, Progress
 from mapper.search.budget import Budget
-from mapper.search.objectives import Objective
 from mapper.search.pareto import Front
 from mapper.search.space import Searcher
 from mapper.search.state import Improvement, Search
 from simulator import Context
 from simulator.context import with_mapping
-from simulator.objectives import Limit
+from simulator.objectives import Limit, Objective
 from simulator.schedule.nodes import Mapping
 
 _IDLING_LIMIT = 2  # times the rule flow's latency

@@ -13,7 +13,6 @@ from mapper.run.jobs import Job, Outcome, Watcher, with_default_limit
 from mapper.run.searchers import make_searcher
 from mapper.run.starting import started_from
 from mapper.run.workers import run_workers
-from mapper.search.objectives import Objective
 from mapper.search.pareto import Front
 from mapper.search.space import Searcher
 from simulator import Context, Metrics, StmapError
@@ -21,7 +20,7 @@ from simulator.chip import Chip
 from simulator.context import cost_model, with_mapping
 from simulator.files import PathLike
 from simulator.graph import Graph
-from simulator.objectives import figure_name
+from simulator.objectives import Objective, figure_name
 from simulator.results import JOURNAL
 from simulator.schedule.targets import whole
 

@@ -1,4 +1,4 @@
-"""Searchers: each is a function that explores a `Space` until its budget is spent."""
+"""Searchers by name. Each is a function that explores a `Space` until its budget is spent."""
 
 from collections.abc import Sequence
 from pathlib import Path

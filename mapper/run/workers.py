@@ -30,9 +30,8 @@ def _run_in_parallel(job: Job, workers: int, watcher: Watcher, stop: threading.E
     try:
         pickle.dumps((job.flow, job.searcher))
     except (pickle.PicklingError, AttributeError, TypeError) as error:
-        raise StmapError(
-            f"workers cannot be sent this flow or searcher ({error}); define its functions at the top of a module"
-        ) from None
+        remedy = "define its functions at the top of a module"
+        raise StmapError(f"workers cannot be sent this flow or searcher ({error}); {remedy}") from None
     job.context.evaluate()  # so that the kernels are compiled once, not by every worker
     with ProcessPool(workers - 1) as pool, _on_interrupt(stop.set, pool.request_stop):
         others = [pool.submit(_work, _job_for_worker(job, worker)) for worker in range(1, workers)]

@@ -1,1 +1,1 @@
-"""The state of a search, its budget and objective, and the searchers that need no policy."""
+"""The state of a search, its budget, and the searchers that need no policy."""

@@ -9,12 +9,14 @@ from simulator.jit import preparing_seconds
 
 
 class Budget:
-    """Whichever runs out first ends it. With evaluations alone, the clock has no say, so that a run repeats itself."""
+    """Whichever runs out first ends it. With evaluations alone the clock is ignored, so a run is reproducible."""
 
     def __init__(self, seconds: float | None, evals: int | None, stop: Event | None = None) -> None:
-        self._seconds, self._evals, self._stop = seconds, evals, stop or Event()
+        self._seconds = seconds
+        self._evals = evals
+        self._stop = stop or Event()
         self._started = _clock()
-        self._stage = (0.0, 1.0)
+        self._stage = (0.0, 1.0)  # its start and end, as shares of the whole budget
         self.evaluations = 0.0
 
     @property
@@ -31,7 +33,7 @@ class Budget:
 
     @property
     def progress(self) -> float:
-        """The share of the present stage that is spent."""
+        """The share of the current stage that is spent."""
         start, end = self._stage
         return (self.used - start) / (end - start) if end > start and not self._stop.is_set() else 1.0
 
@@ -43,7 +45,8 @@ class Budget:
     @contextmanager
     def stage(self, share: float) -> Iterator[None]:
         """Gives a block this share of what the enclosing stage has left."""
-        outer, used = self._stage, self.used
+        outer = self._stage
+        used = self.used
         self._stage = (used, used + share * (outer[1] - used))
         try:
             yield

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from math import inf, log1p
+from math import inf, log, log1p
 from typing import NamedTuple
 
 from mapper.planning.analytical import AnalyticalModel, PlanTarget
@@ -11,10 +11,11 @@ from mapper.planning.building import Builder
 from mapper.planning.legalize import legalize_memory
 from mapper.search.budget import Budget
 from mapper.search.local import LOCAL_SEARCHERS
-from mapper.search.objectives import Objective
 from mapper.search.space import Decision, Edit, Searcher, Space, Trial
 from simulator import Context, Metrics, StmapError
 from simulator.context import cost_model, with_mapping
+from simulator.estimate.rates import ObjectiveWeights
+from simulator.objectives import Objective
 
 _OVERFLOW_PENALTY = 1e4  # the penalty for an overflow, which is more than for any unmet limit
 _HEADROOM = 0.985  # the share of SRAM that live bytes may fill, as addresses leave gaps
@@ -55,7 +56,9 @@ class Search:
         bounds = self.model.bounds
         memory = [limit.value for limit in objective.limits if limit.name == "memory" and limit.at_most]
         capacity = int(min([context.chip.core.sram * _HEADROOM, *memory]))
-        weights = objective.linearize(1.3 * bounds.latency_cycles, 1.5 * bounds.energy_pj, bounds.energy_pj / 20)
+        weights = _slopes(
+            objective.leanings(), 1.3 * bounds.latency_cycles, 1.5 * bounds.energy_pj, bounds.energy_pj / 20
+        )
         self.target = PlanTarget(weights, max(capacity, 1), len(context.chip.live_cores))
         self.current = Trial(inf, 0.0, context, context.evaluate())
         self.best: Trial | None = None  # the cheapest seen, whose addresses may not be planned yet
@@ -127,9 +130,8 @@ class Search:
         """The target, with weights from the objective's slopes at the current mapping."""
         metrics = self.current.metrics
         tight_limits = [limit for limit in self.objective.limits if limit.excess(limit.actual(metrics)) > -0.1]
-        weights = self.objective.linearize(
-            metrics.latency_cycles, metrics.energy_pj, metrics.noc_byte_hops, tight_limits
-        )
+        elasticities = self.objective.leanings(tight_limits)
+        weights = _slopes(elasticities, metrics.latency_cycles, metrics.energy_pj, metrics.noc_byte_hops)
         return self.target._replace(objective=weights)
 
     def best_legal(self) -> Trial:
@@ -173,3 +175,11 @@ class Search:
         if not metrics.overflow_bytes:
             spent = round(self.budget.elapsed, 4), int(self.budget.evaluations)
             self.history.append(Improvement(*spent, self.module, cost, metrics.latency_cycles, metrics.energy_pj))
+
+
+def _slopes(elasticities: Sequence[float], latency: float, energy: float, hops: float) -> ObjectiveWeights:
+    """What a cycle, a picojoule and a byte-hop add to the objective, near these figures."""
+    sizes = (latency, energy, max(hops, 1))
+    slopes = (2 * each / sum(elasticities) / max(size, 1e-9) for each, size in zip(elasticities, sizes, strict=True))
+    # Rounded, so that plans made with nearly the same weights share their cached rankings.
+    return ObjectiveWeights(*(2 ** (round(2 * log(slope, 2)) / 2) if slope else 0.0 for slope in slopes))

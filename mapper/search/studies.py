@@ -1,7 +1,5 @@
 """Optuna as a searcher, through ask and tell."""
 
-from __future__ import annotations
-
 import uuid
 import warnings
 from collections.abc import Sequence
@@ -9,17 +7,18 @@ from pathlib import Path
 from typing import Any
 
 import optuna
+from optuna.samplers import BaseSampler, NSGAIISampler, TPESampler
 from optuna.storages import BaseStorage, JournalStorage
 from optuna.storages.journal import JournalFileBackend
 
-from mapper.search.space import Space
+from mapper.search.space import Space, Trial
 from simulator import StmapError
 from simulator.objectives import log_figure
 
 _DECISIONS_PER_STUDY = 3
 _MOST_OPTIONS = 10
 _TRIALS_PER_STUDY = 32
-_LEAVE = -1
+_UNCHANGED = -1  # the option that leaves a decision as it is
 
 
 class OptunaSearcher:
@@ -29,9 +28,11 @@ class OptunaSearcher:
     """
 
     def __init__(self, storage: str | Path | None = None, figures: Sequence[str] = ()) -> None:
-        self._location, self._figures = storage, tuple(figures)
+        self._location = storage
+        self._figures = tuple(figures)
         self._storage: BaseStorage | None = None
-        self._run, self._studies = uuid.uuid4().hex[:6], 0
+        self._run = uuid.uuid4().hex[:6]
+        self._studies = 0
         if "://" in str(storage):
             self._opened()  # now, or workers would race to create its tables
 
@@ -50,44 +51,33 @@ class OptunaSearcher:
             optuna.logging.set_verbosity(verbosity)
 
     def _study(self, space: Space, decisions: list[int]) -> None:
-        options = {d: [_LEAVE, *range(min(space.options[d], _MOST_OPTIONS))] for d in decisions}
+        options = {d: [_UNCHANGED, *range(min(space.options[d], _MOST_OPTIONS))] for d in decisions}
         distributions = {space.names[d]: optuna.distributions.CategoricalDistribution(options[d]) for d in decisions}
-        study, tried = self._new_study(space), dict[tuple[int, ...], tuple[list[float], float]]()
+        seed = space.rng.getrandbits(31)
+        if len(self._figures) > 1:
+            sampler: BaseSampler = NSGAIISampler(population_size=8, seed=seed)
+        else:
+            sampler = TPESampler(n_startup_trials=6, seed=seed)
+        study = optuna.create_study(sampler=sampler, directions=["minimize"] * max(len(self._figures), 1))
         # Each decision is first changed alone, which is where most gains lie and what the sampler learns from.
         for option in range(2):
             for changed in (d for d in decisions if option < space.options[d]):
-                study.enqueue_trial({space.names[d]: option if d == changed else _LEAVE for d in decisions})
-        best, least = None, space.cost
+                study.enqueue_trial({space.names[d]: option if d == changed else _UNCHANGED for d in decisions})
+        tried: dict[tuple[int, ...], Trial] = {}
         for _ in range(min(_TRIALS_PER_STUDY, 2 * sum(map(len, options.values())))):
             if space.progress >= 1:
                 break
             trial = study.ask(distributions)  # type: ignore[arg-type]
             picked = tuple(trial.params[space.names[d]] for d in decisions)
             if picked not in tried:
-                cost = space.attempt({d: o for d, o in zip(decisions, picked, strict=True) if o != _LEAVE})
-                tried[picked] = self._outcome(space)
-                if cost < least:
-                    best, least = space.last, cost
-            values, violation = tried[picked]
-            trial.set_constraint("overflow or unmet limit", violation)
-            study.tell(trial, values)
-        space.last = best
+                space.attempt({d: o for d, o in zip(decisions, picked, strict=True) if o != _UNCHANGED})
+                tried[picked] = space.last or space.kept
+            found = tried[picked]
+            trial.set_constraint("overflow or unmet limit", found.penalty)
+            study.tell(trial, [log_figure(name, found.metrics) for name in self._figures] or [found.cost])
+        space.last = min([space.kept, *tried.values()], key=lambda found: found.cost)
         space.keep()
         self._store(study, space.module)
-
-    def _outcome(self, space: Space) -> tuple[list[float], float]:
-        trial = space.last or space.kept
-        values = [log_figure(name, trial.metrics) for name in self._figures] or [trial.cost]
-        return values, trial.penalty
-
-    def _new_study(self, space: Space) -> optuna.Study:
-        seed = space.rng.getrandbits(31)
-        sampler: optuna.samplers.BaseSampler
-        if len(self._figures) > 1:
-            sampler = optuna.samplers.NSGAIISampler(population_size=8, seed=seed)
-        else:
-            sampler = optuna.samplers.TPESampler(n_startup_trials=6, seed=seed)
-        return optuna.create_study(sampler=sampler, directions=["minimize"] * max(len(self._figures), 1))
 
     def _store(self, study: optuna.Study, module: str) -> None:
         """A study runs in memory and is stored once it ends, which takes one write for a trial instead of several."""

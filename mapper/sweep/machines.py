@@ -13,52 +13,44 @@ from simulator.chip.fields import fold
 
 
 class Machine(NamedTuple):
-    labels: dict[str, Any]
+    labels: dict[str, Any]  # its columns in the table
     name: str
+    picks: dict[str, int]  # for each field under `set`, the index of its value
     chip: Chip | str  # or why these values make no chip together
-
-
-class _Variant(NamedTuple):
-    label: str
-    name: str
-    picks: dict[str, int]  # for each field, the place of its value in the list
-    chip: Chip | str
 
 
 def read_machines(spec: Spec) -> list[Machine]:
     """A value that makes no chip at all is a mistake in the file; a combination that makes none is a failed job."""
-    variants = list(_variants(spec))
-    usable = {pick: chip for *_, picks, chip in variants if isinstance(chip, Chip) for pick in picks.items()}
-    _refuse_useless_values(spec, variants, set(usable))
-    machines = []
-    for label, name, picks, chip in variants:
-        values = (_read_back(chip if isinstance(chip, Chip) else usable[pick], pick[0]) for pick in picks.items())
-        machines.append(Machine({"chip": label, **dict(values)}, name, chip))
+    machines = list(_combinations(spec))
+    usable = {pick: each.chip for each in machines if isinstance(each.chip, Chip) for pick in each.picks.items()}
+    _refuse_useless_values(spec, machines, set(usable))
+    for labels, _, picks, chip in machines:
+        labels.update(_read_back(chip if isinstance(chip, Chip) else usable[pick], pick[0]) for pick in picks.items())
     return machines
 
 
-def _variants(spec: Spec) -> Iterator[_Variant]:
-    bases, fields = [], spec.chip_fields
+def _combinations(spec: Spec) -> Iterator[Machine]:
+    bases = []
     for entry in spec.axes["chips"]:
-        with entry.blamed():
-            path = spec.located(entry.value, preset_names())
+        with entry.locating_errors():
+            path = spec.resolve(entry.value, preset_names())
             bases.append((entry.value, path, load_chip(path).name))
     files = Counter(name for _, name in {base[1:] for base in bases})
+    fields = spec.chip_fields
     for (written, path, name), *places in product(bases, *(range(len(entries)) for entries in fields.values())):
         picks = dict(zip(fields, places, strict=True))
-        chip: Chip | str
         try:
-            chip = load_chip(path, {field: fields[field][place].value for field, place in picks.items()})
+            chip: Chip | str = load_chip(path, {field: fields[field][place].value for field, place in picks.items()})
         except StmapError as error:
             chip = str(error).replace("--set ", "set ")
-        yield _Variant(name if files[name] == 1 else written, name, picks, chip)
+        yield Machine({"chip": name if files[name] == 1 else written}, name, picks, chip)
 
 
-def _refuse_useless_values(spec: Spec, variants: list[_Variant], usable: set[tuple[str, int]]) -> None:
+def _refuse_useless_values(spec: Spec, machines: list[Machine], usable: set[tuple[str, int]]) -> None:
     suspects = [
-        (field, spec.chip_fields[field][place], str(variant.chip))
-        for variant in variants
-        for field, place in variant.picks.items()
+        (field, spec.chip_fields[field][place], str(machine.chip))
+        for machine in machines
+        for field, place in machine.picks.items()
         if (field, place) not in usable
     ]
     # One bad field spoils every chip, so a value is to blame if the chip's own message names its field.
@@ -77,5 +69,6 @@ def _read_back(chip: Chip, field: str) -> tuple[str, Any]:
     for step in map(fold, field.split(".")):
         children = value if isinstance(value, dict) else dict(enumerate(value if isinstance(value, tuple) else ()))
         key = next((key for key in children if fold(str(key)) == step), step)
-        steps, value = [*steps, str(key)], children.get(key)
+        steps.append(str(key))
+        value = children.get(key)
     return ".".join(steps), json.dumps(value) if isinstance(value, tuple | dict) else value

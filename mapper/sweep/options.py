@@ -21,7 +21,7 @@ from simulator.schedule.problem import MAX_BATCH
 def read_options(spec: Spec, chip: Chip) -> list[dict[str, Any]]:
     """Each combination of `optimize`'s options."""
     for entry in spec.limits:
-        with entry.blamed():
+        with entry.locating_errors():
             Limit.parse(str(entry.value), chip)
     # For each option: the function that reads a value, and the default.
     readers: dict[str, tuple[Callable[[Any], Any], Any]] = {
@@ -37,7 +37,7 @@ def read_options(spec: Spec, chip: Chip) -> list[dict[str, Any]]:
 
     def values(name: str) -> Iterator[Any]:
         for entry in spec.axes[name]:
-            with entry.blamed():
+            with entry.locating_errors():
                 yield readers[name][0](entry.value)
 
     axes = [list(values(name)) if name in spec.axes else [default] for name, (_, default) in readers.items()]

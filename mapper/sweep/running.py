@@ -45,9 +45,9 @@ def run_sweep(
     if workers is not None and whole(workers, "--workers") > _MOST_WORKERS:
         raise StmapError(f"--workers is {workers}; the limit is {_MOST_WORKERS:,}")
     folder = sweep_folder.check_sweep_folder(out)
-    cells = expand(read_spec(spec), notice)
-    sweep_folder.begin_sweep(folder, [(cell.job.name, cell.labels) for cell in cells])
-    jobs = {cell.job.name: cell.job for cell in cells}
+    points = expand(read_spec(spec), notice)
+    sweep_folder.begin_sweep(folder, [(point.job.name, point.labels) for point in points])
+    jobs = {point.job.name: point.job for point in points}
     pending = [job for name, job in jobs.items() if not sweep_folder.is_finished(folder, name)]
     if len(pending) < len(jobs):
         notice(f"{len(jobs) - len(pending):,} of {len(jobs):,} jobs are finished already")

@@ -30,7 +30,7 @@ class Entry(NamedTuple):
     place: str  # the file, the line and the field, to begin a message with
 
     @contextmanager
-    def blamed(self) -> Iterator[None]:
+    def locating_errors(self) -> Iterator[None]:
         """Puts the place before the message of an error in the block."""
         try:
             yield
@@ -45,7 +45,7 @@ class Spec:
     chip_fields: dict[str, list[Entry]]
     limits: list[Entry]
 
-    def located(self, written: object, built_in: Iterable[str]) -> str:
+    def resolve(self, written: object, built_in: Iterable[str]) -> str:
         """The path of a file, or else a built-in name."""
         if not isinstance(written, str) or not written.strip() or "\0" in written:
             raise StmapError(f"{shown(written)} is not a name or a path; put it in quotes if it is one")
@@ -66,7 +66,8 @@ def read_spec(path: PathLike) -> Spec:
 
 class _Reader:
     def __init__(self, path: Path) -> None:
-        self._path, self._text = path, read_text(path, limit=MAX_BYTES)
+        self._path = path
+        self._text = read_text(path, limit=MAX_BYTES)
         self._document = parse_yaml(self._text, str(path))
 
     def spec(self) -> Spec:
@@ -88,7 +89,7 @@ class _Reader:
     def _keys(self, data: dict[str, Any]) -> dict[str, str]:
         """How each field that has a value is spelt."""
         for key in (key for key in data if fold(key) == "format"):
-            with Entry(None, self._place((key,))).blamed():
+            with Entry(None, self._place((key,))).locating_errors():
                 if (version := parse_count(data[key])) != FORMAT:
                     raise StmapError(f"this stmap reads format {FORMAT}, not {version}; upgrade stmap")
         keys: dict[str, str] = {}
@@ -108,9 +109,8 @@ class _Reader:
         for key, value in data.items():
             inner = (*path, key)
             dotted = re.sub(r"\[(\d+)\]", r".\1", ".".join(map(str, inner[1:])))
-            found = (
-                self._chip_fields(value, inner) if isinstance(value, dict) else {dotted: self._entries(value, inner)}
-            )
+            is_nested = isinstance(value, dict)
+            found = self._chip_fields(value, inner) if is_nested else {dotted: self._entries(value, inner)}
             if set(map(fold, found)) & set(map(fold, fields)):
                 raise StmapError(f"{self._place(inner)}: given twice, in two spellings; remove one")
             fields |= found
@@ -129,7 +129,8 @@ class _Reader:
         return [Entry(item, self._place(path, index)) for index, item in enumerate(value)]
 
     def _place(self, path: FieldPath, index: int | None = None) -> str:
-        lines, inner = self._document.lines, path if index is None else (*path, index)
+        lines = self._document.lines
+        inner = path if index is None else (*path, index)
         # What an alias supplies has no line of its own.
         line = next((lines[inner[:n]] for n in range(len(inner), 0, -1) if inner[:n] in lines), 1)
         return f"{self._path}, line {line}: {'.'.join(str(step)[:60] for step in path)}"

@@ -13,11 +13,11 @@ from mapper.rl.v0.environment import EditingEnv, EpisodeStart
 from mapper.rl.v0.features import Observation
 from mapper.run.optimize import optimize
 from mapper.search.budget import Budget
-from mapper.search.objectives import Objective
 from mapper.search.state import Search
 from simulator import Context
 from simulator.context import cost_model
 from simulator.cost.model import CostModel
+from simulator.objectives import Objective
 
 _PERCENT = 100
 _EVALUATION_PENALTY = 0.01  # in percent of the cost: an edit that is expected to gain less is not worth a try

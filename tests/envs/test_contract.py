@@ -9,6 +9,8 @@ import pytest
 from gymnasium.utils.env_checker import check_env, data_equivalence
 
 from envs import ACTIONS, GraphObservation
+from mapper.rl.v0.estimates import ACTION_FEATURES
+from mapper.rl.v0.features import STATE_FEATURES
 from simulator import Context, StmapError, load_chip, load_graph
 from simulator.msl import run_script
 
@@ -48,7 +50,8 @@ def test_walks_stay_in_the_spaces_and_rewards_add_up_to_the_fall_in_cost(model, 
     seen = walk(env, 300)
     for observation, _, _, _, info in seen:
         assert env.observation_space.contains(observation)
-        assert info["action_mask"][env.action_space.sample(info["action_mask"])]
+        assert info["action_mask"][ACTIONS.index("next")] and info["action_mask"].dtype == np.int8
+        assert np.array_equal(info["action_mask"], observation[STATE_FEATURES::ACTION_FEATURES])
     assert sum(step[1] for step in seen) == pytest.approx(first - seen[-1][4]["cost"])
     assert seen[-1][4]["latency_cycles"] == env.unwrapped.context.evaluate().latency_cycles
     assert sum(bool(step[4]["refused"]) for step in seen) < 30, "most open actions should be accepted"
@@ -140,6 +143,7 @@ def test_the_graph_observation_follows_the_network():
         (PAIR | {"objective": "speed"}, "no figure 'speed'"),
         (PAIR | {"scope": "c"}, "'c'"),
         (PAIR | {"scope": []}, "no task is in scope"),
+        (PAIR | {"chip": load_chip("tile16"), "set": ["core.sram=1MiB"]}, "pass it to load_chip"),
         (PAIR | {"passes": 0}, "passes"),
         ({"problems": ["resnet18"]}, "must list dictionaries"),
     ],

@@ -1,6 +1,8 @@
 """`stmap train`, for real."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -38,7 +40,7 @@ def test_an_agent_learns_a_small_problem_across_a_resume(tmp_path):
     assert after["judge.bias.step"] == 4 * before["judge.bias.step"]
     first, last = curve[curve["steps"] <= 1024], curve[curve["steps"] > 3072]
     assert last["reward"].mean() > 1.2 * first["reward"].mean()
-    assert "<polyline" in (tmp_path / "curve.svg").read_text()
+    assert (tmp_path / "curve.svg").read_text().count("fill: #9db7dd") == len(curve), "a dot for each episode"
     policy = ["--searcher", "rl", "--policy", tmp_path / "policy.npz", "--evals", 60]
     assert json.loads(stmap("map", *PROBLEM, *policy, "--out", tmp_path / "map", "--json").stdout)["legal"]
 
@@ -59,6 +61,16 @@ def test_numpy_gives_the_scores_that_pytorch_does(torch):
     ours, mask = Policy.load().logits(seen), info["action_mask"] > 0
     assert np.allclose(ours[mask], network.forward_actor(torch.tensor(seen[None]))[0].detach()[mask], atol=1e-4)
     assert np.isneginf(ours[~mask]).all()
+
+
+@pytest.mark.usefixtures("torch")
+def test_training_and_the_searcher_work_beside_a_users_own_envs(tmp_path):
+    (tmp_path / "envs.py").write_text("raise SystemExit('the wrong envs')")
+    problem = ["resnet18", "--chip", "tile16"]
+    for command in (["train", *problem, "--steps", "1"], ["map", *problem, "--searcher", "rl", "--evals", "20"]):
+        subprocess.run(
+            [sys.executable, "-c", "from mapper.cli import main; main()", *command], cwd=tmp_path, check=True
+        )
 
 
 def test_a_missing_extra_names_the_install_command(monkeypatch):

@@ -1,7 +1,5 @@
 """What an agent sees of a mapping, and what its actions do to it. The environment and the `rl` searcher share it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from math import log, log1p, log2
@@ -12,19 +10,20 @@ from numpy.typing import NDArray
 
 from mapper.rl.v0 import tables as t
 from mapper.rl.v0.actions import ACTIONS, ADVISED, CURSOR, FIRST_PATTERN, PATTERNS, TEMPLATES, VERBS, WIDTH, slot_loops
-from mapper.rl.v0.estimates import ACTION_FEATURES, survey
+from mapper.rl.v0.estimates import ACTION_FEATURES, estimate_actions
 from mapper.rl.v0.features import (
     BOUND,
+    GLOBAL_FEATURES,
     OBSERVATION_SIZE,
-    SCENE_FEATURES,
     STATE_FEATURES,
     TASK_FEATURES,
     Observation,
     describe,
 )
-from mapper.rl.v0.patterns import patterned
-from mapper.rl.v0.selections import Selection, most_pieces, roams, selections_at
-from mapper.rl.v0.verbs import Edit, Offer, in_turn, offers, placements, resplit, store
+from mapper.rl.v0.patterns import states_after
+from mapper.rl.v0.selections import Selection, may_use_any_core, most_pieces, selections_at
+from mapper.rl.v0.verbs import EditOrReason, apply_all, placements, resplit, store, structural_edits
+from mapper.search.space import Edit
 from simulator import Context, Metrics
 from simulator.context import cost_model
 from simulator.cost.grid import Grid
@@ -38,55 +37,56 @@ Advise = Callable[[Context, str], Sequence[Split]]
 
 
 class View(NamedTuple):
-    """The actions on one selection. The mask leaves those of the cursor open."""
+    """The actions on one selection. The cursor's own actions are never masked here."""
 
     observation: Observation
     mask: NDArray[np.bool_]
     keys: Ints  # equal for the same edit in the same surroundings
     selection: Selection
-    offers: list[Offer]
-    templates: Ints
+    edits: list[EditOrReason]  # for the actions on groups, copies, tiles and cores
+    templates: Ints  # [template, column]: the splits that actions can copy
 
     @property
     def features(self) -> Observation:
         """[action, feature], as a view of the observation."""
         return self.observation[STATE_FEATURES:].reshape(len(ACTIONS), ACTION_FEATURES)
 
-    def close(self, actions: Sequence[int] | NDArray[np.bool_]) -> None:
-        self.mask[actions], self.features[actions] = False, 0
+    def mask_out(self, actions: Sequence[int] | NDArray[np.bool_]) -> None:
+        self.mask[actions] = False
+        self.features[actions] = 0
 
 
 class ActionEncoder:
-    """Tasks are known by their place in the graph. `look` comes first, and again after each change of the mapping."""
+    """Tasks are known by their index in the graph. Call `update` first, and after each change of the mapping."""
 
     def __init__(
         self, context: Context, objective: Objective, scope: Collection[str] | None = None, advise: Advise | None = None
     ) -> None:
-        self.model, graph = cost_model(context), context.graph
-        self.names, self.tables = [task.name for task in graph.tasks], t.make_tables(self.model)
-        self._objective, self._advise = objective, advise
+        self.model = cost_model(context)
+        self.names = [task.name for task in context.graph.tasks]
+        self.tables = t.make_tables(self.model)
+        self._objective = objective
+        self._advise = advise
         self._numbers = {name: number for number, name in enumerate(self.names)}
-        self._loops = [slot_loops(task) for task in graph.tasks]
-        self.states, self.kept = np.zeros((len(self.names), t.STATE), np.int64), np.zeros(len(self.tables.reads), int)
+        self._loops = [slot_loops(task) for task in context.graph.tasks]
+        self.states = np.zeros((len(self.names), t.STATE), np.int64)
+        self.kept = np.zeros(len(self.tables.reads), int)  # for each read, whether it comes from SRAM
         self._leaves: list[Leaf | None] = [None] * len(self.names)
         self._grids: list[Grid] = []
         self._layouts: dict[object, list[int]] = {}
         self._sizes: dict[object, list[int]] = {}
-        self.confine(scope)
+        self.set_scope(scope)
         self._cores = len(context.chip.live_cores)
-        self._leaning = objective.leanings()
-        self._steady = self._steady_features()
+        self._elasticities = objective.leanings()
+        self._constants = self._constant_features()
 
-    def __reduce__(self) -> tuple[object, ...]:
-        return _reopened, (self.context, self._objective, set(self.names) - self._outside, self._advise)
-
-    def confine(self, scope: Collection[str] | None) -> None:
-        """From the next `look`, only these tasks may change."""
+    def set_scope(self, scope: Collection[str] | None) -> None:
+        """From the next `update`, only these tasks may change."""
         self._outside = frozenset() if scope is None else frozenset(self.names).difference(scope)
         self._locks: frozenset[str] | None = None
         self._outline: Ints | None = None
 
-    def look(self, context: Context, metrics: Metrics) -> None:
+    def update(self, context: Context, metrics: Metrics) -> None:
         self.context, self.metrics, mapping = context, metrics, context.mapping
         if mapping.locks != self._locks:
             self._locks, self._leaves, self._outline = mapping.locks, [None] * len(self.names), None
@@ -97,17 +97,15 @@ class ActionEncoder:
             grids = list(map(ledger.grids.__getitem__, self.names))
         for task, leaf in enumerate(leaves):
             if leaf is not self._leaves[task] or grids[task] is not self._grids[task]:
-                self._note(task, leaf, grids[task])
+                self._update_task(task, leaf, grids[task])
         self._leaves, self._grids = list(leaves), grids
         if self._folded.outline is not self._outline:
             self._outline = self._folded.outline
             self.order = [self._numbers[name] for name in mapping.root.tasks if name not in self._fixed]
-        latency, energy, hops = self._leaning
+        latency, energy, hops = self._elasticities
         total = (latency + energy + hops) / 2
-        self._rates = (
-            latency / total / max(metrics.latency_cycles, 1),
-            (energy + hops) / total / (metrics.energy_pj + 1),
-        )
+        per_cycle = latency / total / max(metrics.latency_cycles, 1)
+        self._unit_costs = per_cycle, (energy + hops) / total / (metrics.energy_pj + 1)
 
     def selections(self, place: int) -> list[Selection]:
         """Those that begin with the task at a place in `order`."""
@@ -115,67 +113,80 @@ class ActionEncoder:
         segment = root.children[root.child_with[self.names[self.order[place]]]]
         return selections_at(self.order, place, self._grids, {self._numbers[name] for name in segment.tasks})
 
-    def view(self, selection: Selection, regret: float = 0.0) -> View:
-        """`regret` is what an undo would gain."""
-        first, mapping, selected = selection[0], self.context.mapping, np.array(selection)
+    def view(self, selection: Selection, undo_gain: float = 0.0) -> View:
+        """`undo_gain` is what an undo would gain."""
+        first = selection[0]
+        selected = np.array(selection)
         producer, reader = self._neighbours(selection)
-        paths = {task: mapping.path(self.names[task]) for task in (*selection, producer, reader) if task >= 0}
+        paths = {
+            task: self.context.mapping.path(self.names[task]) for task in (*selection, producer, reader) if task >= 0
+        }
         for task, path in paths.items():
             self.states[task, t.CORES] = most_pieces(path, self._cores)
-        path, leaves = paths[first], [leaf for task in selection if (leaf := self._leaves[task])]
-        observation, keys = np.zeros(OBSERVATION_SIZE, np.float32), np.zeros(len(ACTIONS), np.int64)
-        offered: list[Offer] = ["it acts on one task, and several are selected"] * len(VERBS)
+        path = paths[first]
+        leaves = [leaf for task in selection if (leaf := self._leaves[task])]
+        observation = np.zeros(OBSERVATION_SIZE, np.float32)
+        keys = np.zeros(len(ACTIONS), np.int64)
+        structural: list[EditOrReason] = ["it acts on one task, and several are selected"] * len(VERBS)
         if len(selection) == 1:
-            offered = offers(self.context, path, self._grids[first].iterations, self._free)
-        idle = [leaf for leaf in leaves if len(leaf.cores) < self._cores and roams(paths[self._numbers[leaf.name]])]
-        offered += placements(idle, self._cores)
+            structural = structural_edits(self.context, path, self._grids[first].iterations, self._may_change)
+        idle = [
+            leaf
+            for leaf in leaves
+            if len(leaf.cores) < self._cores and may_use_any_core(paths[self._numbers[leaf.name]])
+        ]
+        structural += placements(idle, self._cores)
         templates = self._templates(first, producer, reader)
-        view = View(observation, np.zeros(len(ACTIONS), bool), keys, selection, offered, templates)
-        features, scales = view.features, self._scene(observation, path, selected, regret)
-        around = observation[SCENE_FEATURES:STATE_FEATURES].reshape(3, TASK_FEATURES)
+        view = View(observation, np.zeros(len(ACTIONS), bool), keys, selection, structural, templates)
+        features = view.features
+        scales = self._fill_global_features(observation, path, selected, undo_gain)
+        task_rows = observation[GLOBAL_FEATURES:STATE_FEATURES].reshape(3, TASK_FEATURES)
         tables, states = self.tables, self.states
-        describe(tables, states, self.costs, self._folded.fullest, scales, np.array([first, producer, reader]), around)
-        rest = features[FIRST_PATTERN:], keys[FIRST_PATTERN:]
-        survey(tables, states, self.kept, selected, PATTERNS, view.templates, scales, *rest)
-        features[:FIRST_PATTERN, 0] = [True] * len(CURSOR) + [not isinstance(offer, str) for offer in offered]
-        keys[:FIRST_PATTERN] = hash((*leaves, path[1].name, self._grids[first].iterations)) // 256 + np.arange(
-            FIRST_PATTERN
+        describe(
+            tables, states, self.costs, self._folded.fullest, scales, np.array([first, producer, reader]), task_rows
         )
+        rest = features[FIRST_PATTERN:], keys[FIRST_PATTERN:]
+        estimate_actions(tables, states, self.kept, selected, PATTERNS, view.templates, scales, *rest)
+        features[:FIRST_PATTERN, 0] = [True] * len(CURSOR) + [not isinstance(edit, str) for edit in structural]
+        surroundings = hash((*leaves, path[1].name, self._grids[first].iterations)) // 256
+        keys[:FIRST_PATTERN] = surroundings + np.arange(FIRST_PATTERN)
         view.mask[:] = features[:, 0]
         return view
 
-    def edit(self, view: View, action: int) -> Offer:
+    def edit(self, view: View, action: int) -> EditOrReason:
         """What an action, other than the cursor's, does; or why it cannot be done."""
         if action < FIRST_PATTERN:
-            return view.offers[action - len(CURSOR)]
+            return view.edits[action - len(CURSOR)]
         selected = np.array(view.selection)
-        after = patterned(self.tables, self.states, selected, PATTERNS[action - FIRST_PATTERN], view.templates)
+        after = states_after(self.tables, self.states, selected, PATTERNS[action - FIRST_PATTERN], view.templates)
         changes = [(task, self.states[task].tolist(), after[task].tolist()) for task in view.selection]
         edits = [self._change(task, old, new) for task, old, new in changes if old != new]
         if not edits:
             return "it would change no selected task, or need more points or cores than there are"
-        return partial(in_turn, edits)
+        return partial(apply_all, edits)
 
     def task_features(self) -> Observation:
         """[task, feature]."""
         for task, name in enumerate(self.names):
             self.states[task, t.CORES] = most_pieces(self.context.mapping.path(name), self._cores)
         features, tasks = np.zeros((len(self.names), TASK_FEATURES), np.float32), np.arange(len(self.names))
-        describe(self.tables, self.states, self.costs, self._folded.fullest, np.array(self._rates), tasks, features)
+        describe(
+            self.tables, self.states, self.costs, self._folded.fullest, np.array(self._unit_costs), tasks, features
+        )
         return features
 
     def _change(self, task: int, old: list[int], new: list[int]) -> Edit:
         name = self.names[task]
         if new[t.HELD] != old[t.HELD]:
-            home = "stream" if old[t.HELD] else "pin" if self.model.problem.warm else "hold"
-            return partial(store, name, [name], weights=home)
+            residence = "stream" if old[t.HELD] else "pin" if self.model.problem.warm else "hold"
+            return partial(store, name, [name], weights=residence)
         if new[t.KEEPS] != old[t.KEEPS]:
             readers = [reader for reader in self.context.graph.readers[name] if reader not in self._fixed]
             return partial(store, name, [name, *readers], output="keep" if new[t.KEEPS] else "spill")
         slots = (slot for slot in new[t.ORDER : t.ORDER + WIDTH] if new[t.PARTS + slot] > 1)
         return partial(resplit, name, {self._loops[task][slot]: new[t.PARTS + slot] for slot in slots})
 
-    def _note(self, number: int, leaf: Leaf, grid: Grid) -> None:
+    def _update_task(self, number: int, leaf: Leaf, grid: Grid) -> None:
         graph, iterations = self.context.graph, grid.iterations
         if (sizes := self._sizes.get((number, iterations))) is None:
             task, loops = grid.nest.task, self._loops[number]
@@ -212,15 +223,18 @@ class ActionEncoder:
 
     def _neighbours(self, selection: Selection) -> tuple[int, int]:
         """The first task's main producer, and the first reader beyond the selection; -1 if there is none."""
-        graph, name = self.context.graph, self.names[selection[0]]
+        graph = self.context.graph
+        name = self.names[selection[0]]
         producer = next((self._numbers[other] for other in graph.producers[name] if other != name), -1)
         readers = (self._numbers[reader] for task in selection for reader in graph.readers[self.names[task]])
         return producer, next((reader for reader in readers if reader not in selection), -1)
 
-    def _free(self, node: Node) -> bool:
+    def _may_change(self, node: Node) -> bool:
         return not self._fixed or self._fixed.isdisjoint(node.tasks)
 
-    def _scene(self, observation: Observation, path: list[Node], selected: Ints, regret: float) -> NDArray[np.float64]:
+    def _fill_global_features(
+        self, observation: Observation, path: list[Node], selected: Ints, undo_gain: float
+    ) -> NDArray[np.float64]:
         """Fills in the features of the selection, its segment, the totals and the chip; returns the kernels' scales."""
         metrics, folded, segment, sram = self.metrics, self._folded, path[1], self.tables.chip[t.SRAM]
         members = [self._numbers[name] for name in segment.tasks]
@@ -229,7 +243,7 @@ class ActionEncoder:
         room, segment_room = (max(sram - folded.fullest[tasks].max(), sram / 100) for tasks in (selected, members))
         dram_cycles = (figures[rows.DRAM_BYTES] + figures[rows.PRELOAD_BYTES]) / self.tables.chip[t.DRAM_BANDWIDTH]
         excess = sum(max(limit.excess(limit.actual(metrics)), 0) for limit in self._objective.limits)
-        scene = [
+        values = [
             log2(len(selected)) / 4,
             log2(len(members)) / 4,
             any(isinstance(node, Group) and node.order is Order.PIPELINE for node in path),
@@ -245,14 +259,15 @@ class ActionEncoder:
             metrics.compute_utilization,
             metrics.load_balance,
             excess,
-            10 * regret,
+            10 * undo_gain,
         ]
-        observation[:SCENE_FEATURES] = np.minimum(scene + self._steady, BOUND)
+        observation[:GLOBAL_FEATURES] = np.minimum(values + self._constants, BOUND)
         np.maximum(observation, -BOUND, out=observation)
-        return np.array([*self._rates, segment_room, room])
+        return np.array([*self._unit_costs, segment_room, room])
 
-    def _steady_features(self) -> list[float]:
-        chip, figures = self.model.problem.chip, self.tables.chip.tolist()
+    def _constant_features(self) -> list[float]:
+        chip = self.model.problem.chip
+        figures = self.tables.chip.tolist()
         return [
             log2(figures[t.ALL_CORES]) / 6,
             chip.core.overlap,
@@ -260,14 +275,8 @@ class ActionEncoder:
             sum(level.multicast for level in chip.levels) / len(chip.levels),
             log(figures[t.DRAM_BANDWIDTH] / figures[t.LINK_BANDWIDTH]) / 3,
             log((figures[t.HOP_ENERGY] + 0.01) / (figures[t.WRITE_ENERGY] + 0.01)) / 3,
-            *(leaning / sum(self._leaning) for leaning in self._leaning),
+            *(each / sum(self._elasticities) for each in self._elasticities),
         ]
-
-
-def _reopened(context: Context, objective: Objective, scope: Collection[str], advise: Advise | None) -> ActionEncoder:
-    bench = ActionEncoder(context, objective, scope, advise)
-    bench.look(context, context.evaluate())
-    return bench
 
 
 def _depth_of_first(node: Node) -> int:

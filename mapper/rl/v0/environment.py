@@ -95,24 +95,27 @@ class EditingEnv(gymnasium.Env[Observation, np.int64]):
         reward = before - self._states[-1].cost
         return self.view.observation.copy(), reward, terminated, not terminated and self._steps >= limit, info
 
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"view": None, "encoder": None, "_encoders": {}}  # these are derived, and do not pickle
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
-        self._refresh()  # the view holds closures, which do not pickle
+        self._update_encoder()
+        self._refresh()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"view": None, "_encoders": {self._problem: self.encoder}}
+    def _update_encoder(self) -> None:
+        if self._problem not in self._encoders:
+            self._encoders[self._problem] = ActionEncoder(*self._starts[self._problem], self._advise)
+        self.encoder = self._encoders[self._problem]
+        self.encoder.update(self._states[-1].context, self._states[-1].metrics)
 
     def _begin(self, problem: int) -> None:
-        start = self._starts[problem]
-        if problem not in self._encoders:
-            self._encoders[problem] = ActionEncoder(start.context, start.objective, start.scope, self._advise)
         self._problem = problem
-        self.encoder = self._encoders[problem]
         self._steps = self._evaluations = self._pass = self._cursor = self._selection_index = 0
         self._tried: set[int] = set()
-        self._best = self._evaluate(start.context)
+        self._best = self._evaluate(self._starts[problem].context)
         self._states = [self._best]
-        self.encoder.look(self._best.context, self._best.metrics)
+        self._update_encoder()
         self._selections = self.encoder.selections(0)
         self._refresh()
 
@@ -124,7 +127,7 @@ class EditingEnv(gymnasium.Env[Observation, np.int64]):
             if not self.view.mask[UNDO]:
                 return "there is no edit to take back"
             self._states.pop()
-            self.encoder.look(self._states[-1].context, self._states[-1].metrics)
+            self._update_encoder()
         elif refusal := self._edit(action):
             return refusal
         self._refresh()
@@ -144,7 +147,7 @@ class EditingEnv(gymnasium.Env[Observation, np.int64]):
             if self._repair:
                 self._repair(fork)
         except StmapError as error:
-            self.view.close([action])
+            self.view.mask_out([action])
             self._tried.add(key)
             return str(error)
         state = self._evaluate(fork)
@@ -154,7 +157,7 @@ class EditingEnv(gymnasium.Env[Observation, np.int64]):
         else:
             self._states.append(state)
             self._best = min(self._best, state, key=lambda state: (state.penalty, state.cost))
-            self.encoder.look(state.context, state.metrics)
+            self._update_encoder()
         return ""
 
     def _advance(self, *, skip: bool) -> None:
@@ -170,7 +173,7 @@ class EditingEnv(gymnasium.Env[Observation, np.int64]):
         undo_gain = self._states[-1].cost - self._states[-2].cost if undoable else 0.0
         self.view = view = self.encoder.view(self._selections[self._selection_index], undo_gain)
         closed = [a for a, key in enumerate(view.keys.tolist()) if key in self._tried] if self._tried else []
-        view.close([action for action in closed if action >= len(CURSOR)] + [UNDO] * (not undoable))
+        view.mask_out([action for action in closed if action >= len(CURSOR)] + [UNDO] * (not undoable))
 
     def _evaluate(self, context: Context) -> Trial:
         metrics = context.evaluate()

@@ -1,46 +1,16 @@
 """Carries out an action on the states of the selected tasks."""
 
-from mapper.rl.v0.actions import (
-    COPY,
-    FIRST,
-    HOLD,
-    JOIN,
-    KEEP,
-    LAST,
-    NUDGE,
-    SHIFT,
-    SPILL,
-    SPLIT,
-    STREAM,
-    SWAP,
-    WIDTH,
-    C,
-    G,
-    K,
-)
-from mapper.rl.v0.tables import (
-    CORES,
-    FIXED,
-    HAS_DRAM,
-    HELD,
-    KEEPS,
-    LIMIT,
-    ORDER,
-    PARTS,
-    READERS,
-    RESULT,
-    SPILLS,
-    STATE,
-    WEIGHT_BYTES,
-    Tables,
-)
+from mapper.rl.v0 import actions
+from mapper.rl.v0 import tables as t
+from mapper.rl.v0.actions import WIDTH, C, G, K
+from mapper.rl.v0.tables import ORDER, PARTS, Tables
 from simulator.jit import Floats, Ints, helper, kernel
 
 _HASH_MASK = 2**40 - 1
 
 
 @kernel
-def patterned(tables: Tables, states: Ints, selected: Ints, pattern: Ints, templates: Ints) -> Ints:
+def states_after(tables: Tables, states: Ints, selected: Ints, pattern: Ints, templates: Ints) -> Ints:
     """The states that the action leads to."""
     after = states.copy()
     for task in selected:
@@ -53,30 +23,32 @@ def apply_pattern(
     shapes: Floats, chip: Floats, states: Ints, after: Ints, task: int, kind: int, a: int, b: int, templates: Ints
 ) -> bool:
     """Changes the task's row of `after`, which equals that of `states`. False, with no change, if it cannot be done."""
-    if states[task, FIXED]:
+    if states[task, t.FIXED]:
         return False
-    if kind in (HOLD, STREAM):
-        if not chip[HAS_DRAM] or not shapes[task, WEIGHT_BYTES] or states[task, HELD] == (kind == HOLD):
+    if kind in (actions.HOLD, actions.STREAM):
+        if not chip[t.HAS_DRAM] or not shapes[task, t.WEIGHT_BYTES] or states[task, t.HELD] == (kind == actions.HOLD):
             return False
-        after[task, HELD] = kind == HOLD
+        after[task, t.HELD] = kind == actions.HOLD
         return True
-    if kind in (KEEP, SPILL):
-        keeps = int(shapes[task, READERS]) * (kind == KEEP)
-        if not chip[HAS_DRAM] or states[task, KEEPS] == keeps:
+    if kind in (actions.KEEP, actions.SPILL):
+        keeps = int(shapes[task, t.READERS]) * (kind == actions.KEEP)
+        if not chip[t.HAS_DRAM] or states[task, t.KEEPS] == keeps:
             return False
-        after[task, KEEPS], after[task, SPILLS] = keeps, kind == SPILL or shapes[task, RESULT] > 0
+        after[task, t.KEEPS] = keeps
+        after[task, t.SPILLS] = kind == actions.SPILL or shapes[task, t.RESULT] > 0
         return True
-    if kind == COPY:
+    if kind == actions.COPY:
         if not templates[a, PARTS]:
             return False
         _copy(after, task, templates, a)
     elif not _resplit(after, task, kind, a, b):
         return False
-    pieces, fits = 1, True
+    pieces = 1
+    fits = True
     for slot in range(WIDTH):
         pieces *= after[task, PARTS + slot]
-        fits &= after[task, PARTS + slot] <= states[task, LIMIT + slot]
-    if fits and pieces <= states[task, CORES] and fingerprint(after, task) != fingerprint(states, task):
+        fits &= after[task, PARTS + slot] <= states[task, t.LIMIT + slot]
+    if fits and pieces <= states[task, t.CORES] and fingerprint(after, task) != fingerprint(states, task):
         return True
     restore(states, after, task)
     return False
@@ -84,14 +56,14 @@ def apply_pattern(
 
 @helper
 def restore(states: Ints, after: Ints, task: int) -> None:
-    for column in range(STATE):
+    for column in range(t.STATE):
         after[task, column] = states[task, column]
 
 
 @helper
 def fingerprint(states: Ints, task: int) -> int:
-    """Of a task's split and residences. Where a loop that stays whole comes in the order makes no difference."""
-    value = (task * 2 + states[task, HELD]) * 64 + states[task, KEEPS] + 1
+    """A hash of a task's split and residences. It ignores the position in the order of a loop that is not split."""
+    value = (task * 2 + states[task, t.HELD]) * 64 + states[task, t.KEEPS] + 1
     for place in range(WIDTH):
         slot = states[task, ORDER + place]
         if states[task, PARTS + slot] > 1:
@@ -107,11 +79,11 @@ def mix(value: int, more: int) -> int:
 @helper
 def _resplit(after: Ints, task: int, kind: int, a: int, b: int) -> bool:
     mine, theirs = after[task, PARTS + a], after[task, PARTS + max(b, 0)]
-    if kind == SPLIT:
+    if kind == actions.SPLIT:
         after[task, PARTS + a] *= 2
         if mine == 1:
             _move(after, task, a, WIDTH - 1)
-    elif kind == SWAP:
+    elif kind == actions.SWAP:
         if mine == 1 and theirs == 1:
             return False
         after[task, PARTS + a], after[task, PARTS + b] = theirs, mine
@@ -119,16 +91,16 @@ def _resplit(after: Ints, task: int, kind: int, a: int, b: int) -> bool:
         after[task, ORDER + first], after[task, ORDER + second] = b, a
     elif mine == 1:
         return False
-    elif kind == NUDGE:
+    elif kind == actions.NUDGE:
         after[task, PARTS + a] += b
-    elif kind in (FIRST, LAST):
-        _move(after, task, a, 0 if kind == FIRST else WIDTH - 1)
-    elif kind in (JOIN, SHIFT):
+    elif kind in (actions.FIRST, actions.LAST):
+        _move(after, task, a, 0 if kind == actions.FIRST else WIDTH - 1)
+    elif kind in (actions.JOIN, actions.SHIFT):
         factor = 2
         while mine % factor:
             factor += 1
         after[task, PARTS + a] //= factor
-        if kind == SHIFT:
+        if kind == actions.SHIFT:
             after[task, PARTS + b] *= factor
             if theirs == 1:  # it comes just after the loop that gave the factor, so that the others stay in place
                 place = _place(after, task, a)
@@ -138,12 +110,12 @@ def _resplit(after: Ints, task: int, kind: int, a: int, b: int) -> bool:
 
 @helper
 def _copy(after: Ints, task: int, templates: Ints, template: int) -> None:
-    """Parts of a kind of channel that the task lacks go to its `k`."""
+    """Copies a template's split. If that splits a `c` or `g` that the task lacks, the task's `k` is split instead."""
     for column in range(2 * WIDTH):
         after[task, PARTS + column] = templates[template, PARTS + column]
     for slot in (C, G):
-        if after[task, PARTS + slot] > after[task, LIMIT + slot] and after[task, PARTS + K] == 1:
-            _resplit(after, task, SWAP, slot, K)
+        if after[task, PARTS + slot] > after[task, t.LIMIT + slot] and after[task, PARTS + K] == 1:
+            _resplit(after, task, actions.SWAP, slot, K)
 
 
 @helper

@@ -13,11 +13,12 @@ _RUN_LENGTHS = (1, 2, 3, 5, 8)
 
 
 def selections_at(order: Sequence[int], place: int, grids: Sequence[Grid], segment: Collection[int]) -> list[Selection]:
-    """The task at a place of the running order; ever longer runs from it, with their repeats; then whole stretches.
+    """In turn: the task at `place` in `order`, longer runs from it with their repeats, then a stretch or a segment.
 
     A change of layout in one task alone costs two reshuffles, so most gains need several tasks to change together.
     """
-    first, checked = order[place], 1
+    first = order[place]
+    checked = 1
     found: list[Selection] = [(first,)]
     starts = [start for start, task in enumerate(order) if grids[task] is grids[first]]
     for length in (length for length in _RUN_LENGTHS if place + length <= len(order)):
@@ -37,7 +38,8 @@ def selections_at(order: Sequence[int], place: int, grids: Sequence[Grid], segme
 
 def most_pieces(path: Sequence[Node], cores: int) -> int:
     """For the task at the end of a path: its own share, and its part of the cores that its segment leaves."""
-    share, copies = cores, 1
+    share = cores
+    copies = 1
     for parent, node in pairwise(path[1:]):
         assert isinstance(parent, Group)
         if parent.order is Order.PIPELINE or parent.copy_cores:
@@ -47,6 +49,6 @@ def most_pieces(path: Sequence[Node], cores: int) -> int:
     return share // path[-1].copies
 
 
-def roams(path: Sequence[Node]) -> bool:
+def may_use_any_core(path: Sequence[Node]) -> bool:
     """Whether no pipeline or copy ties the task to a share of the cores."""
     return not any(node.copies > 1 or (isinstance(node, Group) and node.order is Order.PIPELINE) for node in path[1:])

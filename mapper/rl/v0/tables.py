@@ -26,19 +26,9 @@ INPUT, WEIGHT = -1, -2  # in place of a producer
 # An unrolling: each slot's factor, then the cycles of one pass on the array, and of one point on the lanes.
 PASS_CYCLES, POINT_CYCLES = WIDTH, WIDTH + 1
 
-(
-    SRAM,
-    LINK_BANDWIDTH,
-    DRAM_BANDWIDTH,
-    HOP_ENERGY,
-    DRAM_ENERGY,
-    WRITE_ENERGY,
-    PORT_HOPS,
-    SUM_RATIO,
-    OVERLAP,
-    HAS_DRAM,
-    ALL_CORES,
-) = range(11)
+# The chip: its sizes and bandwidths, its energies for a byte, and the rest.
+SRAM, LINK_BANDWIDTH, DRAM_BANDWIDTH, HOP_ENERGY, DRAM_ENERGY, WRITE_ENERGY = range(6)
+PORT_HOPS, SUM_RATIO, OVERLAP, HAS_DRAM, ALL_CORES = range(6, 11)
 
 
 class Tables(NamedTuple):
@@ -50,9 +40,13 @@ class Tables(NamedTuple):
 
 
 def make_tables(model: CostModel) -> Tables:
-    problem, graph = model.problem, model.problem.graph
+    problem = model.problem
+    graph = problem.graph
     numbers = {task.name: number for number, task in enumerate(graph.tasks)}
-    shapes, reads, unrollings, starts = [], list[list[float]](), list[list[float]](), [(0, 0)]
+    shapes = []
+    reads: list[list[float]] = []
+    unrollings: list[list[float]] = []
+    starts = [(0, 0)]
     for task in graph.tasks:
         own = [_read(model, task, source, operand.late, numbers) for operand, source in task.reads]
         reads += own
@@ -81,7 +75,8 @@ def make_tables(model: CostModel) -> Tables:
 
 
 def _read(model: CostModel, task: Task, source: Source, late: bool, numbers: dict[str, int]) -> list[float]:
-    problem, loops = model.problem, slot_loops(task)
+    problem = model.problem
+    loops = slot_loops(task)
     is_weight = problem.graph.tensors[source.tensor].role is Role.WEIGHT
     producer = problem.graph.by_name.get(source.tensor)
     sizes, halos, matches = [0.0] * WIDTH, [0.0] * WIDTH, [-1.0] * WIDTH
@@ -121,7 +116,8 @@ def _unrollings(nest: Nest, task: Task, lanes: int) -> list[list[float]]:
 
 def _chip(model: CostModel) -> Floats:
     chip = model.problem.chip
-    network, linked = chip.network, len(chip.network.tail) > 0
+    network = chip.network
+    linked = len(network.tail) > 0
     return np.array(
         [
             chip.core.sram,
