@@ -8,7 +8,9 @@ from typing import Any
 from envs.rendering import picture, text
 from mapper.problem_options import OPTIONS, open_context
 from mapper.rl.v0.actions import ACTIONS
+from mapper.rl.v0.encoder import Advise
 from mapper.rl.v0.environment import EditingEnv, EpisodeStart
+from mapper.search.space import Edit
 from simulator import Context, StmapError
 from simulator.errors import suggest
 from simulator.files import PathLike, write_files
@@ -19,8 +21,6 @@ from simulator.schedule.targets import tasks_of
 
 __all__ = ["ACTIONS", "MappingEnv"]
 
-_EPISODE_KEYS = ("passes", "max_steps", "greedy", "repair", "advise")
-
 
 class MappingEnv(EditingEnv):
     """See docs/rl.md. Keywords that describe a problem are also the defaults for each of `problems`."""
@@ -28,15 +28,24 @@ class MappingEnv(EditingEnv):
     metadata = {"render_modes": ["ansi", "rgb_array"], "render_fps": 4}  # noqa: RUF012
 
     def __init__(
-        self, *, problems: Sequence[Mapping[str, Any]] = ({},), render_mode: str | None = None, **keywords: Any
+        self,
+        *,
+        problems: Sequence[Mapping[str, Any]] = ({},),
+        passes: int = 1,
+        max_steps: int | None = None,
+        greedy: bool = False,
+        repair: Edit | None = None,
+        advise: Advise | None = None,
+        render_mode: str | None = None,
+        **problem: Any,
     ) -> None:
         if render_mode not in (None, *self.metadata["render_modes"]):
             raise StmapError(f"render_mode {render_mode!r}: choose ansi or rgb_array")
         if not problems or not all(isinstance(each, Mapping) for each in problems):
             raise StmapError('`problems` must list dictionaries, as in [{"model": "resnet18", "batch": 4}]')
         self.render_mode = render_mode
-        episode = {key: keywords.pop(key) for key in _EPISODE_KEYS if key in keywords}
-        super().__init__([_episode_start({**keywords, **each}) for each in problems], **episode)
+        starts = [_episode_start({**problem, **each}) for each in problems]
+        super().__init__(starts, passes, max_steps, greedy, repair, advise)
 
     def render(self) -> Any:
         if self.render_mode == "ansi":
