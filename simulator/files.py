@@ -1,6 +1,5 @@
 """Reads users' text files, and writes files whole or not at all."""
 
-import codecs
 import errno
 import json
 import os
@@ -12,18 +11,22 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from charset_normalizer import from_bytes
+
 from simulator.errors import StmapError
 
 PathLike = str | os.PathLike[str]
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _MOST_JSON_BYTES = 2**30
-_DRAFT, _PENDING = ".stmap-draft-", ".stmap-pending"
-_REMOVAL = ".remove"  # the suffix of an empty file that stands for the removal of its namesake
-_ABANDONED_SECONDS = 600  # a younger draft may be another process's
+_DRAFT = ".stmap-draft-"
+_PENDING = ".stmap-pending"
+_REMOVAL = ".remove"  # an empty file NAME.remove in a draft records that NAME is to be removed
+_ABANDONED_SECONDS = 600  # a younger draft may belong to a process that is still writing
 
 
 def read_text(path: PathLike, *, limit: int) -> str:
-    """The text of a file of at most `limit` bytes, whatever its byte order mark and line endings."""
+    """The text of a file of at most `limit` bytes, in UTF-8, UTF-16 or cp1252, with any line endings."""
     try:
         with Path(path).open("rb") as file:
             data = file.read(limit + 1)
@@ -31,10 +34,9 @@ def read_text(path: PathLike, *, limit: int) -> str:
         raise StmapError(f"{path}: cannot read it ({error.strerror}); check the path") from None
     if len(data) > limit:
         raise StmapError(f"{path}: larger than the limit of {limit:,} bytes; check that it is the right file")
-    try:
-        text = data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
+    # With an empty sample, the first encoding that decodes is taken. Scoring samples misreads a UTF-8 "4×4".
+    match = from_bytes(data, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    text = data.decode("cp1252", errors="replace") if match is None else str(match)
     if "\0" in text:
         raise StmapError(f"{path}: not a text file; save it as UTF-8")
     return text.replace("\r\n", "\n").replace("\r", "\n")
