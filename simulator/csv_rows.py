@@ -12,7 +12,8 @@ _ESCAPED_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
 
 def csv_text(rows: Rows) -> str:
     """Text that a spreadsheet would take for a formula gets a leading apostrophe, which `cell_text` takes off."""
-    columns, lines = column_names(rows), []
+    columns = column_names(rows)
+    lines = []
     for row in (dict(zip(columns, columns, strict=True)), *rows):
         # The writer quotes a carriage return only if its own lines end with one.
         csv.writer(line := io.StringIO(), lineterminator="\r\n").writerow(_escaped(row.get(name)) for name in columns)
@@ -21,7 +22,7 @@ def csv_text(rows: Rows) -> str:
 
 
 def column_names(rows: Rows) -> list[str]:
-    """One that only later rows have goes before the next that it is seen with, or else last."""
+    """The keys of all rows. A new key goes before the known key that follows it in its row, or else last."""
     names: list[str] = []
     for keys in dict.fromkeys(map(tuple, rows)):
         place = len(names)

@@ -51,7 +51,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def first_bytes(path: Path) -> bytes:
-    """Enough of a file to tell what wrote it; nothing if it cannot be read."""
+    """The start of a file, which is enough to tell what wrote it. Empty if the file cannot be read."""
     with suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:
@@ -60,13 +60,11 @@ def first_bytes(path: Path) -> bytes:
 
 
 def write_files(contents: Mapping[Path, str | bytes]) -> None:
-    """Replaces each file whole, and only once all are on disk. `write_together` is for files that must agree."""
+    """Replaces each file atomically, once all are on disk. Use `write_together` for files that must agree."""
     drafts = {path: path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp") for path in contents}
     try:
         for path, content in contents.items():
-            with _writing(path):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                drafts[path].write_bytes(_encoded(content))
+            _write_draft(drafts[path], content, path)
         for path, draft in drafts.items():
             with _writing(path):
                 draft.replace(path)
@@ -90,9 +88,7 @@ def write_together(folder: Path, contents: Mapping[str, str | bytes], remove: It
             _drop_abandoned_drafts(folder)
             draft.mkdir()
         for name, content in {**contents, **removals}.items():
-            with _writing(folder / name.removesuffix(_REMOVAL)):
-                (draft / name).parent.mkdir(parents=True, exist_ok=True)
-                (draft / name).write_bytes(_encoded(content))
+            _write_draft(draft / name, content, folder / name.removesuffix(_REMOVAL))
         finish_writing(folder)
         with _writing(folder):
             draft.rename(folder / _PENDING)
@@ -111,16 +107,16 @@ def finish_writing(folder: Path) -> None:
     if os.path.islink(pending):  # noqa: PTH114 (Path's method raises in a folder that cannot be searched)
         return
     for parent, _, names in os.walk(pending, topdown=False):
-        home = folder / Path(parent).relative_to(pending)
+        target = folder / Path(parent).relative_to(pending)
         for name in names:
-            with _writing(home / name), suppress(FileNotFoundError):
-                home.mkdir(parents=True, exist_ok=True)
+            with _writing(target / name), suppress(FileNotFoundError):
+                target.mkdir(parents=True, exist_ok=True)
                 if name.endswith(_REMOVAL):
-                    (home / name.removesuffix(_REMOVAL)).unlink(missing_ok=True)
+                    (target / name.removesuffix(_REMOVAL)).unlink(missing_ok=True)
                     Path(parent, name).unlink()
                 else:
-                    Path(parent, name).replace(home / name)
-        for emptied in (Path(parent), *[home] * (home != folder)):
+                    Path(parent, name).replace(target / name)
+        for emptied in {Path(parent), target} - {folder}:
             with suppress(OSError):
                 emptied.rmdir()
 
@@ -132,9 +128,11 @@ def _drop_abandoned_drafts(folder: Path) -> None:
                 shutil.rmtree(draft)
 
 
-def _encoded(content: str | bytes) -> bytes:
-    # A file name that is not UTF-8 reaches Python with lone surrogates in it.
-    return content.encode(errors="backslashreplace") if isinstance(content, str) else content
+def _write_draft(draft: Path, content: str | bytes, destination: Path) -> None:
+    with _writing(destination):
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        # A file name that is not UTF-8 reaches Python with lone surrogates in it.
+        draft.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
 
 
 @contextmanager

@@ -2,8 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable
-from collections.abc import Mapping as Table
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
@@ -26,8 +25,7 @@ QUESTIONS = ("evaluate", "show", "explain", "locate", "at")
 MAX_BYTES = 32 * 2**20
 
 Echo = Callable[[str], None]
-Verbs = Table[str, Callable[..., Any]]
-"""Functions of a context and the script's arguments, by name."""
+Verbs = Mapping[str, Callable[..., Any]]  # each takes a context, and then the script's arguments
 
 # A script reaches these methods and no others.
 VERBS: Verbs = {name: getattr(Context, name) for name in (*EDITS, *QUESTIONS)}
@@ -57,7 +55,8 @@ def run_text(
             if (answer := _run(trial, call, verbs)) is not None:
                 (echo or print)("\n".join(map(plain, _answer_text(answer).split("\n"))))
     except ScriptError as error:
-        line, column = text.count("\n", 0, error.offset), error.offset - text.rfind("\n", 0, error.offset)
+        line = text.count("\n", 0, error.offset)
+        column = error.offset - text.rfind("\n", 0, error.offset)
         place = f"column {column}"
         if source is not None:
             place = f"{source}, line {first_line + line}, {place}"
@@ -68,7 +67,7 @@ def run_text(
 
 
 def usage(name: str, verbs: Verbs = VERBS) -> str:
-    """As in `replicate(target, copies, spare=False)`."""
+    """A verb's signature, as in `replicate(target, copies, spare=False)`."""
     return f"{name}({', '.join(map(_parameter_text, _parameters(verbs[name])))})"
 
 
@@ -99,16 +98,17 @@ def _checked(call: Call, verbs: Verbs) -> Call:
         remedy = suggest(call.verb, verbs)
         remedy = remedy if remedy.endswith("?") else f"choose from {', '.join(verbs)}"
         raise ScriptError(f"there is no verb {call.verb!r}; {remedy}", call.offset)
-    parameters, known = _parameters(verbs[call.verb]), keywords(call.verb, verbs)
-    slots = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    parameters = _parameters(verbs[call.verb])
+    known = keywords(call.verb, verbs)
+    positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     values = [argument for argument in call.arguments if argument.keyword is None]
-    given = {slot.name for slot in slots[: len(values)]}
+    given = {parameter.name for parameter in positional[: len(values)]}
 
     def refused(cause: str, offset: int) -> ScriptError:
         return ScriptError(f"{cause}; write {usage(call.verb, verbs)}", offset)
 
-    if len(values) > len(slots) and all(p.kind is not p.VAR_POSITIONAL for p in parameters):
-        extra = values[len(slots)]
+    if len(values) > len(positional) and all(p.kind is not p.VAR_POSITIONAL for p in parameters):
+        extra = values[len(positional)]
         raise refused(f"{call.verb} has no use for {extra.value!r} without a keyword", extra.offset)
     for keyword, _, offset in call.arguments[len(values) :] if known is not None else ():
         assert keyword is not None and known is not None
@@ -118,9 +118,9 @@ def _checked(call: Call, verbs: Verbs) -> Call:
         if keyword in given:
             raise refused(f"{keyword} is given twice", offset)
         given.add(keyword)
-    for slot in slots:
-        if slot.name not in given and slot.default is slot.empty:
-            raise refused(f"{call.verb} lacks its {slot.name}", call.offset)
+    for parameter in positional:
+        if parameter.name not in given and parameter.default is parameter.empty:
+            raise refused(f"{call.verb} lacks its {parameter.name}", call.offset)
     return call
 
 
@@ -130,12 +130,13 @@ def _run(context: Context, call: Call, verbs: Verbs) -> Any:
     try:
         return (tree_of if call.verb == "show" else verbs[call.verb])(context, *values, **named)
     except StmapError as error:
-        raise ScriptError(str(error), _culprit(call, str(error))) from None
+        raise ScriptError(str(error), _error_offset(call, str(error))) from None
 
 
-def _culprit(call: Call, message: str) -> int:
+def _error_offset(call: Call, message: str) -> int:
     """The offset of the argument that a refusal is about: a keyword that it names, else the value it names first."""
-    cause, mentions = message.split("; ")[0], []
+    cause = message.split("; ")[0]
+    mentions = []
     for keyword, value, offset in call.arguments:
         if keyword and re.search(rf"(^|^a part of |\bloop '?){re.escape(keyword)}\b", cause):
             return offset
@@ -145,11 +146,9 @@ def _culprit(call: Call, message: str) -> int:
 
 
 def _answer_text(answer: Any) -> str:
-    if isinstance(answer, Metrics):
-        return _metrics_text(answer)
     if isinstance(answer, list):
         return "\n".join(map(str, answer)) or "nothing runs there"
-    return str(answer)
+    return _metrics_text(answer) if isinstance(answer, Metrics) else str(answer)
 
 
 def _metrics_text(metrics: Metrics) -> str:

@@ -1,7 +1,5 @@
 """What a search minimises, and the limits that it must keep."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -16,35 +14,36 @@ from simulator.errors import StmapError, suggest
 class Figure(NamedTuple):
     metric: str
     sign: int  # 1 if less is better
-    floor: float  # added before taking the logarithm
-    leaning: tuple[int, int, int]  # its elasticity in latency, energy and byte-hops, where less is better
-    dimension: units.Dimension | None = None
+    epsilon: float  # added before taking the logarithm
+    dimension: units.Dimension | None = None  # None for a ratio
+    # The figure, inverted if more is better, varies roughly as latency^a × energy^b × byte-hops^c. These are a, b, c.
+    elasticities: tuple[int, int, int] = (0, 0, 0)
 
 
 FIGURES = {
-    "latency": Figure("latency_cycles", 1, 1e-9, (1, 0, 0), units.DURATION),
-    "throughput": Figure("throughput_per_s", -1, 1e-30, (1, 0, 0), units.FREQUENCY),
-    "energy": Figure("energy_pj", 1, 1e-9, (0, 1, 0), units.ENERGY),
-    "power": Figure("power_w", 1, 1e-30, (-1, 1, 0), units.POWER),
-    "memory": Figure("peak_memory_bytes", 1, 1, (0, 0, 0), units.BYTES),
-    "traffic": Figure("noc_byte_hops", 1, 1, (0, 0, 1), units.BYTES),
-    "balance": Figure("load_balance", -1, 1e-3, (0, 0, 0)),
-    "locality": Figure("locality", -1, 1e-2, (0, 0, 1)),
-    "tolerance": Figure("fault_tolerance", -1, 1e-2, (0, 0, 0)),
+    "latency": Figure("latency_cycles", sign=1, epsilon=1e-9, dimension=units.DURATION, elasticities=(1, 0, 0)),
+    "throughput": Figure("throughput_per_s", sign=-1, epsilon=1e-30, dimension=units.FREQUENCY, elasticities=(1, 0, 0)),
+    "energy": Figure("energy_pj", sign=1, epsilon=1e-9, dimension=units.ENERGY, elasticities=(0, 1, 0)),
+    "power": Figure("power_w", sign=1, epsilon=1e-30, dimension=units.POWER, elasticities=(-1, 1, 0)),
+    "memory": Figure("peak_memory_bytes", sign=1, epsilon=1, dimension=units.BYTES),
+    "traffic": Figure("noc_byte_hops", sign=1, epsilon=1, dimension=units.BYTES, elasticities=(0, 0, 1)),
+    "balance": Figure("load_balance", sign=-1, epsilon=1e-3),
+    "locality": Figure("locality", sign=-1, epsilon=1e-2, elasticities=(0, 0, 1)),
+    "tolerance": Figure("fault_tolerance", sign=-1, epsilon=1e-2),
 }
 OBJECTIVES = ("edp", *FIGURES)
 
 _BY_METRIC = {figure.metric: name for name, figure in FIGURES.items()}
 _LIMIT = re.compile(r"\s*(\w+)\s*(<=|>=|≤|≥|<|>)\s*(.+?)\s*")
 _TIE_BREAK = 1e-3  # the weight of the energy-delay product in every objective
-_UNMET = 50.0  # more than the logarithm of any figure can gain
-_LEAST_LEANING = 0.02
+_UNMET_PENALTY = 50.0  # more than a search can gain in any figure's logarithm
+_LEAST_ELASTICITY = 0.02
 
 
 def log_figure(name: str, metrics: Metrics) -> float:
     """A figure's logarithm, signed so that less is better."""
     figure = FIGURES[name]
-    return figure.sign * log(getattr(metrics, figure.metric) + figure.floor)
+    return figure.sign * log(getattr(metrics, figure.metric) + figure.epsilon)
 
 
 class Limit(NamedTuple):
@@ -52,11 +51,12 @@ class Limit(NamedTuple):
     at_most: bool
     value: float
 
-    @staticmethod
-    def parse(text: str, chip: Chip) -> Limit:
+    @classmethod
+    def parse(cls, text: str, chip: Chip) -> Self:
         if not (match := _LIMIT.fullmatch(text)):
             raise StmapError(f"--limit {text!r}: write a figure, <= or >=, and a value, as in 'power<=5W'")
-        name, written = figure_name(match[1], f"--limit {text!r}"), match[3]
+        name = figure_name(match[1], f"--limit {text!r}")
+        written = match[3]
         try:
             if (dimension := FIGURES[name].dimension) is None:
                 value = float(written.removesuffix("%")) / (100 if written.endswith("%") else 1)
@@ -67,12 +67,12 @@ class Limit(NamedTuple):
             raise StmapError(f"--limit {text!r}: {cause}") from None
         if dimension is None and not 0 <= value <= 1:
             raise StmapError(f"--limit {text!r}: {name} is a ratio; give one from 0 to 1")
-        return Limit(name, match[2] in ("<=", "≤", "<"), value)
+        return cls(name, match[2] in ("<=", "≤", "<"), value)
 
     def excess(self, actual: float) -> float:
         """The logarithm of the factor by which `actual` breaks the limit; negative if there is room to spare."""
-        floor = FIGURES[self.name].floor
-        return log((actual + floor) / (self.value + floor)) * (1 if self.at_most else -1)
+        epsilon = FIGURES[self.name].epsilon
+        return log((actual + epsilon) / (self.value + epsilon)) * (1 if self.at_most else -1)
 
     def actual(self, metrics: Metrics) -> float:
         return float(getattr(metrics, FIGURES[self.name].metric))
@@ -90,7 +90,8 @@ class Objective:
 
     @classmethod
     def parse(cls, objective: str | Mapping[str, float], limits: Iterable[str], chip: Chip) -> Self:
-        where, weights = f"--objective {objective!r}", dict[str, float]()
+        where = f"--objective {objective!r}"
+        weights: dict[str, float] = {}
         terms = (
             [t.partition(":")[::2] for t in objective.split(",")] if isinstance(objective, str) else objective.items()
         )
@@ -112,10 +113,10 @@ class Objective:
 
     @property
     def rewards_idling(self) -> bool:
-        """Whether a chip that barely works would win, with nothing to hold its latency."""
+        """Whether an arbitrarily slow mapping would win, as neither a weight nor a limit bounds the latency."""
         names = {name for name, _ in self.weights}
-        held = any(limit.name in ("latency", "throughput") for limit in self.limits)
-        return not held and names.isdisjoint(("latency", "throughput", "energy"))
+        limited = any(limit.name in ("latency", "throughput") for limit in self.limits)
+        return not limited and names.isdisjoint(("latency", "throughput", "energy"))
 
     def cares_for(self, name: str) -> bool:
         return any(own == name for own, _ in self.weights) or any(limit.name == name for limit in self.limits)
@@ -127,7 +128,7 @@ class Objective:
     def penalty(self, metrics: Metrics) -> float:
         """Zero if every limit is kept; otherwise large, and falling steeply as the limits come nearer."""
         excess = sum(max(limit.excess(limit.actual(metrics)), 0) for limit in self.limits)
-        return _UNMET * (1 + excess) if excess else 0.0
+        return _UNMET_PENALTY * (1 + excess) if excess else 0.0
 
     def unmet(self, metrics: Metrics) -> list[str]:
         broken = (limit for limit in self.limits if limit.excess(limit.actual(metrics)) > 0)
@@ -147,14 +148,12 @@ class Objective:
             if limit[:2] in best and limit.excess(best[limit[:2]]) > 0
         ]
 
-    def leanings(self, pressing: Iterable[Limit] = ()) -> list[float]:
-        """Its elasticity in latency, energy and byte-hops, with the limits that press on it counted in."""
-        terms = [
-            *self.weights,
-            *((limit.name, FIGURES[limit.name].sign * (2 if limit.at_most else -2)) for limit in pressing),
-        ]
-        leanings = [sum(weight * FIGURES[name].leaning[axis] for name, weight in terms) for axis in range(3)]
-        return [max(leanings[0], _LEAST_LEANING), max(leanings[1], _LEAST_LEANING), max(leanings[2], 0)]
+    def elasticities(self, active_limits: Iterable[Limit] = ()) -> list[float]:
+        """The objective's exponents of latency, energy and byte-hops. An active limit counts as a weight of 2."""
+        terms = [(limit.name, FIGURES[limit.name].sign * (2 if limit.at_most else -2)) for limit in active_limits]
+        weighted = [[weight * e for e in FIGURES[name].elasticities] for name, weight in (*self.weights, *terms)]
+        latency, energy, byte_hops = map(sum, zip(*weighted, strict=True))
+        return [max(latency, _LEAST_ELASTICITY), max(energy, _LEAST_ELASTICITY), max(byte_hops, 0)]
 
 
 def figure_name(written: str, where: str, valid: Iterable[str] = FIGURES) -> str:

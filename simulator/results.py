@@ -2,8 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable
-from collections.abc import Mapping as Table
+from collections import abc
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,15 +16,19 @@ from simulator.schedule.nodes import Mapping
 from simulator.schedule.script import script_text
 from simulator.schedule.storage import FILE_NAME, FORMAT, mapping_json
 
-METRICS, REPORT, FRONT, FRONT_TABLE, JOURNAL = "metrics.json", "report.html", "pareto", "pareto.csv", "optuna.log"
+METRICS = "metrics.json"
+REPORT = "report.html"
+FRONT = "pareto"
+FRONT_TABLE = "pareto.csv"
+JOURNAL = "optuna.log"
 REPORT_MARK = '<meta name="generator" content="stmap report'
 
 _OWN_FILES = (FILE_NAME, "mapping.msl", METRICS, "tasks.csv", "cores.csv", "links.csv", "history.csv")
-# Not every result has these, so a mapping.json beside one proves nothing. Each is known by how it begins.
+# These files are optional, so one beside a mapping.json may still be the user's. stmap's own begin with these texts.
 _MARKS = {REPORT: REPORT_MARK, FRONT_TABLE: "folder,legal,", JOURNAL: '{"op_code"'}
 
 
-def check_folder(folder: PathLike, also: Iterable[str] = ()) -> Path:
+def check_folder(folder: PathLike, also: abc.Iterable[str] = ()) -> Path:
     """Refuses a folder where saving a result, with the optional files in `also`, would overwrite another's file."""
     path = check_is_folder(folder)
     finish_writing(path)
@@ -53,7 +56,7 @@ def check_is_folder(folder: PathLike) -> Path:
 
 
 def is_foreign(path: Path, mark: str) -> bool:
-    """Whether something is at `path` that would be lost, and that does not have `mark` near its start."""
+    """Whether writing to `path` would destroy something that stmap did not write, which lacks `mark` at its start."""
     if not os.path.lexists(path):
         return False
     return not path.is_file() or (path.stat().st_size > 0 and mark.encode() not in first_bytes(path))
@@ -69,7 +72,7 @@ def is_result(folder: Path) -> bool:
     return FORMAT.encode() in first_bytes(folder / FILE_NAME)
 
 
-def result_files(model: CostModel, mapping: Mapping, extras: Table[str, Any], history: Rows) -> dict[str, str]:
+def result_files(model: CostModel, mapping: Mapping, extras: abc.Mapping[str, Any], history: Rows) -> dict[str, str]:
     """The text of each file that every result has. `extras` are added to metrics.json."""
     contents = (
         mapping_json(model.problem, mapping),
@@ -89,8 +92,8 @@ def unsearched_history(model: CostModel, mapping: Mapping) -> Rows:
     return [{"seconds": 0, "evaluations": 0, "module": "start", "cost": None, **figures}]
 
 
-def replace_result(folder: PathLike, files: Table[str, str | bytes]) -> None:
-    """Writes a result whole or not at all. An earlier one's report and front go, as they would pass for its own."""
+def replace_result(folder: PathLike, files: abc.Mapping[str, str | bytes]) -> None:
+    """Writes a result whole or not at all. Removes an earlier result's report and front, which would be stale."""
     path = check_folder(folder, _MARKS.keys() & files.keys())
     for inner in {Path(name).parent for name in files} - {Path()}:
         check_folder(path / inner)

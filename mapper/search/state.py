@@ -57,7 +57,7 @@ class Search:
         memory = [limit.value for limit in objective.limits if limit.name == "memory" and limit.at_most]
         capacity = int(min([context.chip.core.sram * _HEADROOM, *memory]))
         weights = _slopes(
-            objective.leanings(), 1.3 * bounds.latency_cycles, 1.5 * bounds.energy_pj, bounds.energy_pj / 20
+            objective.elasticities(), 1.3 * bounds.latency_cycles, 1.5 * bounds.energy_pj, bounds.energy_pj / 20
         )
         self.target = PlanTarget(weights, max(capacity, 1), len(context.chip.live_cores))
         self.current = Trial(inf, 0.0, context, context.evaluate())
@@ -130,7 +130,7 @@ class Search:
         """The target, with weights from the objective's slopes at the current mapping."""
         metrics = self.current.metrics
         tight_limits = [limit for limit in self.objective.limits if limit.excess(limit.actual(metrics)) > -0.1]
-        elasticities = self.objective.leanings(tight_limits)
+        elasticities = self.objective.elasticities(tight_limits)
         weights = _slopes(elasticities, metrics.latency_cycles, metrics.energy_pj, metrics.noc_byte_hops)
         return self.target._replace(objective=weights)
 

@@ -16,7 +16,7 @@ from mapper.sweep.options import read_options
 from mapper.sweep.spec import Entry, Spec
 from simulator import StmapError
 from simulator.chip import Chip
-from simulator.chip.fields import fold
+from simulator.chip.fields import normalize_key
 from simulator.chip.units import shown
 from simulator.errors import suggest
 from simulator.graph.storage import graph_to_data
@@ -65,7 +65,7 @@ def _digest(data: object) -> str:
 def _model(spec: Spec, entry: Entry, warn: Callable[[str], None]) -> _Model:
     with entry.locating_errors():
         given = entry.value if isinstance(entry.value, dict) else {"model": entry.value}
-        fields = {fold(key): value for key, value in given.items()}
+        fields = {normalize_key(key): value for key, value in given.items()}
         known = ["model", *(name for name, option in OPTIONS.items() if option.consumer == "load_graph")]
         for key in (key for key in fields if key not in known):
             raise StmapError(f"{shown(key)} is not a field of a model; {suggest(key[:60], known)}")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from mapper.sweep.spec import Spec
 from simulator import StmapError, load_chip
 from simulator.chip import Chip, preset_names
-from simulator.chip.fields import fold
+from simulator.chip.fields import normalize_key
 
 
 class Machine(NamedTuple):
@@ -66,9 +66,9 @@ def _read_back(chip: Chip, field: str) -> tuple[str, Any]:
     """A field's own spelling, and its value in the chip's units, so that a column is the same however it is written."""
     value: Any = chip.model_dump()
     steps: list[str] = []
-    for step in map(fold, field.split(".")):
+    for step in map(normalize_key, field.split(".")):
         children = value if isinstance(value, dict) else dict(enumerate(value if isinstance(value, tuple) else ()))
-        key = next((key for key in children if fold(str(key)) == step), step)
+        key = next((key for key in children if normalize_key(str(key)) == step), step)
         steps.append(str(key))
         value = children.get(key)
     return ".".join(steps), json.dumps(value) if isinstance(value, tuple | dict) else value

@@ -10,7 +10,7 @@ from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from simulator.chip.fields import FieldError, fold
+from simulator.chip.fields import FieldError, normalize_key
 from simulator.chip.safe_yaml import MAX_BYTES, FieldPath, parse_yaml
 from simulator.chip.units import parse_count, shown
 from simulator.errors import StmapError, suggest
@@ -52,8 +52,8 @@ class Spec:
         # Unlike Path, these keep the dot that tells a file from a built-in, and accept any name.
         spellings = map(os.path.expanduser, (written, written.replace("\\", "/")))
         paths = [os.path.join(self.folder, spelling) for spelling in spellings]  # noqa: PTH118
-        names = {fold(name): name for name in built_in}
-        if found := next(filter(os.path.isfile, paths), names.get(fold(written))):
+        names = {normalize_key(name): name for name in built_in}
+        if found := next(filter(os.path.isfile, paths), names.get(normalize_key(written))):
             return found
         if "." in written:
             raise StmapError(f"{paths[0]}: no such file; a relative path starts at the sweep file's folder")
@@ -88,13 +88,13 @@ class _Reader:
 
     def _keys(self, data: dict[str, Any]) -> dict[str, str]:
         """How each field that has a value is spelt."""
-        for key in (key for key in data if fold(key) == "format"):
+        for key in (key for key in data if normalize_key(key) == "format"):
             with Entry(None, self._place((key,))).locating_errors():
                 if (version := parse_count(data[key])) != FORMAT:
                     raise StmapError(f"this stmap reads format {FORMAT}, not {version}; upgrade stmap")
         keys: dict[str, str] = {}
         for key in data:
-            if (name := _SPELLINGS.get(fold(key))) is None:
+            if (name := _SPELLINGS.get(normalize_key(key))) is None:
                 remedy = "a chip's fields go under set" if "." in key else suggest(key[:60], _FIELDS)
                 raise StmapError(f"{self._place((key,))}: unknown field; {remedy}")
             if keys.setdefault(name, key) != key:
@@ -111,7 +111,7 @@ class _Reader:
             dotted = re.sub(r"\[(\d+)\]", r".\1", ".".join(map(str, inner[1:])))
             is_nested = isinstance(value, dict)
             found = self._chip_fields(value, inner) if is_nested else {dotted: self._entries(value, inner)}
-            if set(map(fold, found)) & set(map(fold, fields)):
+            if set(map(normalize_key, found)) & set(map(normalize_key, fields)):
                 raise StmapError(f"{self._place(inner)}: given twice, in two spellings; remove one")
             fields |= found
         return fields

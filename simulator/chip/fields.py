@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, ValidationInfo, model_validator
 
 from simulator.chip import units
-from simulator.chip.safe_yaml import FieldPath
+from simulator.chip.safe_yaml import COMMA_REMEDY, FieldPath
 from simulator.chip.units import shown
 from simulator.errors import StmapError, suggest
 from simulator.tensor.dtype import DType
@@ -32,15 +32,15 @@ _DTYPES |= {dtype[0] + str(dtype.bits): dtype for dtype in DType if "int" in dty
 
 
 class FieldError(ValueError):
-    """A refusal, raised inside pydantic, of what lies at `path` below the value being checked."""
+    """An error raised inside a pydantic validator. `path` leads from the value being checked to the wrong one."""
 
     def __init__(self, problem: str, *path: str | int) -> None:
         super().__init__(problem)
         self.path: FieldPath = path
 
 
-def fold(word: str) -> str:
-    """What remains of a key or a keyword once letter case and word separators are set aside."""
+def normalize_key(word: str) -> str:
+    """A key or a keyword in lower case and without word separators, so that its spellings compare equal."""
     return re.sub(r"[\s_-]", "", word).lower()
 
 
@@ -54,36 +54,33 @@ class Section(BaseModel):
     def _match_keys(cls, data: object) -> object:
         if isinstance(data, cls):
             return data
-        names = {fold(name): name for name in cls.model_fields}
+        names = {normalize_key(name): name for name in cls.model_fields}
         if not isinstance(data, Mapping):
             raise FieldError(f"expected fields, not {shown(data)}; give {', '.join(names.values())} as 'field: value'")
         matched = {}
         for key, value in data.items():
-            name = names.get(fold(str(key)))
+            name = names.get(normalize_key(str(key)))
             if name is None:
                 raise FieldError(f"unknown field; {_key_remedy(str(key), list(names.values()))}", str(key))
             if name in matched:
                 raise FieldError("given twice, in two spellings; remove one", key)
             matched[name] = value
-        if missing := [name for name, field in cls.model_fields.items() if field.is_required() and name not in matched]:
+        required = [name for name, field in cls.model_fields.items() if field.is_required()]
+        if missing := [name for name in required if name not in matched]:
             raise FieldError(f"lacks {', '.join(missing)}; 'stmap chips tile16' prints every field to fill in")
-        return {name: value for name, value in matched.items() if value is not None or cls._is_required(name)}
-
-    @classmethod
-    def _is_required(cls, name: str) -> bool:
-        return cls.model_fields[name].is_required()
+        return {name: value for name, value in matched.items() if value is not None or name in required}
 
 
 def _key_remedy(key: str, names: list[str]) -> str:
     if key[:1].isdigit():
-        return "inside { } a comma ends a value, so write numbers without commas"
+        return COMMA_REMEDY
     return "put a space after the colon" if ":" in key else suggest(key[:_LONGEST_NAME], names)
 
 
 def keyword(value: object, choices: Mapping[str, Any], what: str) -> Any:
     """The one of `choices` that `value` spells."""
-    if isinstance(value, str | int) and fold(str(value)) in choices:
-        return choices[fold(str(value))]
+    if isinstance(value, str | int) and normalize_key(str(value)) in choices:
+        return choices[normalize_key(str(value))]
     raise FieldError(f"{shown(value)} is not {what}; {suggest(str(value)[:_LONGEST_NAME], choices)}")
 
 
@@ -92,7 +89,7 @@ def flag(value: object) -> bool:
 
 
 def listed(value: object) -> Sequence[object]:
-    """A list, for which nothing stands for an empty one, and `a, b` for `[a, b]`."""
+    """`value` as a list. None is an empty list, and the text `a, b` is `[a, b]`."""
     if isinstance(value, str):
         return value.replace(",", " ").split()
     if value is not None and not isinstance(value, list | tuple):

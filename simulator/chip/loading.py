@@ -1,5 +1,6 @@
 """Makes chips from files, presets and saved data, and says where a bad one is wrong."""
 
+import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,7 +10,7 @@ import yaml
 from pydantic import ValidationError
 
 from simulator.chip.chip import FORMAT, Chip
-from simulator.chip.fields import FieldError, fold
+from simulator.chip.fields import FieldError, normalize_key
 from simulator.chip.overrides import Override, Overrides, parse_overrides
 from simulator.chip.safe_yaml import MAX_BYTES, Document, FieldPath, parse_yaml
 from simulator.chip.units import parse_count, shown
@@ -36,21 +37,23 @@ def chip_from_data(data: object, where: str, overrides: Overrides = ()) -> Chip:
 
 def chip_yaml(chip: PathLike, overrides: Overrides = ()) -> str:
     """A chip file to start from: the original text, or with `overrides` its values without the comments."""
-    text, changes = _text(chip), parse_overrides(overrides)
+    text = _text(chip)
+    changes = parse_overrides(overrides)
     document = parse_yaml(text, str(chip))
     _checked(document, str(chip), changes)
     if not changes:
         return text
-    data = _writable(_changed(document.data, changes))
+    # The trip through JSON leaves only built-in types, which are all that YAML writes.
+    data = json.loads(json.dumps(_changed(document.data, changes), default=str))
     return yaml.safe_dump(data, sort_keys=False, default_flow_style=None, allow_unicode=True, width=120)
 
 
 def _text(chip: PathLike) -> str:
     name = os.fspath(chip)
-    presets = {fold(preset): preset for preset in preset_names()}
+    presets = {normalize_key(preset): preset for preset in preset_names()}
     # Unlike Path's methods, these answer False for a name that no file could have.
-    if fold(name) in presets and not os.path.isfile(name):  # noqa: PTH113
-        return read_text(_PRESETS / f"{presets[fold(name)]}.yaml", limit=MAX_BYTES)
+    if normalize_key(name) in presets and not os.path.isfile(name):  # noqa: PTH113
+        return read_text(_PRESETS / f"{presets[normalize_key(name)]}.yaml", limit=MAX_BYTES)
     if not os.path.exists(name):  # noqa: PTH110
         remedy = suggest(Path(name).stem, presets.values())
         raise StmapError(f"{name}: no such chip file or preset; check the path, or for a preset, {remedy}")
@@ -63,35 +66,24 @@ def _changed(data: object, changes: list[Override]) -> object:
     return data
 
 
-def _writable(value: Any) -> object:
-    """`value` in the built-in types, which are all that YAML writes."""
-    if isinstance(value, Mapping):
-        return {str(key): _writable(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_writable(item) for item in value]
-    return value if value is None or type(value) in (bool, int, float) else str(value)
-
-
 def _checked(document: Document, where: str, changes: list[Override]) -> Chip:
     if not isinstance(document.data, Mapping):
         found = "is empty" if document.data is None else f"holds {shown(document.data)}, not the fields of a chip"
         raise StmapError(f"{where}: {found}; 'stmap chips tile16' prints a chip file to start from")
     try:
         return Chip.model_validate(_without_format(_changed(document.data, changes)), context={})
-    except FieldError as error:
-        path, problem = error.path, str(error)
+    except FieldError as wrong:
+        raise StmapError(f"{_place(wrong.path, document, where, changes)}: {wrong}") from None
     except ValidationError as errors:
         first = errors.errors(include_url=False)[0]
         cause = first.get("ctx", {}).get("error")
-        path, problem = first["loc"], f"{first['msg']}; correct the value"
-        if isinstance(cause, FieldError):
-            path, problem = (*path, *cause.path), str(cause)
-    raise StmapError(f"{_place(path, document, where, changes)}: {problem}")
+        error = cause if isinstance(cause, FieldError) else FieldError(f"{first['msg']}; correct the value")
+        raise StmapError(f"{_place((*first['loc'], *error.path), document, where, changes)}: {error}") from None
 
 
 def _without_format(data: Any) -> dict[object, object]:
-    """The version is checked first, since it explains any field that this one does not know."""
-    versions = [key for key in data if fold(str(key)) == "format"]
+    """Checks and removes the format version. It comes first, as a newer format explains any unknown field."""
+    versions = [key for key in data if normalize_key(str(key)) == "format"]
     for key in versions:
         try:
             version = parse_count(data[key])
@@ -108,19 +100,20 @@ def _place(path: FieldPath, document: Document, where: str, changes: list[Overri
     """The file, then the override or the line that gave the value at `path`, and then the field."""
     if not path:
         return where
-    field, folded = ".".join(str(step)[:_LONGEST_KEY] for step in path), _folded(path)
+    field = ".".join(str(step)[:_LONGEST_KEY] for step in path)
+    keys = _normalized_path(path)
     for change in reversed(changes):
-        changed = _folded(change.path)
-        if folded[: len(changed)] == changed:
-            return f"{where}, --set {change.field}" + (f": {field}" if folded != changed else "")
-    lines = {_folded(known): line for known, line in document.lines.items()}
+        changed = _normalized_path(change.path)
+        if keys[: len(changed)] == changed:
+            return f"{where}, --set {change.field}" + (f": {field}" if keys != changed else "")
+    lines = {_normalized_path(known): line for known, line in document.lines.items()}
     for change in reversed(changes):
-        if folded not in lines and _folded(change.path)[: len(folded)] == folded:
+        if keys not in lines and _normalized_path(change.path)[: len(keys)] == keys:
             return f"{where}, --set {change.field}: {field}"
-    # What an alias supplies has no line of its own.
-    line = next((lines[folded[:n]] for n in range(len(folded), 0, -1) if folded[:n] in lines), None)
+    # A value that came through an alias has no line, so the line of its nearest parent is given.
+    line = next((lines[keys[:n]] for n in range(len(keys), 0, -1) if keys[:n] in lines), None)
     return f"{where}, line {line}: {field}" if line else f"{where}: {field}"
 
 
-def _folded(path: FieldPath) -> tuple[str, ...]:
-    return tuple(fold(str(step)) for step in path)
+def _normalized_path(path: FieldPath) -> tuple[str, ...]:
+    return tuple(normalize_key(str(step)) for step in path)

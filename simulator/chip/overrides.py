@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from simulator.chip.fields import fold
+from simulator.chip.fields import normalize_key
 from simulator.chip.safe_yaml import MAX_DEPTH, parse_yaml
 from simulator.chip.units import shown
 from simulator.errors import StmapError
@@ -14,8 +14,7 @@ from simulator.errors import StmapError
 Overrides = Mapping[str, object] | Iterable[str]
 
 
-@dataclass(frozen=True)
-class Override:
+class Override(NamedTuple):
     field: str
     path: tuple[str, ...]
     value: object
@@ -24,7 +23,8 @@ class Override:
         """A copy of `data` with this field set. The index just past a list's end adds an entry."""
         if depth == len(self.path):
             return self.value
-        step, parent = self.path[depth], ".".join(self.path[:depth]) or "the chip"
+        step = self.path[depth]
+        parent = ".".join(self.path[:depth]) or "the chip"
         if isinstance(data, list | tuple):
             if not re.fullmatch(r"[0-9]{1,6}", step) or int(step) > len(data):
                 remedy = f"give an index from 0 to {len(data) - 1}" if data else "set the whole list"
@@ -36,14 +36,14 @@ class Override:
             return [self.applied_to(None, depth + 1)] if step == "0" else {step: self.applied_to(None, depth + 1)}
         if not isinstance(data, Mapping):
             raise StmapError(f"--set {self.field}: {parent} is one value, with no field {step!r}; set {parent} itself")
-        key = next((key for key in data if fold(str(key)) == fold(step)), step)
+        key = next((key for key in data if normalize_key(str(key)) == normalize_key(step)), step)
         return {**data, key: self.applied_to(data.get(key), depth + 1)}
 
 
 def parse_overrides(overrides: Overrides) -> list[Override]:
     """From `field=value` texts, whose values are YAML, or from a mapping of dotted fields to values."""
     if isinstance(overrides, Mapping):
-        return [_override(str(field), _plain(value)) for field, value in overrides.items()]
+        return [_override(str(field), value) for field, value in overrides.items()]
     parsed = []
     for text in [overrides] if isinstance(overrides, str) else overrides:
         field, equals, value = str(text).partition("=")
@@ -57,9 +57,5 @@ def _override(field: str, value: object) -> Override:
     path = tuple(step.strip() for step in re.sub(r"\[(\d+)\]", r".\1", field).split("."))
     if not all(path) or len(path) > MAX_DEPTH:
         raise StmapError(f"--set {shown(field)}: not a field; write it as in core.sram or levels.0.grid")
-    return Override(field.strip(), path, value)
-
-
-def _plain(value: object) -> object:
-    """Values that come from a DataFrame or an array are NumPy's own."""
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    # Values that come from a DataFrame or an array have NumPy's types.
+    return Override(field.strip(), path, value.tolist() if isinstance(value, np.ndarray | np.generic) else value)

@@ -1,13 +1,12 @@
 """Reads YAML into plain data, within limits, and remembers the line of every value.
 
-YAML 1.1's guesses are left out (`no` is false, `010` is 8, `1:30` is 90): a plain scalar becomes a number only if the
-number prints the same, and any other stays text for the schema, which knows what it should be.
+YAML 1.1's implicit types are not applied (`no` is false, `010` is 8, `1:30` is 90). A plain scalar becomes a number
+only if the number prints the same. Any other stays text, which the schema converts.
 """
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -16,6 +15,7 @@ from simulator.errors import StmapError
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 20
 MAX_VALUES = 100_000  # with aliases expanded
+COMMA_REMEDY = "inside { } a comma ends a value, so write numbers without commas"
 
 FieldPath = tuple[str | int, ...]
 
@@ -24,8 +24,7 @@ _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _PLAIN_TAGS = {None, "!", *(f"tag:yaml.org,2002:{kind}" for kind in ("str", "int", "float", "bool", "map", "seq"))}
 
 
-@dataclass(frozen=True)
-class Document:
+class Document(NamedTuple):
     data: Any  # dicts with text keys, lists and scalars, none of them shared
     lines: dict[FieldPath, int]
 
@@ -51,7 +50,7 @@ def _tidied(text: str) -> str:
     """Undoes what editors and copying from a web page do to a file. Lines keep their numbers."""
     text = re.sub(r"(?m)^```[a-zA-Z]* *$", "", text)
     text = re.sub(r"(?m)(?:^|[:,-])[ \xa0]+", lambda blanks: blanks[0].replace("\xa0", " "), text)
-    if not re.search(r"(?m)^ +[^ #\n]", text):  # beside lines indented with spaces, a tab's width would be a guess
+    if not re.search(r"(?m)^ +[^ #\n]", text):  # if other lines use spaces, a tab's width is unknown
         text = re.sub(r"(?m)^\t+", lambda tabs: "  " * len(tabs[0]), text)
     return text
 
@@ -109,8 +108,8 @@ class _Builder:
                 raise self._refusal(event, "a key must be a plain word; write it as in 'name: value'")
             key = event.value
             if key in entries:
-                first = self._lines[*path, key]
-                raise self._refusal(event, f"{key!r} is given twice, first on line {first}; {_twice_remedy(key)}")
+                remedy = COMMA_REMEDY if key[:1].isdigit() else "remove one"
+                raise self._refusal(event, f"{key!r} is given twice, first on line {self._lines[*path, key]}; {remedy}")
             self._lines[*path, key] = _line(event)
             entries[key] = self._value(next(self._events), (*path, key))
         merged = entries.pop("<<", [])
@@ -137,10 +136,6 @@ class _Builder:
 
     def _refusal(self, event: Any, problem: str) -> StmapError:
         return StmapError(f"{self._where}, line {_line(event)}: {problem}")
-
-
-def _twice_remedy(key: str) -> str:
-    return "inside { } a comma ends a value, so write numbers without commas" if key[:1].isdigit() else "remove one"
 
 
 def _line(event: Any) -> int:

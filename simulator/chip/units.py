@@ -14,7 +14,7 @@ from numbers import Real
 from simulator.errors import StmapError
 
 _LONGEST = 100
-_SMALLEST, _LARGEST = Fraction(1, 10**18), 10**18
+_LARGEST = 10**18
 _TYPOGRAPHY = str.maketrans({"\u2212": "-", "\u2019": "'", "\u00b5": "u", "\u03bc": "u", "\u039c": "u"})
 _NUMBER = re.compile(
     r"(?P<sign>[+-]?)(?:(?P<hex>0x[\da-f]+(?:_[\da-f]+)*(?= |$))"
@@ -22,12 +22,12 @@ _NUMBER = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 
-_Scales = Mapping[str, Fraction]
+_Scales = dict[str, Fraction]
 
 
 @dataclass(frozen=True, eq=False)
 class Dimension:
-    """A kind of quantity. Its tables give each lower-case unit's worth in `unit`."""
+    """A kind of quantity. Its tables give each lower-case unit's value in `unit`."""
 
     unit: str
     example: str
@@ -35,11 +35,11 @@ class Dimension:
     per_second: _Scales = field(default_factory=dict)  # divided by the clock
     seconds: _Scales = field(default_factory=dict)  # multiplied by the clock
     bare_from: int | None = None  # from this size up, a number without a unit can only mean `unit`
-    unclear: Mapping[str, str] = field(default_factory=dict)  # patterns of units with two readings, and what to say
+    ambiguous: Mapping[str, str] = field(default_factory=dict)  # a message for each pattern of ambiguous units
 
 
-def _prefixed(prefixes: Mapping[str, Fraction | int], *names: str, worth: Fraction | int = 1) -> _Scales:
-    return {prefix + name: Fraction(scale) * worth for prefix, scale in prefixes.items() for name in names}
+def _prefixed(prefixes: Mapping[str, Fraction | int], *names: str, factor: Fraction | int = 1) -> _Scales:
+    return {prefix + name: Fraction(scale) * factor for prefix, scale in prefixes.items() for name in names}
 
 
 def _powers(base: Fraction | int, *steps: str) -> dict[str, Fraction]:
@@ -49,11 +49,9 @@ def _powers(base: Fraction | int, *steps: str) -> dict[str, Fraction]:
 _LARGE = _powers(1000, "k kilo", "m mega", "g giga", "t tera")
 _BINARY = _powers(1024, "ki kibi", "mi mebi", "gi gibi", "ti tebi")
 _SMALL = _powers(Fraction(1, 1000), "m milli", "u micro", "n nano", "p pico", "f femto")
-_DATA = {
-    **_prefixed(_LARGE | _BINARY, "b", "byte", "bytes"),
-    **_prefixed(_LARGE | _BINARY, "bit", "bits", worth=Fraction(1, 8)),
-}
-_JOULES = _prefixed(_SMALL, "j", "joule", "joules", worth=10**12)
+_DATA = _prefixed(_LARGE | _BINARY, "b", "byte", "bytes")
+_DATA |= _prefixed(_LARGE | _BINARY, "bit", "bits", factor=Fraction(1, 8))
+_JOULES = _prefixed(_SMALL, "j", "joule", "joules", factor=10**12)
 _CYCLES = _prefixed({"": 1}, "cycle", "cycles", "cyc", "clk")
 
 BYTES = Dimension(
@@ -61,7 +59,7 @@ BYTES = Dimension(
     "64 KiB",
     _DATA,
     bare_from=0,
-    unclear={"[KMGT]i?b": "could be bits or bytes; write a capital B for bytes, or 'bit'"},
+    ambiguous={"[KMGT]i?b": "could be bits or bytes; write a capital B for bytes, or 'bit'"},
 )
 FREQUENCY = Dimension("Hz", "1 GHz", _prefixed(_LARGE, "hz", "hertz"), bare_from=10**7)
 BANDWIDTH = Dimension(
@@ -69,7 +67,7 @@ BANDWIDTH = Dimension(
     "24 GB/s or 32 B/cycle",
     _prefixed(_DATA, *(f"/{name}" for name in _CYCLES)),
     per_second=_prefixed(_DATA, "/s", "/sec", "/second", "ps"),
-    unclear={
+    ambiguous={
         "([kmgt]i?)?b(/[a-z]+|ps)|[KMGT](BPS|i?b/S)": "could be bits or bytes; write it as in GB/s, or as in Gbit/s"
     },
 )
@@ -80,19 +78,19 @@ ENERGY = Dimension(
     "pJ",
     "0.1 pJ",
     _prefixed(_JOULES, "", "/op", "/mac"),
-    unclear={"MJ": "could be milli or mega; write mJ, or use joules"},
+    ambiguous={"MJ": "could be milli or mega; write mJ, or use joules"},
 )
 ENERGY_PER_BYTE = Dimension(
     "pJ/B",
     "5.6 pJ/B",
-    {**_prefixed(_JOULES, "/b", "/byte"), **_prefixed(_JOULES, "/bit", worth=8)},
-    unclear={"[A-Za-z]*j/b": "could be per bit or per byte; write it as in pJ/B, or as in pJ/bit"},
+    _prefixed(_JOULES, "/b", "/byte") | _prefixed(_JOULES, "/bit", factor=8),
+    ambiguous={"[A-Za-z]*j/b": "could be per bit or per byte; write it as in pJ/B, or as in pJ/bit"},
 )
 POWER = Dimension(
     "W",
     "5 mW",
     _prefixed(_SMALL | _powers(1000, "k kilo"), "w", "watt", "watts"),
-    unclear={"MW": "could be milli or mega; write mW, or use watts"},
+    ambiguous={"MW": "could be milli or mega; write mW, or use watts"},
 )
 
 
@@ -144,7 +142,7 @@ def _exact(value: object, dimension: Dimension, clock: float | None, bare: bool)
 
 
 def _in_range(number: Fraction, value: object) -> Fraction:
-    if number and not _SMALLEST <= number <= _LARGEST:
+    if number and not Fraction(1, _LARGEST) <= number <= _LARGEST:
         raise StmapError(f"{shown(value)} is beyond the limit of what can be modelled; check its exponent and unit")
     return number
 
@@ -183,7 +181,7 @@ def _decimal(written: str) -> Fraction:
 
 def _scale(written: str, dimension: Dimension, clock: float | None) -> Fraction:
     unit = re.sub(r" per ", "/", written, flags=re.IGNORECASE).replace(" ", "")
-    for pattern, problem in dimension.unclear.items():
+    for pattern, problem in dimension.ambiguous.items():
         if re.fullmatch(pattern, unit):
             raise StmapError(f"the unit {written!r} {problem}")
     if dimension in (BANDWIDTH, ENERGY_PER_BYTE):

@@ -9,7 +9,7 @@ from simulator.memory.check import find_overlap
 from simulator.memory.planner import Strategy, plan
 from simulator.memory.table import read_table
 
-# A few seconds, but counted, so that the same file gives the same plan.
+# It takes a few seconds. Unlike a time limit, it gives the same plan for the same file every time.
 _DEFAULT_EFFORT = 1_000_000_000
 
 

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
 from simulator.errors import StmapError
 from simulator.jit import Ints
 from simulator.memory.bounds import peak_bytes
@@ -11,14 +9,14 @@ from simulator.tensor import Device, DType, Layout, Memory, Tensor
 
 
 class Arena:
-    """One memory that holds all of a plan's buffers. It is backed once, when a tensor in it is first used."""
+    """One memory that holds all of a plan's buffers. It is allocated when a tensor in it is first used."""
 
     def __init__(
         self, device: Device, size: Ints, offsets: Ints, backing: Callable[[Device, int], Memory] = Memory
     ) -> None:
         self.memory = backing(device, peak_bytes(size, offsets))
-        self._sizes: list[int] = np.asarray(size).tolist()
-        self._offsets: list[int] = np.asarray(offsets).tolist()
+        self._sizes = list(map(int, size))
+        self._offsets = list(map(int, offsets))
 
     def bind(self, buffer: int, dtype: DType, layout: Layout) -> Tensor:
         """A tensor at the start of a buffer, which it must not outgrow. Several may share one, to work in place."""

@@ -1,4 +1,4 @@
-"""What a plan needs at least, and what it takes."""
+"""The lower bound on a plan's peak, the peak itself, and alignment."""
 
 from typing import TypeVar
 
@@ -15,7 +15,7 @@ LARGEST = 2**60
 
 def live_bytes(lower: Ints, upper: Ints, size: Ints) -> int:
     """The most bytes that are live at one time. No plan peaks lower."""
-    # The sort is stable and deaths come first, as a buffer is no longer live at `upper`.
+    # The sort is stable and ends come first, as a buffer is no longer live at `upper`.
     events = np.argsort(np.concatenate((upper, lower)), kind="stable")
     return int(np.concatenate((np.negative(size), size))[events].cumsum().max(initial=0))
 

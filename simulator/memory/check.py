@@ -1,4 +1,4 @@
-"""Checks a plan. It shares no code with the planners, and is short enough to trust on one reading."""
+"""Checks a plan, with no code in common with the planners."""
 
 from typing import NamedTuple
 

@@ -9,12 +9,13 @@ from simulator.errors import StmapError, suggest
 from simulator.jit import Ints
 from simulator.memory.best import best
 from simulator.memory.bounds import LARGEST, check_alignment, live_bytes, peak_bytes, round_up
-from simulator.memory.first_fit import first_fit
+from simulator.memory.greedy import first_fit
 
 Strategy = Literal["first-fit", "best"]
 
 # About a tenth of a second, and enough for a few passes over a problem of any length.
-_BASE_EFFORT, _EFFORT_PER_BUFFER = 25_000_000, 10_000
+_BASE_EFFORT = 25_000_000
+_EFFORT_PER_BUFFER = 10_000
 
 
 def plan(
@@ -34,35 +35,28 @@ def plan(
     `effort`. Effort is counted work, so without `seconds` the plan is the same every time. The plan may still exceed
     `capacity`: compare its `peak_bytes`.
     """
-    _check_options(strategy, alignment, capacity, seconds, effort)
-    lower, upper, size = (np.asarray(column, np.int64) for column in (lower, upper, size))
-    _check_buffers(lower, upper, size, alignment)
-    offsets = np.zeros(len(size), np.int64)
-    real = np.flatnonzero((size > 0) & (lower < upper))
-    lower, upper, size = lower[real], upper[real], size[real]
-    padded = round_up(size, alignment)
-    chosen = first_fit(lower, upper, padded)
-    if strategy == "best":
-        goal, peak = max(capacity or 0, live_bytes(lower, upper, padded)), peak_bytes(size, chosen)
-        if peak > goal:
-            if effort is None and seconds is None:
-                effort = _BASE_EFFORT + _EFFORT_PER_BUFFER * len(size)
-            searched = best(lower, upper, padded, goal, seconds, effort)
-            if peak_bytes(size, searched) < peak:
-                chosen = searched
-    offsets[real] = chosen
-    return offsets
-
-
-def _check_options(
-    strategy: str, alignment: int, capacity: int | None, seconds: float | None, effort: int | None
-) -> None:
     if strategy not in get_args(Strategy):
         raise StmapError(f"unknown strategy {strategy!r}; {suggest(strategy, get_args(Strategy))}")
     check_alignment(alignment)
     for name, limit in (("capacity", capacity), ("seconds", seconds), ("effort", effort)):
         if limit is not None and not (limit >= 0 and isfinite(limit)):
             raise StmapError(f"{name} cannot be {limit}; use a finite number, 0 or more")
+    lower, upper, size = (np.asarray(column, np.int64) for column in (lower, upper, size))
+    _check_buffers(lower, upper, size, alignment)
+    offsets = np.zeros(len(size), np.int64)
+    nonempty = np.flatnonzero((size > 0) & (lower < upper))
+    lower, upper, size = lower[nonempty], upper[nonempty], size[nonempty]
+    padded = round_up(size, alignment)
+    chosen = first_fit(lower, upper, padded)
+    peak = peak_bytes(size, chosen)
+    if strategy == "best" and peak > (goal := max(capacity or 0, live_bytes(lower, upper, padded))):
+        if effort is None and seconds is None:
+            effort = _BASE_EFFORT + _EFFORT_PER_BUFFER * len(size)
+        searched = best(lower, upper, padded, goal, seconds, effort)
+        if peak_bytes(size, searched) < peak:
+            chosen = searched
+    offsets[nonempty] = chosen
+    return offsets
 
 
 def _check_buffers(lower: Ints, upper: Ints, size: Ints, alignment: int) -> None:

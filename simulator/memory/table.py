@@ -3,9 +3,9 @@
 import csv
 import io
 import re
-from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,8 +27,7 @@ _GROUPED = re.compile(
 _Row = tuple[int, list[str]]
 
 
-@dataclass(frozen=True)
-class BufferTable:
+class BufferTable(NamedTuple):
     """The buffers of a file, with its header and rows as they were written."""
 
     header: list[str]
@@ -80,7 +79,7 @@ def _key(name: str) -> str:
 
 
 def _columns_found(text: str, delimiter: str) -> int:
-    """The most columns that any of the first lines names, if `delimiter` parts them."""
+    """The most required columns that any of the first lines names, when split at `delimiter`."""
     lines = text.lstrip().split("\n", _MOST_ROWS_ABOVE_HEADER)[:_MOST_ROWS_ABOVE_HEADER]
     return max(len({_key(cell.replace('"', "")) for cell in line.split(delimiter)} & {*_COLUMNS}) for line in lines)
 
@@ -117,13 +116,12 @@ def _is_total(name: str, size: str, above: list[tuple[int, int, int]]) -> bool:
 def _buffer(place: str, name: str, fields: list[str], delimiter: str) -> tuple[int, int, int]:
     if not name:
         raise StmapError(f"{place}: the id is empty; name the buffer, or delete the row")
-    lower, upper, size = (
-        _integer(f"{place}: {column}", field, delimiter) for column, field in zip(_COLUMNS[1:], fields, strict=True)
-    )
+    cells = zip(_COLUMNS[1:], fields, strict=True)
+    lower, upper, size = (_integer(f"{place}: {column}", field, delimiter) for column, field in cells)
     if lower > upper:
         raise StmapError(f"{place}: buffer {name!r} has lower {lower} after upper {upper}; swap them")
     if lower == upper and size:
-        # Taken at its word the buffer is never live and may share any address, which is seldom what was meant.
+        # Such a buffer could share any address, which is seldom what was meant.
         raise StmapError(
             f"{place}: buffer {name!r} is never live, as lower and upper are both {lower}; "
             "upper is the first time after its last use, so add 1 to every upper if yours are inclusive"
@@ -138,7 +136,8 @@ def _integer(place: str, text: str, delimiter: str) -> int:
     if not text:
         raise StmapError(f"{place} is empty; fill it in, or delete the row")
     text = text.replace("\u2212", "-")
-    grouped, plain = _GROUPED.fullmatch(text), _PLAIN.fullmatch(text)
+    grouped = _GROUPED.fullmatch(text)
+    plain = _PLAIN.fullmatch(text)
     if grouped and plain and not (grouped["mark"] == delimiter == ","):
         raise StmapError(f"{place} is {text!r}, where {grouped['mark']!r} may mark thousands or decimals; leave it out")
     if grouped:

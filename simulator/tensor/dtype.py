@@ -49,13 +49,9 @@ class DType(StrEnum):
     @cached_property
     def numpy(self) -> np.dtype[Any]:
         """NumPy's type for the same values. Its 4-bit types take a whole byte each."""
-        name = _NUMPY_NAMES.get(self.value, self.value)
-        if hasattr(np, name):
-            return np.dtype(name)
-        import ml_dtypes
+        import ml_dtypes  # noqa: F401 (it registers the 4-bit, fp8 and bf16 types with NumPy)
 
-        scalar: type[np.generic] = getattr(ml_dtypes, name)
-        return np.dtype(scalar)
+        return np.dtype(_NUMPY_NAMES.get(self.value, self.value))
 
     @classmethod
     def from_numpy(cls, dtype: DTypeLike) -> "DType":

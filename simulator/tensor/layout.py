@@ -25,11 +25,8 @@ class Layout:
     @classmethod
     def contiguous(cls, shape: Sequence[int], offset: int = 0) -> "Layout":
         """Row-major order, with no gaps."""
-        strides, stride = [], 1
-        for length in reversed(shape):
-            strides.append(stride)
-            stride *= length or 1
-        return cls(tuple(shape), tuple(reversed(strides)), offset)
+        lengths = [length or 1 for length in shape]
+        return cls(tuple(shape), tuple(prod(lengths[axis + 1 :]) for axis in range(len(shape))), offset)
 
     @property
     def count(self) -> int:
@@ -42,15 +39,11 @@ class Layout:
     @property
     def span(self) -> tuple[int, int]:
         """The lowest position used, and one past the highest; (0, 0) if there are no elements."""
-        low = high = self.offset
-        for length, stride in zip(self.shape, self.strides):  # noqa: B905 (lengths are checked, and this is hot)
-            if length == 0:
-                return 0, 0
-            if stride < 0:
-                low += (length - 1) * stride
-            else:
-                high += (length - 1) * stride
-        return low, high + 1
+        if 0 in self.shape:
+            return 0, 0
+        extents = [(length - 1) * stride for length, stride in zip(self.shape, self.strides, strict=True)]
+        low = self.offset + sum(extent for extent in extents if extent < 0)
+        return low, low + sum(map(abs, extents)) + 1
 
     @property
     def is_contiguous(self) -> bool:
@@ -59,17 +52,16 @@ class Layout:
     @property
     def is_broadcast(self) -> bool:
         """Whether an axis repeats one element."""
-        if 0 not in self.strides or 0 in self.shape:
-            return False
-        return any(stride == 0 and length > 1 for length, stride in zip(self.shape, self.strides, strict=True))
+        return 0 in self.strides and self.count > 0 and any(stride == 0 for _, stride in self._runs())
 
     def view(self, shape: Sequence[int]) -> "Layout":
         """The same elements in the same order under another shape, in which one length may be -1."""
         lengths = self._resolve(shape)
         if self.count <= 1:
             return Layout.contiguous(lengths, self.offset)
-        runs, strides = self._runs(), []
-        left, stride = 1, 1
+        runs = self._runs()
+        strides = []
+        left = stride = 1
         for length in reversed(lengths):
             if left == 1 and runs:
                 left, stride = runs.pop()
@@ -79,7 +71,8 @@ class Layout:
                     "make it contiguous first"
                 )
             strides.append(stride)
-            left, stride = left // length, stride * length
+            left //= length
+            stride *= length
         return Layout(lengths, tuple(reversed(strides)), self.offset)
 
     def permute(self, order: Sequence[int]) -> "Layout":
@@ -93,7 +86,8 @@ class Layout:
         axis = _axis(axis, len(self.shape))
         if step == 0:
             raise StmapError(f"cannot narrow axis {axis} with a step of 0; use broadcast_to to repeat an element")
-        whole, last = self.shape[axis], start + (length - 1) * step
+        whole = self.shape[axis]
+        last = start + (length - 1) * step
         if not (0 <= start < whole and 0 <= last < whole if length else 0 <= start <= whole):
             raise StmapError(
                 f"{length} elements from {start} in steps of {step} leave axis {axis} of shape {self.shape}; "
@@ -129,7 +123,8 @@ class Layout:
     def as_strided(self, shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> "Layout":
         """Any layout that stays inside this one's span. `offset` counts from this one's first element."""
         result = Layout(tuple(shape), tuple(strides), self.offset + offset)
-        (low, high), (floor, ceiling) = result.span, self.span
+        low, high = result.span
+        floor, ceiling = self.span
         if low < high and (low < floor or high > ceiling):
             raise StmapError(
                 f"shape {result.shape} with strides {result.strides} covers positions [{low}, {high}), "
@@ -141,7 +136,7 @@ class Layout:
         return Layout(tuple(self.shape[a] for a in axes), tuple(self.strides[a] for a in axes), self.offset)
 
     def _runs(self) -> list[tuple[int, int]]:
-        """The length and stride of each axis, once neighbours that step evenly are joined. Outermost first."""
+        """The length and stride of each axis, outermost first, after merging adjacent axes that one stride covers."""
         runs: list[tuple[int, int]] = []
         for length, stride in zip(self.shape, self.strides, strict=True):
             if length == 1:

@@ -1,15 +1,32 @@
-"""Memories: ranges of byte addresses on a device, backed on first use."""
+"""Devices and their memories: ranges of byte addresses, which are allocated on first use."""
 
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from simulator.errors import StmapError
-from simulator.tensor.device import Device
 from simulator.tensor.dtype import DType
 from simulator.tensor.layout import Layout
-from simulator.tensor.nibbles import read_nibbles, write_nibbles
+
+
+@dataclass(frozen=True, slots=True)
+class Device:
+    kind: Literal["host", "dram", "core"]
+    index: int = 0
+
+    @classmethod
+    def core(cls, index: int) -> "Device":
+        return cls("core", index)
+
+    def __str__(self) -> str:
+        return f"core {self.index}" if self.kind == "core" else self.kind
+
+
+HOST = Device("host")
+DRAM = Device("dram")
 
 
 class Memory:
@@ -20,13 +37,12 @@ class Memory:
             raise StmapError(f"a memory on {device} cannot have {size:,} bytes; use 0 or more")
         self.device = device
         self.size = size
-        self._cells: NDArray[Any] | None = None
 
     @staticmethod
     def over(data: NDArray[np.uint8], device: Device) -> "Memory":
         """A memory whose bytes are the flat array `data` itself."""
         memory = Memory(device, data.size)
-        memory._cells = data
+        memory.cells = data
         return memory
 
     def like(self, device: Device, size: int) -> "Memory":
@@ -35,17 +51,15 @@ class Memory:
 
     @property
     def is_backed(self) -> bool:
-        return self._cells is not None
+        return "cells" in vars(self)
 
-    @property
+    @cached_property
     def cells(self) -> NDArray[Any]:
-        if self._cells is None:
-            self._cells = self._back()
-        return self._cells
+        return np.zeros(self.size, np.uint8)
 
     def read(self, address: int, dtype: DType, layout: Layout) -> NDArray[Any]:
         if dtype.bits == 4:
-            return read_nibbles(self.cells[address:], dtype, layout)
+            return _read_nibbles(self.cells[address:], dtype, layout)
         return self._view(dtype.numpy, address, dtype.bits // 8, layout)
 
     def write(self, address: int, dtype: DType, layout: Layout, values: NDArray[Any]) -> None:
@@ -53,7 +67,7 @@ class Memory:
             raise StmapError(f"this memory on {self.device} wraps read-only data; write to a clone of the tensor")
         values = self._convert(values, dtype)
         if dtype.bits == 4:
-            write_nibbles(self.cells[address:], layout, np.broadcast_to(values, layout.shape))
+            _write_nibbles(self.cells[address:], layout, np.broadcast_to(values, layout.shape))
         else:
             self.read(address, dtype, layout)[...] = values
 
@@ -71,9 +85,6 @@ class Memory:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.size:,} bytes on {self.device})"
-
-    def _back(self) -> NDArray[Any]:
-        return np.zeros(self.size, np.uint8)
 
     def _view(self, element: np.dtype[Any], start: int, pitch: int, layout: Layout) -> NDArray[Any]:
         """The array whose element at position p lies `start + p * pitch` host bytes into the cells."""
@@ -107,6 +118,10 @@ class ShadowMemory(Memory):
     def like(self, device: Device, size: int) -> "ShadowMemory":
         return ShadowMemory(device, size, nibbles=self._cells_per_byte == 2)
 
+    @cached_property
+    def cells(self) -> NDArray[Any]:
+        return np.full(self.size * self._cells_per_byte, np.nan)
+
     def read(self, address: int, dtype: DType, layout: Layout) -> NDArray[Any]:
         cells_per_element = dtype.bits * self._cells_per_byte // 8
         if cells_per_element == 0:
@@ -122,5 +137,26 @@ class ShadowMemory(Memory):
         self.check_range(address, address + size)
         self.cells[address * self._cells_per_byte : (address + size) * self._cells_per_byte] = np.nan
 
-    def _back(self) -> NDArray[Any]:
-        return np.full(self.size * self._cells_per_byte, np.nan)
+
+def _read_nibbles(data: NDArray[np.uint8], dtype: DType, layout: Layout) -> NDArray[Any]:
+    """Unpacks 4-bit elements. The copy is read-only, so that a write meant for `data` fails instead of being lost."""
+    addresses, halves = _nibble_positions(layout)
+    codes = (data[addresses] >> 4 * halves) & 15
+    values: NDArray[Any] = codes.astype(np.uint8).view(dtype.numpy).reshape(layout.shape)
+    values.flags.writeable = False
+    return values
+
+
+def _write_nibbles(data: NDArray[np.uint8], layout: Layout, values: NDArray[Any]) -> None:
+    addresses, halves = _nibble_positions(layout)
+    codes = values.ravel().view(np.uint8) & 15
+    # Low and high halves are written in turn, since an indexed write keeps only the last value for a byte.
+    for half, other_half in enumerate((0xF0, 0x0F)):
+        chosen = halves == half
+        data[addresses[chosen]] = data[addresses[chosen]] & other_half | codes[chosen] << 4 * half
+
+
+def _nibble_positions(layout: Layout) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Each element's byte, and its half of that byte. The earlier element is in the low half, as in ONNX."""
+    axes = zip(np.indices(layout.shape, sparse=True), layout.strides, strict=True)
+    return np.divmod(np.ravel(layout.offset + sum(index * stride for index, stride in axes)), 2)

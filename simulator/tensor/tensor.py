@@ -1,6 +1,7 @@
 """Tensors: a layout and an element type at an address in a memory."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,26 +10,25 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from simulator.errors import StmapError
 from simulator.files import PathLike, write_files
-from simulator.tensor.device import HOST, Device
 from simulator.tensor.dtype import DType
 from simulator.tensor.layout import Layout
-from simulator.tensor.storage import Memory
+from simulator.tensor.storage import HOST, Device, Memory
 
 
+@dataclass(slots=True, eq=False)
 class Tensor:
     """Position 0 of `layout` is at byte `address` of `memory`. Views share the memory, and none reaches outside it."""
 
-    __slots__ = ("address", "dtype", "layout", "memory")
+    memory: Memory
+    address: int
+    dtype: DType
+    layout: Layout
 
-    def __init__(self, memory: Memory, address: int, dtype: DType, layout: Layout) -> None:
-        low, high = layout.span
-        memory.check_range(address, address + dtype.nbytes(max(high, 0)))
+    def __post_init__(self) -> None:
+        low, high = self.layout.span
+        self.memory.check_range(self.address, self.address + self.dtype.nbytes(max(high, 0)))
         if low < 0:
-            raise StmapError(f"{layout} starts {-low} elements before its address; raise its offset by as many")
-        self.memory = memory
-        self.address = address
-        self.dtype = dtype
-        self.layout = layout
+            raise StmapError(f"{self.layout} starts {-low} elements before its address; raise its offset by as many")
 
     @classmethod
     def empty(cls, shape: Sequence[int], dtype: DType = DType.F32, device: Device = HOST) -> "Tensor":
@@ -60,7 +60,8 @@ class Tensor:
     @classmethod
     def from_numpy(cls, array: NDArray[Any], device: Device = HOST) -> "Tensor":
         """Shares the array's data, unless that must be packed (4 bits), byte-swapped or picked out of records."""
-        dtype, width = DType.from_numpy(array.dtype), array.itemsize
+        dtype = DType.from_numpy(array.dtype)
+        width = array.itemsize
         if dtype.bits == 4 or not array.size or not array.dtype.isnative or any(s % width for s in array.strides):
             return cls.empty(array.shape, dtype, device).copy_from(array)
         strides = tuple(stride // width for stride in array.strides)
@@ -157,7 +158,4 @@ class Tensor:
         return f"{heading},\n{np.array2string(values, precision=4, separator=', ')})"
 
     def _with(self, layout: Layout) -> "Tensor":
-        """A layout's views stay inside its span, so the bounds need no second check."""
-        view = Tensor.__new__(Tensor)
-        view.memory, view.address, view.dtype, view.layout = self.memory, self.address, self.dtype, layout
-        return view
+        return Tensor(self.memory, self.address, self.dtype, layout)

@@ -3,7 +3,7 @@ import pytest
 
 from simulator.errors import StmapError
 from simulator.memory import best, find_overlap, live_bytes, peak_bytes, plan
-from simulator.memory.skyline import FOUND, IMPOSSIBLE, Guide, Sections, search
+from simulator.memory.skyline import FOUND, IMPOSSIBLE, Heuristics, Sections, search
 from tests.memory.problems import layers, packed, scattered
 
 
@@ -61,12 +61,12 @@ def test_best_and_each_verdict_agree_with_brute_force():
         above_the_bound += least > live_bytes(*problem)
         assert checked_peak(problem, strategy="best") == least
         sections, count = Sections.of(*problem), len(problem[0])
-        guide = Guide(random.random(count), np.ones(count), 0.02, 0.5, seed % 7 + 1, 10**9, random.random(count))
-        verdict, offsets, _ = search(sections, least, guide, 10**9, 10**9)
+        order = Heuristics(random.random(count), np.ones(count), 0.02, 0.5, seed % 7 + 1, 10**9, random.random(count))
+        verdict, offsets, _ = search(sections, least, order, 10**9, 10**9)
         assert verdict == FOUND
         assert find_overlap(*problem, offsets) is None
-        assert search(sections, least - 1, guide, 10**9, 10**9)[0] == IMPOSSIBLE
-        assert search(sections, least, guide._replace(patience=3), 100, 10**9)[0] != IMPOSSIBLE
+        assert search(sections, least - 1, order, 10**9, 10**9)[0] == IMPOSSIBLE
+        assert search(sections, least, order._replace(restart_after=3), 100, 10**9)[0] != IMPOSSIBLE
     assert above_the_bound >= 3
 
 

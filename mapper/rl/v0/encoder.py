@@ -77,7 +77,7 @@ class ActionEncoder:
         self._sizes: dict[object, list[int]] = {}
         self.set_scope(scope)
         self._cores = len(context.chip.live_cores)
-        self._elasticities = objective.leanings()
+        self._elasticities = objective.elasticities()
         self._constants = self._constant_features()
 
     def set_scope(self, scope: Collection[str] | None) -> None:
