@@ -4,6 +4,7 @@ import json
 from math import inf
 from random import Random
 
+import gymnasium
 import pytest
 
 import envs
@@ -18,6 +19,9 @@ MODULES = ("replan", "survey", "regroup", "fuse", "shake", "share_cores", "repli
 
 def breaks(released, present):
     """Why a call that suited the parameters `released` may not suit those `present`; empty if every call does."""
+    if any(kind == "VAR_KEYWORD" for _, kind, _ in present):
+        # It takes any keyword, so only a call can tell: see the test of the environment's keywords.
+        released = [parameter for parameter in released if "POSITIONAL" in parameter[1] or parameter in present]
     positional = [parameter for parameter in released if "POSITIONAL" in parameter[1]]
     reasons = [f"{parameter[0]} is gone or has changed" for parameter in released if parameter not in present]
     if not reasons and present[: len(positional)] != positional:
@@ -53,6 +57,34 @@ def test_a_command_accepts_the_same_flags(command):
     present = interface.commands()[command]
     assert_same(released, present)
     assert not [flag for flag, usage in present.items() if usage["required"] and flag not in released]
+
+
+def test_the_environment_takes_its_keywords():
+    repaired = []
+    advised = []
+    env = gymnasium.make(
+        "stmap/Mapping-v0",
+        problems=[{"batch": 1}, {"batch": 2}],
+        model=V1.parent / "two_conv.onnx",
+        dims={},
+        chip=V1.parent / "pair.yaml",
+        warm=True,
+        objective="latency",
+        limits=["power<=5W"],
+        scope=["b"],
+        passes=2,
+        max_steps=1,
+        greedy=True,
+        repair=repaired.append,
+        advise=lambda context, task: advised.append(task) or [],
+        render_mode="ansi",
+    )
+    _, info = env.reset(seed=0, options={"problem": 1})
+    assert info["problem"] == 1 and env.unwrapped.context.batch == 2 and env.unwrapped.selection == ("b",)
+    *_, truncated, info = env.step(list(envs.ACTIONS).index("split y"))
+    assert truncated and repaired and advised and not info["refused"]
+    assert env.unwrapped.action_masks().tolist() == info["action_mask"].astype(bool).tolist()
+    assert env.unwrapped.best.evaluate().legal and "b" in env.render()
 
 
 def test_actions_keep_their_numbers():
