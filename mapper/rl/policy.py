@@ -32,7 +32,7 @@ SHAPES = {
     "setting.weight": (HIDDEN, SUMMARY),
     "action.weight": (HIDDEN, ACTION_FEATURES),
     "identity.weight": (len(ACTIONS), HIDDEN),
-    "judge.weight": (SECOND_HIDDEN, HIDDEN),
+    "judge.weight": (SECOND_HIDDEN, HIDDEN),  # the second hidden layer, under the name that saved policies use
     "judge.bias": (SECOND_HIDDEN,),
     "score.weight": (1, SECOND_HIDDEN),
 }

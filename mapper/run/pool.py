@@ -30,7 +30,7 @@ class ProcessPool:
     """Leaving its `with` block kills the workers, and drops the calls that have not finished."""
 
     def __init__(self, size: int) -> None:
-        self._threads = ThreadPoolExecutor(size)  # each waits for one process's answer
+        self._threads = ThreadPoolExecutor(max(size, 1))  # each waits for one process's answer
         # Nothing is sent on these pipes. The workers watch for them to close, which also happens if this process dies.
         self._stop_reader, self._stop_writer = _SPAWN.Pipe(duplex=False)
         self._exit_reader, self._exit_writer = _SPAWN.Pipe(duplex=False)

@@ -15,24 +15,15 @@ from simulator import StmapError
 
 def run_workers(job: Job, workers: int, watcher: Watcher) -> list[Outcome]:
     """This process is the first worker. It alone reports to `watcher` and keeps the checkpoint."""
+    if workers > 1:
+        try:
+            pickle.dumps((job.flow, job.searcher))
+        except (pickle.PicklingError, AttributeError, TypeError) as error:
+            remedy = "define its functions at the top of a module"
+            raise StmapError(f"workers cannot be sent this flow or searcher ({error}); {remedy}") from None
+        job.context.evaluate()  # so that the kernels are compiled once, not by every worker
+        job = _divide_budget(job, workers)
     stop = threading.Event()
-    if workers == 1:
-        with _on_interrupt(stop.set):
-            outcomes = [run_job(job, watcher, stop)]
-    else:
-        outcomes = _run_in_parallel(_divide_budget(job, workers), workers, watcher, stop)
-    if stop.is_set():
-        watcher.notice("Interrupted: keeping the best mapping so far")
-    return outcomes
-
-
-def _run_in_parallel(job: Job, workers: int, watcher: Watcher, stop: threading.Event) -> list[Outcome]:
-    try:
-        pickle.dumps((job.flow, job.searcher))
-    except (pickle.PicklingError, AttributeError, TypeError) as error:
-        remedy = "define its functions at the top of a module"
-        raise StmapError(f"workers cannot be sent this flow or searcher ({error}); {remedy}") from None
-    job.context.evaluate()  # so that the kernels are compiled once, not by every worker
     with ProcessPool(workers - 1) as pool, _on_interrupt(stop.set, pool.request_stop):
         others = [pool.submit(_work, _job_for_worker(job, worker)) for worker in range(1, workers)]
         outcomes = [run_job(job, watcher, stop)]
@@ -41,6 +32,8 @@ def _run_in_parallel(job: Job, workers: int, watcher: Watcher, stop: threading.E
                 outcomes.append(other.result())
     if len(outcomes) < workers:
         watcher.notice("A worker died, and its search is lost; if memory ran out, use fewer --workers")
+    if stop.is_set():
+        watcher.notice("Interrupted: keeping the best mapping so far")
     return outcomes
 
 

@@ -56,9 +56,8 @@ class Search:
         bounds = self.model.bounds
         memory = [limit.value for limit in objective.limits if limit.name == "memory" and limit.at_most]
         capacity = int(min([context.chip.core.sram * _HEADROOM, *memory]))
-        weights = _slopes(
-            objective.elasticities(), 1.3 * bounds.latency_cycles, 1.5 * bounds.energy_pj, bounds.energy_pj / 20
-        )
+        expected = 1.3 * bounds.latency_cycles, 1.5 * bounds.energy_pj, bounds.energy_pj / 20  # of a good mapping
+        weights = _slopes(objective.elasticities(), *expected)
         self.target = PlanTarget(weights, max(capacity, 1), len(context.chip.live_cores))
         self.current = Trial(inf, 0.0, context, context.evaluate())
         self.best: Trial | None = None  # the cheapest seen, whose addresses may not be planned yet

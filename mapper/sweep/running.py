@@ -74,8 +74,6 @@ def run_sweep(
 
 def run_locally(jobs: Sequence[Job], workers: int | None) -> Generator[Outcome, None, None]:
     """Yields outcomes as they come. A job whose process dies gets one more try."""
-    if not jobs:
-        return
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with ProcessPool(min(workers or cores, len(jobs))) as pool:
         names = {pool.submit(run_job, job, _TRIES): job.name for job in jobs}

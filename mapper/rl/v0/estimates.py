@@ -44,7 +44,9 @@ def estimate_actions(
     for task in selected:
         changed[task] = 1
     affected = [task for task in range(len(states)) if _is_affected(reads, starts, changed, task)]
-    before, terms, delta = np.zeros((len(states), TERMS)), np.zeros((1, TERMS)), np.zeros(TERMS)
+    before = np.zeros((len(states), TERMS))
+    terms = np.zeros((1, TERMS))
+    delta = np.zeros(TERMS)
     after = states.copy()
     current_cost = 1e-12
     for task in affected:

@@ -79,8 +79,9 @@ def _read(model: CostModel, task: Task, source: Source, late: bool, numbers: dic
     loops = slot_loops(task)
     is_weight = problem.graph.tensors[source.tensor].role is Role.WEIGHT
     producer = problem.graph.by_name.get(source.tensor)
-    sizes, halos, matches = [0.0] * WIDTH, [0.0] * WIDTH, [-1.0] * WIDTH
-    sizes[N], matches[N] = not is_weight, N
+    sizes = [float(slot == N and not is_weight) for slot in range(WIDTH)]
+    halos = [0.0] * WIDTH
+    matches = [N if slot == N else -1.0 for slot in range(WIDTH)]
     size = problem.sample_bytes(source.tensor) * 1.0
     for position, axis in enumerate(source.index):
         first, last = axis.interval({})

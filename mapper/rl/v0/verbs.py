@@ -101,7 +101,7 @@ def _join(first: Node, second: Node, order: Order, context: Context) -> None:
 
 def _repeats(context: Context, group: Group, samples: int) -> list[EditOrReason]:
     def edit(steps: int, bands: int) -> Edit:
-        return lambda c: c.steps(group.name, n=steps, y=bands)
+        return methodcaller("steps", group.name, n=steps, y=bands)
 
     sink = context.graph.by_name[group.tasks[-1]]
     steps, bands = group.steps, group.bands
