@@ -1,8 +1,9 @@
 """The planner for chips on which weights stay in place: without DRAM, or with crossbars or neurons."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -14,7 +15,9 @@ from mapper.search.state import Search
 from simulator import Context
 from simulator.cost.claims import capacities
 from simulator.cost.kernels.rows import KEPT, RESIDENT
+from simulator.estimate.footprints import static_use
 from simulator.jit import Floats
+from simulator.schedule.problem import Problem
 
 _BEAM = 2
 _PRESSURES = (
@@ -23,6 +26,10 @@ _PRESSURES = (
 )
 _SCRATCH_SHARE = 1 / 16  # of SRAM, left for tiles
 _SRAM_TOLERANCE = 0.5  # cores' worth: a packing that is estimated to lack no more is evaluated anyway
+
+
+def uses_static_capacities(problem: Problem) -> bool:
+    return any(any(static_use(problem, task, {})) for task in problem.graph.tasks)
 
 
 @dataclass
@@ -42,23 +49,18 @@ class PackingPlanner:
             self.grouped()
 
     def replan(self) -> None:
-        """Packs again: in pipeline stages, with larger steps, and on fewer cores. Chains on all cores are tried too."""
-        search = self.search
-        target, batch = search.linearized_target(), search.context.batch
-        spans, sizes = unlocked_spans(search.context), step_sizes(batch)
-        attempts: list[Callable[[], object]] = [partial(self.pack, target, samples) for samples in sizes[:3]]
-        attempts += [partial(self.pack, target, stages=stages, fits=1) for stages in (8, 4, 16, 2) if batch > 1]
-        for stages in (1, 4, 2, 8, 16, 32, 64):
-            for samples in sizes[:: max(len(sizes) // 2, 1)] if len(spans) == 1 else ():
-                if stages <= min(len(spans[0]), target.cores) and (stages == 1 or batch >= 2 * samples):
-                    segment = Segment(spans[0], samples, stages=stages)
-                    attempts.append(
-                        partial(search.improve, partial(search.builder(_BEAM, target).build, segment=segment), target)
-                    )
+        """Packs again with larger steps, in pipeline stages, and on fewer cores."""
+        target = self.search.linearized_target()
+        sizes = step_sizes(self.search.context.batch)
+        attempts: list[Callable[[], object]] = [partial(self.pack, target, s) for s in sorted({*sizes[:3], sizes[-1]})]
+        if not uses_static_capacities(self.search.model.problem):
+            attempts += [partial(self.search.improve, edit, target) for edit in self._chains(target, sizes)]
+        elif len(sizes) > 1:
+            attempts += [partial(self.pack, target, stages=stages) for stages in (8, 4, 16, 2)]
         fewer = (target.cores // share for share in (2, 4, 16) if target.cores >= share)
         attempts += [partial(self.pack, target._replace(cores=cores)) for cores in fewer]
         for attempt in attempts:
-            if search.budget.progress < 1:
+            if self.search.budget.progress < 1:
                 attempt()
 
     def build(self, target: PlanTarget, context: Context) -> None:
@@ -81,6 +83,13 @@ class PackingPlanner:
             fits -= trial is not None and not trial.metrics.overflow_bytes
             if not fits or (search.budget.progress >= 1 and not search.current.metrics.overflow_bytes):
                 return
+
+    def _chains(self, target: PlanTarget, sizes: list[int]) -> Iterator[Callable[[Context], None]]:
+        """Plans in which each task takes all its stage's cores. They split best, but know of no capacity but SRAM."""
+        spans, batch = unlocked_spans(self.search.context), self.search.context.batch
+        for stages, samples in product((1, 4, 2, 8, 16, 32, 64), sizes[:: max(len(sizes) // 2, 1)]):
+            if len(spans) == 1 and stages <= min(len(spans[0]), target.cores) and (stages == 1 or batch >= 2 * samples):
+                yield partial(self.search.builder(_BEAM, target).build, segment=Segment(spans[0], samples, 1, stages))
 
     def _packer(self, target: PlanTarget, samples: int) -> Packer:
         model, context = self.search.model, self.search.context

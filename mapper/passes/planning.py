@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from math import prod
 
-from mapper.passes.packing import PackingPlanner
+from mapper.passes.packing import PackingPlanner, uses_static_capacities
 from mapper.planning.analytical import PlanTarget
 from mapper.planning.building import unlocked_spans, unmerge
 from mapper.planning.chains import ChainSolver
@@ -88,9 +88,8 @@ class SegmentPlanner:
 
 
 def planner(search: Search) -> SegmentPlanner | PackingPlanner:
-    problem = search.model.problem
-    neurons = problem.chip.core.neurons and any(task.neurons for task in problem.graph.tasks)
-    return PackingPlanner(search) if problem.cells or neurons or not problem.chip.has_dram else SegmentPlanner(search)
+    packed = uses_static_capacities(search.model.problem) or not search.context.chip.has_dram
+    return PackingPlanner(search) if packed else SegmentPlanner(search)
 
 
 def group(search: Search) -> None:
