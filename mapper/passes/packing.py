@@ -42,10 +42,11 @@ class PackingPlanner:
     sequential = grouped  # a packing is one sequence
 
     def pipelined(self) -> None:
+        """A stage for each task. That plan knows of no capacity but SRAM, so a packing may have to replace it."""
         search = self.search
         for tasks in unlocked_spans(search.context):
             search.improve(partial(search.builder(0).build, segment=Segment(tasks, 1, stages=len(tasks))))
-        if search.best is None or search.current.metrics.overflow_bytes:
+        if not search.best or search.current.metrics.overflow_bytes or uses_static_capacities(search.model.problem):
             self.grouped()
 
     def replan(self) -> None:
