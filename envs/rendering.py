@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from simulator import Context
 from simulator.context import cost_model, tree_of
-from simulator.cost.kernels import rows
 
 _HEIGHT, _WIDTH = 256, 640
 _IDLE, _BUSY, _SELECTED, _OVERFLOWING = (245, 245, 245), (40, 90, 170), (235, 140, 20), (200, 30, 45)
@@ -24,11 +23,10 @@ def text(context: Context, selection: Sequence[str]) -> str:
 def picture(context: Context, selection: Sequence[str]) -> NDArray[np.uint8]:
     """A row for each core and a column for each task, as wide as its cycles and as dark as the core is busy."""
     tasks = context.mapping.root.tasks
-    with cost_model(context).at(context.mapping) as (ledger, folded):
-        numbers = [ledger.numbers[task] for task in tasks]
-        cycles = np.maximum(ledger.rows[numbers, rows.CYCLES], 1)
-        busy = ledger.core_figures(ledger.rows)[numbers, rows.BUSY, : context.chip.cores] / cycles[:, None]
-        overflowing = folded.fullest[numbers] > context.chip.core.sram
+    evaluation = cost_model(context).evaluate(context.mapping)
+    cycles = np.array([max(evaluation.costs[task].figures.cycles, 1) for task in tasks])
+    busy = np.array([evaluation.costs[task].busy_cycles()[: context.chip.cores] for task in tasks]) / cycles[:, None]
+    overflowing = np.array([evaluation.fullest_core_bytes(task) > context.chip.core.sram for task in tasks])
     inks = np.where(overflowing[:, None], _OVERFLOWING, _BUSY)
     inks[np.isin(tasks, selection)] = _SELECTED
     cells = _IDLE + np.minimum(busy.T, 1)[:, :, None] * (inks - _IDLE)

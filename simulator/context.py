@@ -7,9 +7,8 @@ from collections.abc import Mapping as Table
 from typing import Any, NamedTuple
 
 from simulator.chip import Chip
+from simulator.cost import CostModel, Metrics
 from simulator.cost.explain import explanation
-from simulator.cost.metrics import Metrics
-from simulator.cost.model import CostModel
 from simulator.cost.parts import evaluate_core, evaluate_nodes
 from simulator.errors import StmapError, suggest
 from simulator.files import PathLike
@@ -142,7 +141,7 @@ class Context:
             return evaluate_nodes(self._model, self._mapping, matches(self._mapping, target))
         if core is not None:
             return evaluate_core(self._model, self._mapping, core_edits.actual_core(self.chip, self._mapping, core))
-        return self._model.evaluate(self._mapping)
+        return self._model.metrics(self._mapping)
 
     def show(self, target: str | None = None) -> None:
         """Prints the tree, or a part of it."""
@@ -230,8 +229,7 @@ class Context:
 
     def _unrolls(self) -> dict[str, Unroll]:
         """Each task's unrolling, with the cost model's choice where the mapping leaves it open."""
-        with self._model.at(self._mapping) as (ledger, _):
-            return {name: cost.unroll for name, cost in ledger.costs.items()}
+        return {name: cost.unroll for name, cost in self._model.evaluate(self._mapping).costs.items()}
 
     def _apply(self, mapping: Mapping) -> None:
         if mapping.locks:

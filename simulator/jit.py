@@ -18,8 +18,15 @@ from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
+Records = NDArray[Any]
+"""An array of a `record_type`. Kernels read its fields as attributes, as in `links[number].tail`."""
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def record_type(fields: type) -> np.dtype[Any]:
+    """The dtype of an array whose elements have the fields of a NamedTuple."""
+    return np.dtype(list(fields.__annotations__.items()), align=True)
 
 
 def kernel(function: _Function) -> _Function:
@@ -38,6 +45,11 @@ def helper(function: _Function) -> _Function:
     template = compiled.get_call_template
     compiled.get_call_template = lambda args, named: template(tuple(map(unliteral, args)), named)
     return cast(_Function, compiled)
+
+
+def inlined(function: _Function) -> _Function:
+    """Compiles a small function into each of its callers. Unlike a helper, it may return a view of an array."""
+    return cast(_Function, numba.njit(inline="always")(function))
 
 
 @cache

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from simulator.context import Context, adopt, tree_of
-from simulator.cost.metrics import Metrics
+from simulator.cost import Metrics
 from simulator.errors import StmapError, suggest
 from simulator.files import PathLike, read_text
 from simulator.schedule.printing import plain

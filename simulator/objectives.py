@@ -7,7 +7,7 @@ from math import isfinite, log
 from typing import NamedTuple, Self
 
 from simulator.chip import Chip, units
-from simulator.cost.metrics import Metrics
+from simulator.cost import Metrics
 from simulator.errors import StmapError, suggest
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from simulator.cost.model import CostModel
+from simulator.cost import CostModel
 from simulator.cost.tables import core_table, link_table, task_table
 from simulator.csv_rows import Rows, csv_text
 from simulator.errors import StmapError
@@ -77,7 +77,7 @@ def result_files(model: CostModel, mapping: Mapping, extras: abc.Mapping[str, An
     contents = (
         mapping_json(model.problem, mapping),
         script_text(model.problem, mapping),
-        json.dumps(model.evaluate(mapping).to_dict() | dict(extras), indent=2) + "\n",
+        json.dumps(model.metrics(mapping).to_dict() | dict(extras), indent=2) + "\n",
         csv_text(task_table(model, mapping)),
         csv_text(core_table(model, mapping)),
         csv_text(link_table(model, mapping)),
@@ -87,7 +87,7 @@ def result_files(model: CostModel, mapping: Mapping, extras: abc.Mapping[str, An
 
 
 def unsearched_history(model: CostModel, mapping: Mapping) -> Rows:
-    metrics = model.evaluate(mapping)
+    metrics = model.metrics(mapping)
     figures = {"latency_cycles": metrics.latency_cycles, "energy_pj": metrics.energy_pj}
     return [{"seconds": 0, "evaluations": 0, "module": "start", "cost": None, **figures}]
 

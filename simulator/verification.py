@@ -4,9 +4,7 @@ from dataclasses import asdict, dataclass, field, replace
 from math import inf, isclose, isfinite
 from typing import Any
 
-from simulator.cost.legality import find_violations
-from simulator.cost.metrics import Metrics
-from simulator.cost.model import CostModel
+from simulator.cost import CostModel, Metrics
 from simulator.errors import InfeasibleError, StmapError
 from simulator.files import PathLike
 from simulator.graph import Graph
@@ -75,7 +73,7 @@ def verify(
     program = lower(replace(problem, graph=graph) if graph else problem, mapping, addresses, unrolls)
     if problem.graph.rates:
         # The replay moves every element, spike or not, as the static figures do at a firing rate of 1.
-        metrics = CostModel(replace(problem, graph=replace(problem.graph, rates={}))).evaluate(mapping)
+        metrics = CostModel(replace(problem, graph=replace(problem.graph, rates={}))).metrics(mapping)
     verdict = check_program(program, metrics, reference, seed, dump)
     if not has_spares(mapping):
         return verdict
@@ -146,10 +144,10 @@ def _unrolls(problem: Problem, mapping: Mapping, addresses: AddressPlan) -> dict
     """Each task's unrolling, which the cost model chooses where a mapping leaves it open. Refuses what cannot run."""
     if mapping.binding is None:
         raise StmapError("the mapping is logical, so its cores have no positions to replay it on; bind() it first")
-    with CostModel(problem).at(mapping) as (ledger, _):
-        if violations := find_violations(ledger, mapping, addresses):
-            raise InfeasibleError(f"an illegal mapping cannot be replayed: {violations[0]}; split, tile or spill more")
-        return {name: cost.unroll for name, cost in ledger.costs.items()}
+    model = CostModel(problem)
+    if violations := model.violations(mapping, addresses):
+        raise InfeasibleError(f"an illegal mapping cannot be replayed: {violations[0]}; split, tile or spill more")
+    return {name: cost.unroll for name, cost in model.evaluate(mapping).costs.items()}
 
 
 def _reference(graph: Graph, model: PathLike | None, seed: int) -> Reference | SpikingReference:

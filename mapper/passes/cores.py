@@ -7,7 +7,6 @@ from mapper.search.space import Decision
 from mapper.search.state import Search
 from simulator import Context
 from simulator.chip import Chip
-from simulator.cost.kernels.rows import BUSY
 
 _SWAPS = (1, 2, 3, 4)  # distances between logical cores
 _MOST_CORES_MOVED = 64
@@ -28,8 +27,7 @@ def merge(search: Search) -> None:
     """Fuses a lightly used core with a neighbour, which saves the traffic between them."""
     mapping = search.context.mapping
     assert mapping.binding is not None
-    with search.model.at(mapping) as (ledger, _):
-        busy = ledger.core_figures(ledger.rows)[:, BUSY].sum(axis=0)
+    busy = search.model.evaluate(mapping).busy_cycles
     light = [core for core in mapping.root.used_cores if busy[mapping.binding[core]] < _LIGHT_LOAD * busy.max()]
     search.explore([Decision(f"merge {core}", 2, partial(_merge, search, core)) for core in light[:_MOST_CORES_MOVED]])
 

@@ -13,9 +13,8 @@ from mapper.planning.packing import SRAM, Packer, Pressure, chip_numbers, list_c
 from mapper.planning.segments import Segment, last_readers, step_sizes
 from mapper.search.state import Search
 from simulator import Context
-from simulator.cost.claims import capacities
-from simulator.cost.kernels.rows import KEPT, RESIDENT
-from simulator.estimate.footprints import static_use
+from simulator.cost import Lifetime
+from simulator.cost.capacities import static_resources, static_use
 from simulator.jit import Floats
 from simulator.schedule.problem import Problem
 
@@ -99,7 +98,7 @@ class PackingPlanner:
         found = {
             nest: list_candidates(self.search.analytical, target, task, samples) for nest, task in one_of_each.items()
         }
-        sizes = [target.capacity * (1 - _SCRATCH_SHARE), *(most for most, _ in capacities(model.problem).values())]
+        sizes = [target.capacity * (1 - _SCRATCH_SHARE), *(one.size for one in static_resources(model.problem))]
         return Packer(
             [found[model.nests[task]] for task in tasks],
             last_readers(context.graph, tasks),
@@ -112,9 +111,10 @@ class PackingPlanner:
         """[capacity, logical core]: what the tasks other than `free` use."""
         mapping, model = self.search.context.mapping, self.search.model
         assert mapping.binding is not None
-        locked = set(mapping.root.tasks).difference(free)
-        with model.at(mapping) as (ledger, folded):
-            figures = ledger.core_figures(ledger.rows[[ledger.numbers[task] for task in locked]])
-            claims = sum((c for task in locked if (c := ledger.costs[task].claims) is not None), 0 * folded.claims)
-        sram = figures[:, RESIDENT].sum(axis=0) + figures[:, KEPT].max(axis=0, initial=0)
-        return np.vstack([sram, claims[list(capacities(model.problem))]])[:, list(mapping.binding[: target.cores])]
+        evaluation = model.evaluate(mapping)
+        names = ["sram", *(one.name for one in static_resources(model.problem))]
+        lasting, kept = np.zeros((2, len(names), evaluation.resources.cores))
+        for cost in (evaluation.costs[task] for task in set(mapping.root.tasks).difference(free)):
+            lasting += [cost.usage(name)[[Lifetime.SEGMENT, Lifetime.ALWAYS]].sum(axis=0) for name in names]
+            kept[SRAM] = np.maximum(kept[SRAM], cost.usage()[Lifetime.KEPT])
+        return np.asarray(lasting + kept)[:, list(mapping.binding[: target.cores])]

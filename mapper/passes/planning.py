@@ -128,9 +128,8 @@ def survey(search: Search) -> None:
     sizes = {context.batch // node.steps for node in groups} or {context.batch}
     for tasks in unlocked_spans(context, keep_bands=True):
         with suppress(OutOfBudget):
-            with search.model.at(context.mapping) as (ledger, _):
-                solver = ChainSolver(search.analytical, ledger, target, _BEAM, search.spend)
-                costs = measure_configs(solver, tasks, cores, sizes, lambda: search.budget.progress > _MEASURING_SHARE)
+            solver = ChainSolver(search.analytical, target, _BEAM, search.spend)
+            costs = measure_configs(solver, tasks, cores, sizes, lambda: search.budget.progress > _MEASURING_SHARE)
             for slack in _SLACKS:
                 plan = SegmentDP(
                     search.analytical, target._replace(capacity=int(target.capacity * slack)), costs

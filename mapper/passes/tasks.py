@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mapper.passes.cost_shares import cost_shares, identical_layers
 from mapper.planning.building import set_keep, set_split
 from mapper.planning.chains import adapt_split
-from mapper.planning.legalize import room_for, tilings
+from mapper.planning.legalize import tilings
 from mapper.search.space import Decision
 from mapper.search.state import Search
 from simulator import Context
@@ -204,9 +204,9 @@ def _output(_search: Search, tasks: Sequence[str], context: Context, option: int
 def _tiles(search: Search, tasks: Sequence[str], context: Context, option: int) -> None:
     if not context.mapping.leaf(tasks[0]).tiles:
         return
-    with search.model.at(context.mapping) as (ledger, folded):
-        room = min(room_for(ledger, folded, task, search.target.capacity) for task in tasks)
-        chosen = list(islice(tilings(search.analytical, search.target, ledger, tasks[0], room), option, option + 1))
+    evaluation = search.model.evaluate(context.mapping)
+    room = search.target.capacity - max(map(evaluation.bytes_beside_scratch, tasks))
+    chosen = list(islice(tilings(search.analytical, search.target, evaluation, tasks[0], room), option, option + 1))
     for tiles in chosen:
         for task in tasks:
             context.tile(task, **dict(tiles))

@@ -1,16 +1,15 @@
 """Ranks the splits and tilings of one problem's tasks by their estimated costs, and caches the rankings."""
 
 from collections.abc import Hashable
-from functools import cache, lru_cache, partial
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
+from simulator.cost import CostModel, LoopNest
 from simulator.cost.cache import Cache
-from simulator.cost.model import CostModel
-from simulator.cost.nest import Nest
 from simulator.estimate.footprints import Footprints
-from simulator.estimate.rates import NetworkAverages, ObjectiveWeights, row_rates
+from simulator.estimate.rates import NetworkAverages, ObjectiveWeights
 from simulator.estimate.splits import USABLE_SHARE, Estimates, RunShape, Split, SplitTable, total_cost
 from simulator.estimate.tilings import Tiles, UntiledPiece, rank_tilings
 from simulator.jit import Floats
@@ -49,9 +48,9 @@ class Ranking(NamedTuple):
 class AnalyticalModel:
     def __init__(self, model: CostModel) -> None:
         self.model, self.problem = model, model.problem
+        self.chip = self.problem.chip
         self.network = NetworkAverages.of(self.problem.chip)
-        self.rates = lru_cache(maxsize=64)(partial(row_rates, self.problem.chip))
-        self._footprints: dict[Nest, Footprints] = {}
+        self._footprints: dict[LoopNest, Footprints] = {}
         self._tables: Cache[Hashable, SplitTable] = Cache(_CACHE_BYTES)
         self._rankings: Cache[Hashable, Ranking] = Cache(_CACHE_BYTES)
         self._tilings: Cache[Hashable, list[Tiles]] = Cache(_CACHE_BYTES // 8)

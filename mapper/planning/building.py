@@ -166,7 +166,7 @@ class Builder:
         entering = [(p, task) for task in cores for p in graph.producers[task] if p not in cores]
         # The stages of a pipeline run side by side, so each one's time counts for less.
         target = self.target.with_cycle_cost(self.target.objective.cycle / len(stages))
-        with self.analytical.model.at(mapping) as (ledger, _):
-            outside = {(p, task): ledger.grids[p] for p, task in entering if task in ledger.leaves[p].keep}
-            solver = ChainSolver(self.analytical, ledger, target, self.width, self.spend)
-            return [choice.option for choice in solver.solve(layers, outside, MEMORY_PENALTIES[level], room)]
+        evaluation = self.analytical.model.evaluate(mapping)
+        outside = {(p, task): evaluation.partitions[p] for p, task in entering if task in evaluation.leaves[p].keep}
+        solver = ChainSolver(self.analytical, target, self.width, self.spend)
+        return [choice.option for choice in solver.solve(layers, outside, MEMORY_PENALTIES[level], room)]

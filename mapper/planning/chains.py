@@ -12,15 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mapper.planning.analytical import AnalyticalModel, Option, PlanTarget
-from simulator.cost.grid import Grid
-from simulator.cost.kernels import rows
-from simulator.cost.ledger import Ledger
+from simulator.cost import Lifetime, Partition
 from simulator.estimate.splits import Estimates, Split, estimate_tiled, other_orders
 from simulator.graph import Task
 from simulator.schedule.iterations import BatchDivision, IterationSlice
 from simulator.schedule.nodes import Leaf, Weights
 
-_MOVEMENT = (rows.DRAM_BYTES, rows.LINK_ENERGY, rows.BYTE_HOPS)
 _OVERFLOW_PENALTY = 0.15  # for a core's worth of bytes that do not fit, and that a repair will send to DRAM
 _TILED_SHARE = 1 / 16  # of SRAM: a task with more scratch is expected to be tiled
 
@@ -37,7 +34,7 @@ class LayerContext(NamedTuple):
 
 class Choice(NamedTuple):
     option: Option
-    grid: Grid
+    partition: Partition
     cost: float  # without the memory penalty
     figures: Estimates[float]
 
@@ -66,21 +63,18 @@ def adapt_split(split: Iterable[tuple[str, object]], task: Task, box: IterationS
 
 class ChainSolver:
     def __init__(
-        self, analytical: AnalyticalModel, ledger: Ledger, target: PlanTarget, width: int, spend: Callable[[int], None]
+        self, analytical: AnalyticalModel, target: PlanTarget, width: int, spend: Callable[[int], None]
     ) -> None:
         """`width` is the beam's, and `spend` is told of each leaf that is costed."""
-        self.analytical, self._ledger, self.target, self._width, self._spend = analytical, ledger, target, width, spend
-        self._graph, self._nests, self._costs = analytical.problem.graph, analytical.model.nests, ledger.leaf_costs
+        self.analytical, self.target, self._width, self._spend = analytical, target, width, spend
+        self._graph, self._model = analytical.problem.graph, analytical.model
         self._resident = Weights.HOLD if analytical.problem.chip.has_dram else Weights.PIN
-        self._rates = analytical.rates(target.objective)
-        self._untimed_rates = analytical.rates(target.objective._replace(cycle=0))
-        self._movement_rates = self._rates * np.isin(np.arange(rows.FIGURES), _MOVEMENT)
         self._choices: dict[object, dict[Option, Choice]] = {}
 
     def solve(
-        self, layers: list[LayerContext], outside: Table[tuple[str, str], Grid], penalty: float, room: float
+        self, layers: list[LayerContext], outside: Table[tuple[str, str], Partition], penalty: float, room: float
     ) -> list[Choice]:
-        """`outside` has the grid of each (producer, reader) edge that enters the segment kept.
+        """`outside` has the partition of each (producer, reader) edge that enters the segment kept.
 
         A core full of resident weights costs `penalty`, and kept tensors and scratch should stay within `room`.
         """
@@ -93,20 +87,20 @@ class ChainSolver:
             inner = [layer.name in keeps.get(source, ()) and source != layer.name for source in sources]
             own = self._own_options(layer)
             read_later = until[layer.name] > number
-            found: dict[tuple[Grid, ...], tuple[float, _State, Choice]] = {}
+            found: dict[tuple[Partition, ...], tuple[float, _State, Choice]] = {}
             for state in states:
                 producers = tuple(
-                    state.live[source].grid if inside else outside.get((source, layer.name))
+                    state.live[source].partition if inside else outside.get((source, layer.name))
                     for source, inside in zip(sources, inner, strict=True)
                 )
                 free = max(room - sum(choice.figures.kept_bytes for choice in state.live.values()), 0)
                 state = state._replace(live={name: c for name, c in state.live.items() if until[name] > number})
-                grids = tuple(choice.grid for choice in state.live.values())
+                partitions = tuple(choice.partition for choice in state.live.values())
                 for choice in self._choose_from(layer, own, producers):
                     overflow = max(choice.figures.kept_bytes + choice.figures.scratch_bytes - free, 0)
                     memory_cost = penalty * choice.figures.resident_bytes + _OVERFLOW_PENALTY * overflow
                     cost = state.cost + choice.cost + memory_cost / self.target.capacity
-                    key = (*grids, choice.grid) if read_later else grids
+                    key = (*partitions, choice.partition) if read_later else partitions
                     if key not in found or cost < found[key][0]:
                         found[key] = cost, state, choice
             states = [
@@ -128,45 +122,47 @@ class ChainSolver:
         options = list(dict.fromkeys((*layer.ranked[:width], *list(families.values())[: width + 1])))
         return (*options, *(Option(order, o.resident) for o in options[:width] for order in other_orders(o.split)))
 
-    def _producers_options(self, layer: LayerContext, producers: tuple[Grid | None, ...]) -> list[Option]:
+    def _producers_options(self, layer: LayerContext, producers: tuple[Partition | None, ...]) -> list[Option]:
         task = self._graph.by_name[layer.name]
         residences = dict.fromkeys(option.resident for option in layer.ranked)
-        splits = [grid.split for grid in dict.fromkeys(producers) if grid][:3]
+        splits = [partition.split for partition in dict.fromkeys(producers) if partition][:3]
         if "c" in task.loops:
             splits += [tuple(("c" if loop == "k" else loop, parts) for loop, parts in split) for split in splits]
         adapted = (adapt_split(split, task, layer.iterations, len(layer.cores)) for split in dict.fromkeys(splits))
         return [Option(split, resident) for split in adapted if split is not None for resident in residences]
 
     def _choose_from(
-        self, layer: LayerContext, own: tuple[Option, ...], producers: tuple[Grid | None, ...]
+        self, layer: LayerContext, own: tuple[Option, ...], producers: tuple[Partition | None, ...]
     ) -> list[Choice]:
         spills = len(layer.keep) < len(self._graph.readers[layer.name]) or layer.name in self._graph.results
-        setting = self._nests[layer.name], layer.iterations, layer.cores, producers, bool(layer.keep), spills
+        setting = self._model.nests[layer.name], layer.iterations, layer.cores, producers, bool(layer.keep), spills
         known = self._choices.setdefault(setting, {})
         options = dict.fromkeys((*own, *self._producers_options(layer, producers))) if len(layer.ranked) > 1 else own
         for option in options:
             if option not in known:
-                known[option] = self._measure(layer, option, producers, spills)
+                known[option] = self._measure(layer, option, producers)
         return [known[option] for option in options]
 
-    def _measure(self, layer: LayerContext, option: Option, producers: tuple[Grid | None, ...], spills: bool) -> Choice:
+    def _measure(self, layer: LayerContext, option: Option, producers: tuple[Partition | None, ...]) -> Choice:
         self._spend(1)
         shape = self.analytical.footprints(layer.name)
         pieces = prod(parts for _, parts in option.split)
-        grid = self._costs.grid(self._nests[layer.name], layer.iterations, option.split, layer.cores[:pieces])
+        partition = self._model.partition(layer.name, layer.iterations, option.split, layer.cores[:pieces])
         if layer.name in layer.keep:
             reads = zip(self._graph.by_name[layer.name].reads, producers, strict=True)
-            producers = tuple(grid if source.tensor == layer.name else other for (_, source), other in reads)
+            producers = tuple(partition if source.tensor == layer.name else other for (_, source), other in reads)
         residence = self._resident if option.resident else Weights.STREAM
-        cost = self._costs.cost(grid, Leaf(layer.name, keep=layer.keep, weights=residence), spills, producers)
-        _, scratch, kept, resident = self._ledger.core_figures(cost.row[None])[0].max(axis=1).tolist()
-        row, passes, capacity = cost.row[: rows.FIGURES], 1.0, self.target.capacity
+        cost = self._model.price(Leaf(layer.name, keep=layer.keep, weights=residence), partition, producers)
+        figures, objective, chip = cost.figures, self.target.objective, self.analytical.chip
+        scratch, kept = cost.most_bytes[Lifetime.TASK], cost.most_bytes[Lifetime.KEPT]
+        passes, capacity = 1.0, self.target.capacity
         if scratch > capacity * _TILED_SHARE:
-            sizes = np.array(cost.read_buffers).reshape(len(producers), -1).max(axis=1, initial=0) * ~shape.is_late
+            sizes = np.array(cost.read_bytes) * ~shape.is_late
             weights, inputs = float(sizes @ shape.is_weight) * (not option.resident), float(sizes @ ~shape.is_weight)
             scratch, passes = estimate_tiled(weights, inputs, max(scratch - weights - inputs, 0), kept, capacity)
-        refetching = (passes - 1) * float(row @ self._movement_rates)
-        cycles, dram, preload = row[[rows.CYCLES, rows.DRAM_BYTES, rows.PRELOAD_BYTES]].tolist()
-        untimed = float(row @ self._untimed_rates) + refetching
-        figures = Estimates(cycles, untimed, dram * passes, preload, resident, scratch, kept)
-        return Choice(option, grid, float(row @ self._rates) + refetching, figures)
+        movement_energy = figures.dram_bytes * chip.dram.energy + figures.link_energy_pj
+        refetching = (passes - 1) * (objective.picojoule * movement_energy + objective.hop * figures.byte_hops)
+        untimed = objective.picojoule * figures.energy_pj + objective.hop * figures.byte_hops + refetching
+        dram = figures.dram_bytes * passes
+        estimates = Estimates(figures.cycles, untimed, dram, figures.preload_bytes, cost.resident_bytes, scratch, kept)
+        return Choice(option, partition, objective.of_leaf(figures, chip) + refetching, estimates)

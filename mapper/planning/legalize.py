@@ -11,10 +11,7 @@ import numpy as np
 from mapper.planning.analytical import AnalyticalModel, PlanTarget
 from mapper.planning.building import set_keep
 from simulator import Context, StmapError
-from simulator.cost.kernels.fold import BORN, DIES, FIRST_PHASE, LAST_PHASE, NODE, PARENT, SLOTS
-from simulator.cost.kernels.rows import FIGURES, KEPT, PINNED, RESIDENT, SCRATCH
-from simulator.cost.leaves import LeafCost
-from simulator.cost.ledger import Folded, Ledger
+from simulator.cost import Evaluation, LeafCost, Lifetime
 from simulator.estimate.tilings import Tiles, UntiledPiece
 from simulator.graph import LoopKind
 from simulator.jit import Floats, Ints
@@ -39,72 +36,66 @@ def legalize_memory(context: Context, analytical: AnalyticalModel, target: PlanT
     """Edits `context` until no core has more live bytes than the target allows, as far as that can be done."""
     for attempt in range(_ROUNDS):
         before = context.mapping
-        if analytical.model.fold(before).peaks.max() <= target.capacity:
+        evaluation = analytical.model.evaluate(before)
+        if evaluation.core_totals.greatest_peak_bytes <= target.capacity:
             return
-        with analytical.model.at(before) as (ledger, folded):
-            RepairRound(context, analytical, ledger, folded, target, final=attempt >= _ROUNDS - _FINAL_ROUNDS).run()
+        RepairRound(context, analytical, evaluation, target, final=attempt >= _ROUNDS - _FINAL_ROUNDS).run()
         if context.mapping is before:
             return
 
 
-def tilings(analytical: AnalyticalModel, target: PlanTarget, ledger: Ledger, task: str, room: float) -> Iterator[Tiles]:
-    """The tilings of a task, as it stands in the ledger, whose scratch fits the room; the best first."""
-    leaf, grid, shape = ledger.leaves[task], ledger.grids[task], analytical.footprints(task)
-    untiled = ledger.price(leaf.but(tiles=()))
-    if _scratch(ledger, untiled) <= room:
+def tilings(
+    analytical: AnalyticalModel, target: PlanTarget, evaluation: Evaluation, task: str, room: float
+) -> Iterator[Tiles]:
+    """The tilings of a task whose scratch fits the room; the best first."""
+    leaf, partition, shape = evaluation.leaves[task], evaluation.partitions[task], analytical.footprints(task)
+    untiled = evaluation.price(leaf.but(tiles=()))
+    if _scratch(untiled) <= room:
         yield ()
-    factors = grid.nest.unrollings(untiled.unroll)[0]
+    factors = partition.nest.unrolling(untiled.unroll).factors
     streamed = ~shape.is_weight | (leaf.weights is Weights.STREAM)
     piece = UntiledPiece(
-        tuple(piece_extent(grid.nest.task, leaf, grid.iterations, loop) for loop in shape.loops),
-        tuple(int(buffer.max()) * bool(taken) for buffer, taken in zip(untiled.read_buffers, streamed, strict=True)),
+        tuple(piece_extent(partition.nest.task, leaf, partition.iterations, loop) for loop in shape.loops),
+        tuple(int(size) * bool(taken) for size, taken in zip(untiled.read_bytes, streamed, strict=True)),
         bool(leaf.keep),
-        any(grid.nest.task.kinds.get(loop) is LoopKind.CONTRACTED for loop, _ in leaf.split),
-        tuple(int(factors[grid.nest.loops[loop]]) for loop in shape.loops),
+        any(partition.nest.task.kinds.get(loop) is LoopKind.CONTRACTED for loop, _ in leaf.split),
+        tuple(factors[loop] for loop in shape.loops),
     )
     # The estimate of scratch can be too low, so it is asked again with less room.
-    rates = analytical.rates(target.objective)
     for share in (1, 0.7, 0.4, 0.15, 0):
-        costs = {tiles: ledger.price(leaf.but(tiles=tiles)) for tiles in analytical.tilings(task, piece, room * share)}
-        if fitting := [tiles for tiles, cost in costs.items() if _scratch(ledger, cost) <= room]:
-            yield from sorted(fitting, key=lambda tiles: float(costs[tiles].row[:FIGURES] @ rates))
+        costs = {one: evaluation.price(leaf.but(tiles=one)) for one in analytical.tilings(task, piece, room * share)}
+        if fitting := [tiles for tiles, cost in costs.items() if _scratch(cost) <= room]:
+            yield from sorted(fitting, key=lambda one: target.objective.of_leaf(costs[one].figures, analytical.chip))
             return
-
-
-def room_for(ledger: Ledger, folded: Folded, task: str, capacity: int) -> float:
-    """The scratch that a task may take, on its fullest core."""
-    return capacity - float(folded.beside[ledger.numbers[task]])
 
 
 @dataclass
 class RepairRound:
-    """Goes once through the tasks that overflow. The ledger stays at the mapping that the round began with."""
+    """Goes once through the tasks that overflow. `evaluation` is of the mapping that the round began with."""
 
     context: Context
     analytical: AnalyticalModel
-    ledger: Ledger
-    folded: Folded
+    evaluation: Evaluation
     target: PlanTarget
     final: bool
 
     def __post_init__(self) -> None:
         self.capacity = self.target.capacity
-        self.phases = self.folded.nodes[self.folded.lifetimes[:, NODE], FIRST_PHASE]
         self.names = [task.name for task in self.context.graph.tasks]
         self.freed = np.zeros(len(self.names))  # by phase
 
     def run(self) -> None:
-        over = np.flatnonzero(self.folded.fullest > self.capacity)
-        for number in over[np.argsort(-self.folded.fullest[over], kind="stable")].tolist():
-            task, phase = self.names[number], self.phases[number]
+        excesses = {task: self.evaluation.fullest_core_bytes(task) - self.capacity for task in self.names}
+        for task in sorted((task for task in self.names if excesses[task] > 0), key=lambda task: -excesses[task]):
+            phase = self.evaluation.live_range(task, Lifetime.TASK).first_phase
             if self.freed[phase] and not self.final:
                 continue  # what was evicted changes this task's needs; the next round sees them
-            room = room_for(self.ledger, self.folded, task, self.capacity)
-            scratch = _scratch(self.ledger, self.ledger.costs[task])
+            room = self.capacity - self.evaluation.bytes_beside_scratch(task)
+            scratch = _scratch(self.evaluation.costs[task])
             least = min(self.capacity * _LEAST_ROOM_SHARE, scratch)
             if least <= room < scratch and self._tile(task, room):
                 continue
-            lack = max(least - room, self.folded.fullest[number] - self.capacity - scratch) - self.freed[phase]
+            lack = max(least - room, excesses[task] - scratch) - self.freed[phase]
             if self._evict(phase, max(lack, 1)) or room >= scratch or self._tile(task, room):
                 continue
             # It cannot fit; small tiles at least show how little is missing.
@@ -114,8 +105,8 @@ class RepairRound:
     def _tile(self, task: str, room: float) -> bool:
         if task in self.context.mapping.locks or room <= 0:
             return False
-        tiles = next(tilings(self.analytical, self.target, self.ledger, task, room), None)
-        if tiles is None or tiles == self.ledger.leaves[task].tiles:
+        tiles = next(tilings(self.analytical, self.target, self.evaluation, task, room), None)
+        if tiles is None or tiles == self.evaluation.leaves[task].tiles:
             return False
         with suppress(StmapError):
             self.context.tile(task, **dict(tiles))
@@ -124,7 +115,7 @@ class RepairRound:
 
     def drop_reduction_split(self, task: str) -> bool:
         """The last resort: a split of a summed loop needs buffers for partial sums, which tiles cannot remove."""
-        leaf, kinds = self.ledger.leaves[task], self.context.graph.by_name[task].kinds
+        leaf, kinds = self.evaluation.leaves[task], self.context.graph.by_name[task].kinds
         split = {loop: parts for loop, parts in leaf.split if kinds.get(loop) is not LoopKind.CONTRACTED}
         if len(split) < len(leaf.split) and self.context.chip.has_dram:
             with suppress(StmapError):
@@ -164,22 +155,20 @@ class RepairRound:
         if buffer < len(self.names):
             return 2.0 * problem.batch * problem.sample_bytes(task)
         shape = self.analytical.footprints(task)
-        refetches = self.ledger.grids[task].iterations.runs - (1 - _PREFETCH_WORTH)
+        refetches = self.evaluation.partitions[task].runs - (1 - _PREFETCH_WORTH)
         return float(shape.fetched.whole @ shape.is_weight) * refetches + 1
 
     @cached_property
     def _long_lived(self) -> LongLivedBuffers:
-        ledger, lives, nodes = self.ledger, self.folded.lifetimes, self.folded.nodes
-        sizes = ledger.core_figures(ledger.rows)[:, [KEPT, RESIDENT]].max(axis=2)
-        segments = nodes[nodes[:, PARENT] < 0]
-        own = segments[np.searchsorted(segments[:, LAST_PHASE], self.phases)]
-        pinned = ledger.rows[:, PINNED] > 0
-        return LongLivedBuffers(
-            np.concatenate([sizes[:, 0] * lives[:, SLOTS], sizes[:, 1]]),
-            np.concatenate([lives[:, BORN], np.where(pinned, 0, own[:, FIRST_PHASE])]),
-            np.concatenate([lives[:, DIES], np.where(pinned, len(lives) - 1, own[:, LAST_PHASE])]),
-        )
+        outputs, weights = [], []
+        for task in self.names:
+            cost = self.evaluation.costs[task]
+            first, last, slots = self.evaluation.live_range(task, Lifetime.KEPT)
+            outputs.append((cost.most_bytes[Lifetime.KEPT] * slots, first, last))
+            first, last, _ = self.evaluation.live_range(task, cost.weight_lifetime)
+            weights.append((cost.resident_bytes, first, last))
+        return LongLivedBuffers(*map(np.array, zip(*outputs, *weights, strict=True)))
 
 
-def _scratch(ledger: Ledger, cost: LeafCost) -> float:
-    return float(ledger.core_figures(cost.row[None])[0, SCRATCH].max())
+def _scratch(cost: LeafCost) -> float:
+    return cost.most_bytes[Lifetime.TASK]

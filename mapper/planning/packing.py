@@ -14,7 +14,7 @@ import numpy as np
 from mapper.planning.analytical import AnalyticalModel, PlanTarget
 from mapper.planning.stages import apportion
 from simulator.chip import Chip
-from simulator.estimate.footprints import static_use
+from simulator.cost.capacities import static_use
 from simulator.estimate.splits import Estimates, RunShape, Split, SplitTable, total_cost
 from simulator.jit import Floats, Ints
 

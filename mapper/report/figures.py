@@ -9,8 +9,6 @@ from mapper.report.timeline import timeline
 from simulator import Context
 from simulator.context import cost_model
 from simulator.cost.explain import bottlenecks
-from simulator.cost.kernels.rows import FIGURES
-from simulator.cost.model import energy_terms
 from simulator.cost.tables import core_table, link_table, task_table
 from simulator.csv_rows import Rows, column_names
 from simulator.schedule.addresses import AddressPlan
@@ -24,7 +22,7 @@ _MOST_BLOCKS = 100_000  # in all memory maps together
 
 def mapping_figures(context: Context, history: Rows, front: Rows) -> dict[str, Any]:
     model, mapping, chip, metrics = cost_model(context), context.mapping, context.chip, context.evaluate()
-    totals, figures = model.fold(mapping).totals[:FIGURES].tolist(), metrics.to_dict()
+    evaluation, figures = model.evaluate(mapping), metrics.to_dict()
     links = sorted((link for link in link_table(model, mapping) if link["bytes"]), key=lambda link: link["utilization"])
     cores = core_table(model, mapping)
     return {
@@ -42,11 +40,13 @@ def mapping_figures(context: Context, history: Rows, front: Rows) -> dict[str, A
         },
         "metrics": figures | {"violations": figures["violations"][:_MOST_VIOLATIONS]},
         "bottlenecks": bottlenecks(model, mapping),
-        "energy": energy_terms(chip, totals, metrics.latency_cycles * len(chip.live_cores)),
+        "energy": evaluation.resources.energy_by_label(
+            evaluation.loads(), metrics.latency_cycles * len(chip.live_cores)
+        ),
         "tasks": columns(task_table(model, mapping)),
         "cores": columns(cores),
         "links": columns(links[-_MOST_LINKS:]),
-        "timeline": timeline(model, mapping),
+        "timeline": timeline(evaluation),
         "memory": _memory_maps(model.addresses(mapping), mapping.root.tasks),
         "history": columns(history[:: -(len(history) // _MOST_IMPROVEMENTS + 1)][::-1]),
         "front": columns(front),

@@ -9,8 +9,7 @@ from mapper.results.result import Result
 from mapper.results.saved import read_table, result_rows
 from simulator import Context, StmapError
 from simulator.context import cost_model
-from simulator.cost import tables
-from simulator.cost.model import CostModel
+from simulator.cost import CostModel, tables
 from simulator.csv_rows import Rows, column_names
 from simulator.errors import suggest
 from simulator.files import PathLike

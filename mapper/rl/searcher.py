@@ -84,7 +84,8 @@ class _EditQueue:
         self._known: dict[frozenset[int], Selection] = {}
         self.encoder.set_scope(tasks)
         self.encoder.update(self.search.context, self.search.current.metrics)
-        cycles = self.encoder.costs[self.encoder.order, 0]
+        costs = self.encoder.evaluation.costs
+        cycles = np.array([costs[self.encoder.names[task]].figures.cycles for task in self.encoder.order])
         self._scan(np.argsort(-cycles, kind="stable").tolist())
 
     def pop(self) -> tuple[View, int] | None:

@@ -16,7 +16,7 @@ from mapper.search.budget import Budget
 from mapper.search.state import Search
 from simulator import Context
 from simulator.context import cost_model
-from simulator.cost.model import CostModel
+from simulator.cost import CostModel
 from simulator.objectives import Objective
 
 _PERCENT = 100

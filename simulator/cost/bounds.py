@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simulator.cost.kernels.arrays import BITS, LATE, LOOPS
-from simulator.cost.nest import Nest
+from simulator.cost.loop_nest import LoopNest
+from simulator.cost.resources import static_energy
 from simulator.graph import Clamp, Index, Source
 from simulator.graph.index import Var
 from simulator.schedule.problem import Problem
@@ -17,24 +17,25 @@ _MOST_POINTS_COUNTED = 2**22
 
 
 class Bounds(NamedTuple):
-    # All live cores busy, each task on its best unrolling, or one task on all that it splits over.
-    compute_cycles: float
+    compute_cycles: float  # with all live cores busy, or with one task on all the cores that it can be split over
     latency_cycles: int
     energy_pj: float
 
 
-def bounds(problem: Problem, nests: Iterable[Nest], results: Iterable[str], cores: int) -> Bounds:
+def bounds(problem: Problem, nests: Iterable[LoopNest], results: Iterable[str]) -> Bounds:
     """For the tasks with these nests, of which `results` leave the chip."""
     chip, unit, graph = problem.chip, problem.chip.energy, problem.graph
+    cores = len(chip.live_cores)
     core_cycles = longest_piece = energy = inputs = weights = 0.0
     for nest, count in Counter(nests).items():
-        cycles, spent = _least_work(problem, nest)
-        core_cycles += count * cycles * graph.timesteps
-        most_pieces = problem.batch * prod(
-            size for loop, size in nest.task.loops.items() if nest.task.kinds[loop].can_split
-        )
-        longest_piece = max(longest_piece, cycles * graph.timesteps / most_pieces)
-        energy += count * spent * graph.timesteps
+        task = nest.task
+        # Cutting a box never lowers its cycles or its energy, so a whole task as one box is a bound.
+        whole = nest.box_costs(np.array([[problem.batch, *task.loops.values()]]))
+        cycles = float(whole.cycles.min()) * graph.timesteps
+        most_pieces = problem.batch * prod(size for loop, size in task.loops.items() if task.kinds[loop].can_split)
+        core_cycles += count * cycles
+        longest_piece = max(longest_piece, cycles / most_pieces)
+        energy += count * float(whole.energy_pj.min()) * graph.timesteps
         inputs += count * graph.timesteps * _least_fetched(problem, nest, weights=False)
         weights += count * _least_fetched(problem, nest, weights=True)
     if not problem.fetches_pinned:
@@ -44,35 +45,12 @@ def bounds(problem: Problem, nests: Iterable[Nest], results: Iterable[str], core
     dram_cycles = (inputs + weights + outputs) / chip.dram.bandwidth
     latency = ceil(max(compute_cycles, dram_cycles) * (1 - 1e-12))
     energy += (inputs + weights) * (chip.dram.energy + unit.sram_write) + outputs * (chip.dram.energy + unit.sram_read)
-    energy += unit.static * len(chip.live_cores) * latency / chip.clock * 1e12
+    energy += static_energy(chip, cores * latency)
     # The evaluator sums in another order; a mapping that meets the bound must not fall below it by rounding.
     return Bounds(compute_cycles, latency, energy * (1 - 1e-12))
 
 
-def _least_work(problem: Problem, nest: Nest) -> tuple[float, float]:
-    """Core cycles and energy. Cutting a loop never lowers the sum of ceil(points / unrolled) over its parts."""
-    task, chip, batch = nest.task, problem.chip, problem.batch
-    points = np.array([batch, *(sum(task.density.get(loop, [size])) for loop, size in task.loops.items())], float)
-    unrollings = nest.unrollings(())
-    passes, pass_cycles, pace = np.ceil(points / unrollings[:, :-1]), unrollings[:, -1], nest.arithmetic.pace
-    array = passes.prod(axis=1) * task.macs_per_point * pass_cycles * pace
-    vector = batch * (task.vector_ops + task.macs * pace * (pass_cycles == 0)) / chip.core.vector_lanes
-    cycles = np.maximum(array, vector) if chip.core.overlap else array + vector
-    reads = np.zeros(len(unrollings))
-    for operand in nest.arithmetic.operands:
-        depends = (operand[LOOPS] >> np.arange(len(points))) & 1
-        elements = np.where(depends, points, 1 if operand[LATE] else passes).prod(axis=-1)
-        reads += elements * operand[BITS] / 8 * (1 if operand[LATE] else pace)
-    written = batch * prod(task.output_shape) * nest.arithmetic.output_bits / 8
-    unit = chip.energy
-    energy = batch * (task.macs * nest.arithmetic.activity * unit.mac + task.vector_ops * unit.vector)
-    energy += (
-        batch * prod(task.output_shape) * (unit.neuron * task.neurons + unit.spike * task.fires * nest.output_rate)
-    )
-    return float(cycles.min()), energy + float(reads.min()) * unit.sram_read + written * unit.sram_write
-
-
-def _least_fetched(problem: Problem, nest: Nest, *, weights: bool) -> float:
+def _least_fetched(problem: Problem, nest: LoopNest, *, weights: bool) -> float:
     """The bytes of weights, or of the network's inputs, that a task cannot do without."""
     task, graph, total = nest.task, problem.graph, 0.0
     for read, (_, source) in zip(nest.reads, task.reads, strict=True):
@@ -83,7 +61,7 @@ def _least_fetched(problem: Problem, nest: Nest, *, weights: bool) -> float:
             elements = min(elements, _distinct_elements(source)) if weights else elements
         else:
             elements = _distinct_elements(source) * (1 if weights else problem.batch)
-        total += elements * read.resident.bits / 8 * read.rate
+        total += elements * read.bits / 8 * read.rate
     return total
 
 

@@ -3,40 +3,26 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from simulator.cost.causes import Attribution, Cause, Kind
-from simulator.cost.kernels import rows
-from simulator.cost.ledger import Ledger
-from simulator.cost.legality import list_buffers
-from simulator.cost.model import CostModel, energy_terms, whole_cycles
-from simulator.cost.parts import live_bytes_by_phase
+from simulator.cost.addresses import list_buffers
+from simulator.cost.capacities import SRAM
+from simulator.cost.causes import Cause, causes, core_name, resource_demands
+from simulator.cost.evaluation import Evaluation
+from simulator.cost.metrics import whole_cycles
+from simulator.cost.model import CostModel
 from simulator.schedule.nodes import Group, Leaf, Mapping, Node, Order
 from simulator.schedule.printing import plain
 
 _MOST_ROWS = 6
 _MOST_NAMES = 2
 
-_CAUSES = {
-    Kind.ARRAY: "the MAC array",
-    Kind.VECTOR: "the vector lanes",
-    Kind.LINK: "busy links",
-    Kind.DRAM: "DRAM bandwidth",
-    Kind.ROUTE: "the latency of routes",
-    Kind.SHARED_CORE: "pipeline stages that share a core",
-    Kind.FILL: "pipeline fill",
-    Kind.WEIGHTS: "waiting for held or pinned weights",
-}
-_ENERGIES = {"mac": "MACs", "vector": "vector operations", "sram": "SRAM", "noc": "links", "dram": "DRAM"}
-_ENERGIES["neuron"] = "neuron updates and firing"
-
 Term = tuple[float, str]
 
 
 def bottlenecks(model: CostModel, mapping: Mapping, count: int = 3) -> list[str]:
     """A sentence for each of the causes that take most of the latency, largest first. Shares under 1% are left out."""
-    with model.at(mapping) as (ledger, folded):
-        attribution = Attribution(ledger, folded, mapping)
-        terms = _time_terms([cause for node in mapping.root.children for cause in attribution.causes(node)])
-        shares = [(cycles / folded.latency, label) for cycles, label in terms[:count]]
+    evaluation = model.evaluate(mapping)
+    terms = _time_terms([cause for node in mapping.root.children for cause in causes(evaluation, node)])
+    shares = [(cycles / evaluation.latency, label) for cycles, label in terms[:count]]
     return [plain(f"{share:.0%} of the latency is {label}") for share, label in shares if share >= 0.01]
 
 
@@ -46,18 +32,20 @@ def explanation(model: CostModel, mapping: Mapping, names: Sequence[str] | None)
     tasks = [task for node in nodes for task in node.tasks]
     if not tasks:
         return "the graph has no task"
-    with model.at(mapping) as (ledger, folded):
-        attribution = Attribution(ledger, folded, mapping)
-        cycles = whole_cycles(sum(map(attribution.cycles, nodes)))
-        bound = "" if names else f"; no mapping takes fewer than {model.bounds.latency_cycles:,}"
-        causes = [cause for node in nodes for cause in attribution.causes(node)]
-        only = nodes[0].name if len(nodes) == 1 else None
-        lines = [
-            *_table(f"latency {cycles:,} cycles{bound}", _time_terms(causes, only), cycles),
-            *_inside(attribution, ledger, nodes, cycles),
-            *_energy(ledger, tasks, cycles),
-            *_memory(attribution, ledger, mapping, tasks),
-        ]
+    evaluation = model.evaluate(mapping)
+    cycles = whole_cycles(sum(evaluation.timing(node.name).cycles for node in nodes))
+    bound = "" if names else f"; no mapping takes fewer than {model.bounds.latency_cycles:,}"
+    subject = nodes[0].name if len(nodes) == 1 else None
+    times = _time_terms([cause for node in nodes for cause in causes(evaluation, node)], subject)
+    core_cycles = cycles * len(model.problem.chip.live_cores)
+    energies = evaluation.resources.energy_by_label(evaluation.loads(tasks), core_cycles)
+    energy = sum(energies.values())
+    lines = [
+        *_table(f"latency {cycles:,} cycles{bound}", times, cycles),
+        *_inside(evaluation, nodes, cycles),
+        *_table(f"energy {energy:,.0f} pJ", [(part, label) for label, part in energies.items()], energy),
+        *_memory(model, evaluation, tasks),
+    ]
     return "\n".join(map(plain, lines))
 
 
@@ -72,27 +60,26 @@ def _table(title: str, terms: Iterable[Term], total: float) -> Iterator[str]:
         yield f"  {value:>{width},.0f}  {value / (total or 1):>4.0%}  {label}"
 
 
-def _time_terms(causes: Sequence[Cause], subject: str | None = None) -> list[Term]:
-    """Kind by kind, largest first, with the worst core or link and the nodes that spend most, but for `subject`."""
-    by_kind: dict[Kind, list[Cause]] = defaultdict(list)
-    for cause in causes:
-        by_kind[cause.kind].append(cause)
-    terms = [(sum(cause.cycles for cause in alike), _label(alike, subject)) for alike in by_kind.values()]
+def _time_terms(found: Sequence[Cause], subject: str | None = None) -> list[Term]:
+    """A term for each label, largest first. Each names the nodes that spend most, unless only `subject` does."""
+    by_label: dict[str, list[Cause]] = defaultdict(list)
+    for cause in found:
+        by_label[cause.label].append(cause)
+    terms = [(sum(cause.cycles for cause in alike), _describe(alike, subject)) for alike in by_label.values()]
     return sorted(terms, key=lambda term: -term[0])
 
 
-def _label(alike: Sequence[Cause], subject: str | None) -> str:
-    kind, label = alike[0].kind, _CAUSES[alike[0].kind]
-    places: dict[str, float] = defaultdict(float)
+def _describe(alike: Sequence[Cause], subject: str | None) -> str:
+    instances: dict[str, float] = defaultdict(float)
     nodes: dict[str, float] = defaultdict(float)
     for cause in alike:
-        places[cause.where] += cause.cycles
+        instances[cause.instance] += cause.cycles
         nodes[cause.node] += cause.cycles
-    worst = max(places, key=places.__getitem__)
-    if kind is Kind.LINK:
-        label = worst if len(places) == 1 else f"{label}, above all {worst}"
-    elif worst and len(places) == 1:
-        label = f"pipeline stages that share {worst}" if kind is Kind.SHARED_CORE else f"{label} of {worst}"
+    label, worst = alike[0].label, max(instances, key=instances.__getitem__)
+    if len(instances) == 1:
+        label = worst or label
+    elif alike[0].names_worst:
+        label = f"{label}, above all {worst}"
     if list(nodes) == [subject]:
         return label
     names = sorted(nodes, key=lambda name: -nodes[name])
@@ -101,45 +88,37 @@ def _label(alike: Sequence[Cause], subject: str | None) -> str:
     return f"{label}, in {' and '.join(names)}"
 
 
-def _inside(attribution: Attribution, ledger: Ledger, nodes: Sequence[Node], cycles: int) -> Iterator[str]:
+def _inside(evaluation: Evaluation, nodes: Sequence[Node], cycles: int) -> Iterator[str]:
     """A task's resources, or the times of the parts of anything larger."""
+
+    def parts(children: Sequence[Node], with_lags: bool = False) -> list[Term]:
+        timings = {child.name: evaluation.timing(child.name) for child in children}
+        return [(one.cycles, f"{name}, at lag {one.lag}" if with_lags else name) for name, one in timings.items()]
+
     match nodes:
-        case [Leaf() as leaf]:
-            at_once = "the slowest decides" if ledger.problem.chip.core.overlap else "transfers and work take turns"
-            demands = [cause for cause in attribution.demands(leaf) if cause.kind is not Kind.ROUTE]
-            yield from _table(f"each resource alone ({at_once})", _time_terms(demands, leaf.name), cycles)
+        case [Leaf(name=task)]:
+            rule = "the slowest decides" if evaluation.resources.core.overlap else "transfers and work take turns"
+            demands = _time_terms(list(resource_demands(evaluation, task).values()), task)
+            return _table(f"each resource alone ({rule})", demands, cycles)
         case [Group(order=Order.PIPELINE) as group]:
-            stages = [(attribution.cycles(n), f"{n.name}, at lag {attribution.lag(n)}") for n in group.children]
-            yield from _table(f"the stages of {group.name}, slowest first", stages, cycles)
+            return _table(f"the stages of {group.name}, slowest first", parts(group.children, with_lags=True), cycles)
         case [Group() as group]:
-            phases = [(attribution.cycles(child), child.name) for child in group.children]
-            yield from _table(f"the phases of {group.name}, slowest first", phases, cycles)
-        case _:
-            yield from _table("its parts, slowest first", [(attribution.cycles(n), n.name) for n in nodes], cycles)
+            return _table(f"the phases of {group.name}, slowest first", parts(group.children), cycles)
+    return _table("its parts, slowest first", parts(nodes), cycles)
 
 
-def _energy(ledger: Ledger, tasks: Sequence[str], cycles: int) -> Iterator[str]:
-    chip = ledger.problem.chip
-    figures = ledger.rows[[ledger.numbers[task] for task in tasks], : rows.FIGURES].sum(axis=0).tolist()
-    terms = energy_terms(chip, figures, cycles * len(chip.live_cores))
-    total = sum(terms.values())
-    labelled = [(energy, _ENERGIES.get(term, f"{term} power")) for term, energy in terms.items()]
-    return _table(f"energy {total:,.0f} pJ", labelled, total)
-
-
-def _memory(attribution: Attribution, ledger: Ledger, mapping: Mapping, tasks: Sequence[str]) -> Iterator[str]:
+def _memory(model: CostModel, evaluation: Evaluation, tasks: Sequence[str]) -> Iterator[str]:
     """All that is live on the fullest of the tasks' cores, whoever owns it."""
-    inside, order = set(tasks), mapping.root.tasks
+    inside, order = set(tasks), evaluation.mapping.root.tasks
     phases = [phase for phase, task in enumerate(order) if task in inside]
-    used = ledger.core_figures(ledger.rows[[ledger.numbers[task] for task in tasks]]).any(axis=(0, 1))
-    live = live_bytes_by_phase(ledger, mapping)[phases] * used
+    live = evaluation.usage_by_phase()[phases, evaluation.capacities.places[SRAM]] * evaluation.cores_of(tasks)
     row, core = divmod(int(live.argmax()), live.shape[1])
-    phase, peak, capacity = phases[row], round(live[row, core]), ledger.problem.chip.core.sram
+    phase, peak, capacity = phases[row], round(live[row, core]), model.problem.chip.core.sram
     buffers = [
         (float(buffer.sizes[core]), buffer.label + (f", {buffer.slots} runs of it" if buffer.slots > 1 else ""))
-        for buffer in list_buffers(ledger, mapping)
+        for buffer in list_buffers(model.problem.graph, evaluation)
         if buffer.first_phase <= phase <= buffer.last_phase
     ]
     excess = f"; {peak - capacity:,} B too many" if peak > capacity else ""
-    title = f"memory {peak:,} B of {capacity:,} on {attribution.core_name(core)}, while {order[phase]} runs{excess}"
+    title = f"memory {peak:,} B of {capacity:,} on {core_name(evaluation, core)}, while {order[phase]} runs{excess}"
     return _table(title, buffers, peak)

@@ -4,10 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, fields
 from functools import cached_property
+from math import ceil
 from typing import Any, Protocol
 
 from simulator.cost.bounds import Bounds
-from simulator.cost.legality import Violation
+from simulator.cost.kernels.leaf import Figures
+from simulator.cost.kernels.usage import CoreTotals
+from simulator.cost.resources import static_energy
+from simulator.cost.violations import Violation
+from simulator.schedule.problem import Problem
 
 
 class Details(Protocol):
@@ -69,3 +74,42 @@ class Metrics:
         ]
         verdict = {"legal": self.legal, "violations": [str(violation) for violation in self.violations]}
         return verdict | {name: getattr(self, name) for name in names}
+
+
+def whole_cycles(cycles: float) -> int:
+    """Rounds up, but not for the error in a sum of floats."""
+    return ceil(cycles * (1 - 1e-13))
+
+
+def summarise(
+    problem: Problem,
+    work: Figures,
+    on_cores: CoreTotals,
+    cycles: float,
+    useful_macs: float,
+    cores: int,
+    details: Details,
+) -> Metrics:
+    """The metrics of some work that takes so many cycles, on a machine of so many live cores."""
+    chip = problem.chip
+    latency = whole_cycles(cycles)
+    seconds = max(latency, 1) / chip.clock
+    energy = work.energy_pj + static_energy(chip, latency * cores)
+    cores = max(cores, on_cores.cores_used)  # a logical mapping may use more than there are
+    return Metrics(
+        macs=round(work.macs),
+        latency_cycles=latency,
+        throughput_per_s=problem.batch / seconds,
+        energy_pj=energy,
+        power_w=energy * 1e-12 / seconds,
+        dram_bytes=round(work.dram_bytes + work.preload_bytes),
+        noc_byte_hops=round(work.byte_hops),
+        peak_memory_bytes=round(on_cores.greatest_peak_bytes),
+        overflow_bytes=round(on_cores.overflow_bytes),
+        compute_utilization=useful_macs / (max(latency, 1) * cores * chip.core.peak_macs),
+        memory_utilization=min(on_cores.peak_bytes / (cores * chip.core.sram), 1.0),
+        load_balance=on_cores.busy_cycles / (cores * on_cores.most_busy_cycles) if on_cores.busy_cycles else 1.0,
+        locality=work.local_bytes / max(work.operand_bytes, 1),
+        cores_used=on_cores.cores_used,
+        _details=details,
+    )

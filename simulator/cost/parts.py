@@ -6,20 +6,23 @@ from typing import NamedTuple
 import numpy as np
 
 from simulator.cost.bounds import Bounds, bounds
-from simulator.cost.claims import excess_bytes
-from simulator.cost.kernels import arrays, rows
-from simulator.cost.kernels.fold import FIRST_PHASE, LAST_PHASE, NODE, PARENT
-from simulator.cost.kernels.fold import fold_totals as totals_of
-from simulator.cost.ledger import OVERFLOW, Folded, Ledger
-from simulator.cost.legality import Violation, list_buffers
-from simulator.cost.metrics import Metrics
-from simulator.cost.model import CostModel, summarise
+from simulator.cost.evaluation import Evaluation
+from simulator.cost.kernels.leaf import Figures
+from simulator.cost.kernels.lifetimes import Lifetime
+from simulator.cost.kernels.sparse import add_to
+from simulator.cost.kernels.usage import CoreTotals, core_totals
+from simulator.cost.metrics import Metrics, summarise
+from simulator.cost.model import CostModel
+from simulator.cost.resources import static_energy
 from simulator.cost.tolerance import critical_cores
+from simulator.cost.violations import Violation
 from simulator.jit import Floats
 from simulator.schedule.nodes import Mapping
 
 
 class _Known(NamedTuple):
+    """`Details` that are worked out already."""
+
     found: list[Violation]
     tolerance: float
     least: Bounds
@@ -34,70 +37,59 @@ class _Known(NamedTuple):
         return self.least
 
 
-def outline_node(ledger: Ledger, folded: Folded, mapping: Mapping, name: str) -> int:
-    """The row of a task or group in the outline."""
-    first = mapping.node(name).tasks[0]
-    node = int(folded.lifetimes[ledger.numbers[first], NODE])
-    for _ in range(len(mapping.path(first)) - len(mapping.path(name))):
-        node = int(folded.nodes[node, PARENT])
-    return node
-
-
 def evaluate_nodes(model: CostModel, mapping: Mapping, names: Sequence[str]) -> Metrics:
     """Their times are added up. Memory is all that is live on the cores while they run, whoever owns it."""
-    problem = model.problem
+    problem, evaluation = model.problem, model.evaluate(mapping)
     tasks = [task for name in names for task in mapping.node(name).tasks]
-    with model.at(mapping) as (ledger, folded):
-        nodes = [outline_node(ledger, folded, mapping, name) for name in names]
-        phases = [p for n in nodes for p in range(folded.nodes[n, FIRST_PHASE], folded.nodes[n, LAST_PHASE] + 1)]
-        own = ledger.rows[[ledger.numbers[task] for task in tasks]]
-        used = ledger.core_figures(own).any(axis=(0, 1))
-        peaks = live_bytes_by_phase(ledger, mapping)[phases].max(axis=0) * used
-        totals = totals_of(ledger.leaf_costs.fabric, own, peaks, problem.chip.core.sram).tolist()
-        totals[OVERFLOW] += float(excess_bytes(problem, folded.claims) @ used)
-        cycles = float(folded.times[nodes, 0].sum())
-    cores, inside = len(problem.chip.live_cores), set(tasks)
+    costs = [evaluation.costs[task] for task in tasks]
+    used = evaluation.cores_of(tasks)
+    phases = [evaluation.live_range(task, Lifetime.TASK).first_phase for task in tasks]
+    on_cores = _core_totals(evaluation, np.sum([cost.busy_cycles() for cost in costs], axis=0), phases, used)
+    inside = set(tasks)
     details = _Known(
         [violation for violation in model.violations(mapping) if violation.phase in inside],
         1 - len(critical_cores(mapping).intersection(np.flatnonzero(used).tolist())) / max(int(used.sum()), 1),
         _task_bounds(model, tasks),
     )
-    useful = problem.batch * sum(problem.graph.run_macs(problem.graph.by_name[task]) for task in tasks)
-    return summarise(problem, totals, cycles, useful, cores, details)
+    work = Figures._make(np.sum([cost.figures for cost in costs], axis=0).tolist())
+    cycles = sum(evaluation.timing(name).cycles for name in names)
+    useful_macs = problem.batch * sum(problem.graph.run_macs(problem.graph.by_name[task]) for task in tasks)
+    return summarise(problem, work, on_cores, cycles, useful_macs, len(problem.chip.live_cores), details)
 
 
 def evaluate_core(model: CostModel, mapping: Mapping, core: int) -> Metrics:
     """Its latency is the time that it computes for, its traffic what arrives at its router, and it has no bounds."""
-    problem, totals = model.problem, [0.0] * rows.FIGURES
-    with model.at(mapping) as (ledger, folded):
-        work = sum((cost.work[:, core] for cost in ledger.costs.values()), np.zeros(arrays.WORK_ROWS))
-        busy, peak = float(ledger.core_figures(ledger.rows)[:, rows.BUSY, core].sum()), float(folded.peaks[core])
-        network, lacking = ledger.network, float(excess_bytes(problem, folded.claims)[core])
-        arriving = ledger.link_bytes(ledger.rows).sum(axis=(0, 1)) * (network.head == core)
-    totals[rows.MACS], totals[rows.OPS] = work[arrays.MACS], work[arrays.OPS]
-    totals[rows.SRAM_READ], totals[rows.SRAM_WRITTEN] = work[arrays.READS], work[arrays.WRITES]
-    totals[rows.BYTE_HOPS], totals[rows.LINK_ENERGY] = arriving @ network.hops, arriving @ network.energy
-    totals += [busy, busy, peak, peak, max(peak - problem.chip.core.sram, 0) + lacking, float(bool(busy or peak))]
-    where = core if mapping.binding is None else problem.chip.position(core)
-    found = [violation for violation in model.violations(mapping) if violation.core == where]
+    evaluation = model.evaluate(mapping)
+    table = evaluation.resources
+    computed, loads = np.zeros((2, table.size))
+    for cost in evaluation.costs.values():
+        add_to(computed, 0, cost.work.core_loads)
+    loads[table.core_places(core)] = computed[table.core_places(core)]
+    loads[table.link_places] = evaluation.loads()[table.link_places] * (table.network.head == core)
+    work = Figures._make([0.0] * len(Figures._fields))._replace(
+        energy_pj=float(loads @ table.arrays.picojoules_per_unit),
+        macs=float(table.amounts(loads, "mac")[core]),
+        byte_hops=float(loads @ table.arrays.hops_per_unit),
+    )
+    only_this = np.eye(1, table.cores, core)[0]
+    on_core = _core_totals(evaluation, evaluation.busy_cycles * only_this, range(len(evaluation.costs)), only_this)
+    found = [violation for violation in model.violations(mapping) if violation.core == evaluation.core_position(core)]
     details = _Known(found, float(core not in critical_cores(mapping)), Bounds(0, 0, 0))
-    return summarise(problem, [float(total) for total in totals], busy, float(work[arrays.MACS]), 1, details)
+    return summarise(model.problem, work, on_core, on_core.busy_cycles, work.macs, 1, details)
 
 
-def live_bytes_by_phase(ledger: Ledger, mapping: Mapping) -> Floats:
-    """[phase, core]."""
-    change = np.zeros((len(ledger.rows) + 1, len(ledger.network.last_link)))
-    for buffer in list_buffers(ledger, mapping):
-        change[buffer.first_phase] += buffer.sizes
-        change[buffer.last_phase + 1] -= buffer.sizes
-    return change.cumsum(axis=0)[:-1]
+def _core_totals(evaluation: Evaluation, busy: Floats, phases: Sequence[int], cores: Floats) -> CoreTotals:
+    table = evaluation.capacities
+    peaks = table.on_cores(evaluation.usage_by_phase()[list(phases)].max(axis=0, initial=0), cores)
+    return core_totals(busy, peaks, table.sizes, table.overflow_weights)
 
 
 def _task_bounds(model: CostModel, tasks: Sequence[str]) -> Bounds:
     """A part's weights may arrive while other parts run, so only its arithmetic bounds its time."""
-    problem = model.problem
-    nests, results = [model.nests[task] for task in tasks], problem.graph.results.intersection(tasks)
-    least = bounds(problem, nests, results, len(problem.chip.live_cores))
-    idle = least.latency_cycles - int(least.compute_cycles)
-    static = problem.chip.energy.static * len(problem.chip.live_cores) * idle / problem.chip.clock * 1e12
-    return least._replace(latency_cycles=int(least.compute_cycles), energy_pj=least.energy_pj - static)
+    chip = model.problem.chip
+    least = bounds(
+        model.problem, [model.nests[task] for task in tasks], model.problem.graph.results.intersection(tasks)
+    )
+    latency = int(least.compute_cycles)
+    saved = static_energy(chip, len(chip.live_cores) * (least.latency_cycles - latency))
+    return least._replace(latency_cycles=latency, energy_pj=least.energy_pj - saved)

@@ -1,16 +1,14 @@
-"""Estimates the bytes that a box of a task's iterations reads and writes, and what else it takes of a core."""
+"""Estimates the bytes that a box of a task's iterations reads and writes."""
 
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
-from simulator.cost.claims import ARRAYS, NEURONS, capacities
-from simulator.cost.nest import Nest
+from simulator.cost import LoopNest
 from simulator.graph import BATCH, ROWS, LoopKind, Role, Source, Task
 from simulator.graph.index import Ranges
 from simulator.jit import Floats
-from simulator.schedule.crossbars import Extents
 from simulator.schedule.problem import Problem
 
 
@@ -25,15 +23,15 @@ class Footprints:
     Arrays are indexed by the task's reads and by `loops`: the batch, and the loops that can be split or tiled.
     """
 
-    def __init__(self, problem: Problem, nest: Nest) -> None:
+    def __init__(self, problem: Problem, nest: LoopNest) -> None:
         task = nest.task
         self.nest = nest
         self.loops = (BATCH, *(loop for loop in task.loops if task.kinds[loop].can_tile))
         self.kinds = (LoopKind.PARALLEL, *(task.kinds[loop] for loop in self.loops[1:]))
         self.extents = np.array([problem.batch, *(task.loops[loop] for loop in self.loops[1:])], float)
         self.in_output = np.array([kind.in_output for kind in self.kinds])
-        self.output_bytes = problem.batch * prod(task.output_shape) * nest.output.bits / 8
-        self.sum_ratio = problem.chip.precision.accumulator.bits / nest.output.bits
+        self.output_bytes = problem.batch * prod(task.output_shape) * nest.output_bits / 8
+        self.sum_ratio = problem.chip.precision.accumulator.bits / nest.output_bits
         roles = [problem.graph.tensors[source.tensor].role for _, source in task.reads]
         self.is_weight = np.array([role is Role.WEIGHT for role in roles], bool)
         self.is_input = np.array([role is Role.INPUT for role in roles], bool)
@@ -70,12 +68,12 @@ class Footprints:
         middle = {loop: (task.loops[loop] // 2, task.loops[loop] // 2) for loop in self.loops[1:]}
         for (_, source), read in zip(task.reads, self.nest.reads, strict=True):
             if lookups_fetched and task.is_lookup(source):
-                whole.append(self.output_bytes * read.fetched.bits / self.nest.output.bits)
+                whole.append(self.output_bytes * read.bits / self.nest.output_bits)
                 single.append(np.where(self.in_output, 1 / self.extents, 1).tolist())
                 continue
             samples = 1 if read.is_weight else problem.batch
             used = {var.name for var in source.variables}
-            whole.append(samples * cover_elements(source, {}) * read.resident.bits / 8)
+            whole.append(samples * cover_elements(source, {}) * read.bits / 8)
             shares = [_point_share(task, source, loop, middle) if loop in used else 1.0 for loop in self.loops[1:]]
             single.append([1 / samples, *shares])
         return ReadSizes(np.array(whole, float), np.array(single, float).reshape(len(whole), len(self.loops)))
@@ -90,12 +88,3 @@ def cover_elements(source: Source, ranges: Ranges) -> int:
 def _point_share(task: Task, source: Source, loop: str, middle: Ranges) -> float:
     line = cover_elements(source, {other: span for other, span in middle.items() if other != loop})
     return min(max(cover_elements(source, middle) / line, 1 / task.loops[loop]), 0.999)  # below 1 marks a dependence
-
-
-def static_use(problem: Problem, task: Task, extents: Extents) -> list[Floats]:
-    """What a piece takes of each of the chip's static capacities. Loops that are left out are whole."""
-    points = {BATCH: problem.batch, **task.loops, **extents}
-    use = {NEURONS: task.neurons * prod(points[loop] for loop in (BATCH, *task.output_loops))}
-    if problem.chip.core.crossbar and task.name in problem.cells:
-        use[ARRAYS] = problem.cells[task.name].arrays(problem.chip.core.crossbar, points)
-    return [np.asarray(use.get(capacity, 0), float) for capacity in capacities(problem)]

@@ -3,12 +3,8 @@
 from statistics import fmean
 from typing import NamedTuple
 
-import numpy as np
-
 from simulator.chip import Chip
-from simulator.cost.kernels import rows
-from simulator.cost.model import energy_terms
-from simulator.jit import Floats
+from simulator.cost import Figures
 
 PRELOAD_EXPOSED = 0.6  # the share of the time to fetch held weights that compute does not hide
 _ROUTES_SAMPLED = 12
@@ -21,15 +17,9 @@ class ObjectiveWeights(NamedTuple):
     picojoule: float
     hop: float
 
-
-def row_rates(chip: Chip, objective: ObjectiveWeights) -> Floats:
-    """The cost of one unit of each figure in a row of the simulator's ledger."""
-    energies = [sum(energy_terms(chip, unit, 0).values()) for unit in np.eye(rows.FIGURES).tolist()]
-    rates: Floats = objective.picojoule * np.array(energies)
-    rates[rows.CYCLES] += objective.cycle
-    rates[rows.BYTE_HOPS] += objective.hop
-    rates[rows.PRELOAD_BYTES] += objective.cycle * PRELOAD_EXPOSED / chip.dram.bandwidth
-    return rates
+    def of_leaf(self, figures: Figures, chip: Chip) -> float:
+        cycles = figures.cycles + PRELOAD_EXPOSED * figures.preload_bytes / chip.dram.bandwidth
+        return self.cycle * cycles + self.picojoule * figures.energy_pj + self.hop * figures.byte_hops
 
 
 class NetworkAverages(NamedTuple):

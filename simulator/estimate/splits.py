@@ -6,7 +6,6 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from simulator.cost.kernels.arrays import BITS, LATE, LOOPS
 from simulator.estimate.footprints import Footprints
 from simulator.estimate.rates import PRELOAD_EXPOSED, NetworkAverages, ObjectiveWeights
 from simulator.graph import ROWS, LoopKind
@@ -127,29 +126,13 @@ class SplitTable:
 
     def _work(self, extents: Floats) -> tuple[Floats, Floats]:
         """The cycles of the largest piece on its best unrolling, and the energy of all pieces' arithmetic."""
-        nest, chip, shape = self._shape.nest, self._problem.chip, self._shape
-        task, unrollings = nest.task, nest.unrollings(())
-        whole = [self._problem.batch, *(sum(task.density.get(loop, [size])) for loop, size in task.loops.items())]
-        columns = [nest.loops[loop] for loop in shape.loops]
-        points = np.tile(np.array(whole, float), (len(extents), 1))
-        points[:, columns] *= extents / shape.extents
-        passes = np.ones((len(extents), len(unrollings)))
-        for loop in range(len(whole)):
-            factors = unrollings[:, loop]
-            passes *= np.ceil(points[:, loop, None] / factors - 1e-9) if factors.max() > 1 else points[:, loop, None]
-        all_points, outputs = points.prod(axis=1), self._output * 8 / nest.output.bits
-        ops = all_points * task.ops_per_point + outputs * (task.ops_per_output + self._senders)
-        on_array = unrollings[:, -1]
-        array = passes * (task.macs_per_point * on_array * nest.arithmetic.pace)
-        vector = (ops[:, None] + all_points[:, None] * (task.macs_per_point * (on_array == 0))) / chip.core.vector_lanes
-        cycles = np.maximum(array, vector) if chip.core.overlap else array + vector
-        operands = [o for o in nest.arithmetic.operands if not o[LATE]]
-        ignored = np.array([(~o[LOOPS] >> np.arange(len(whole))) & 1 for o in operands]).reshape(-1, len(whole))
-        bytes_per_point = np.array([o[BITS] / 8 for o in operands]) @ np.exp(-ignored @ np.log(unrollings[:, :-1]).T)
-        reads = bytes_per_point * unrollings[:, :-1].prod(axis=1) * passes
-        best, rows = (cycles + 1e-9 * reads).argmin(axis=1), np.arange(len(extents))
-        share = self._all_output / self._output * (self._senders + 1)
-        return np.ceil(cycles[rows, best]), reads[rows, best] * share * chip.energy.sram_read
+        nest = self._shape.nest
+        boxes = np.tile([1, *nest.task.loops.values()], (len(extents), 1))
+        boxes[:, [nest.loops[loop] for loop in self._shape.loops]] = extents
+        owner, sender = nest.box_costs(boxes, self._senders), nest.box_costs(boxes, None)
+        best = np.arange(len(boxes)), np.lexsort((owner.energy_pj, owner.cycles))[:, 0]
+        owners = self._all_output / self._output
+        return np.ceil(owner.cycles[best]), owners * (owner.energy_pj[best] + self._senders * sender.energy_pj[best])
 
 
 def estimate_tiled(weights: _Size, inputs: _Size, others: _Size, kept: _Size, capacity: float) -> tuple[_Size, _Size]:

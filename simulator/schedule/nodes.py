@@ -80,7 +80,7 @@ class Leaf(_Value):
     copies: int = 1
     spare: bool = False
 
-    @property
+    @lazy
     def pieces(self) -> int:
         """How many pieces one copy has."""
         return prod(part_count(parts) for _, parts in self.split)

@@ -23,11 +23,11 @@ def write_lines(name, records):
     (V1 / name).write_bytes(gzip.compress(text.encode(), mtime=0))
 
 
-def open_mapping(document, folder):
+def open_mapping(document, folder, overrides=()):
     """A context at the mapping that `document`, the contents of a mapping.json, describes."""
     path = folder / "mapping.json"
     path.write_text(json.dumps(document))
-    return Context.load(path)
+    return Context.load(path, overrides=overrides)
 
 
 def measure(context, target, core):

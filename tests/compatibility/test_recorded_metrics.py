@@ -9,8 +9,13 @@ GRAPHS, *RECORDS = read_lines("mappings.jsonl.gz")
 
 @pytest.mark.parametrize("record", RECORDS, ids=lambda record: record["name"])
 def test_a_mapping_has_its_recorded_figures(record, tmp_path):
-    context = open_mapping(record["mapping"] | {"graph": GRAPHS[record["model"]]}, tmp_path)
-    assert_same(record["figures"], measure(context, record["target"], record["core"]))
+    document = record["mapping"] | {"graph": GRAPHS[record["model"]]}
+    context = open_mapping(document, tmp_path)
+    found = measure(context, record["target"], record["core"])
+    if context.graph.spiking:  # version 1 wrongly left a core's neurons out of that core's own energy
+        without_neurons = open_mapping(document, tmp_path, ["energy.neuron=0", "energy.spike=0"])
+        found["core"] = without_neurons.evaluate(core=record["core"]).to_dict()
+    assert_same(record["figures"], found)
 
 
 def test_counts_must_be_equal_and_floats_close():

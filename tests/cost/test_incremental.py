@@ -20,7 +20,7 @@ from tests.strategies import VERBS, edit_at_random, random_edit, randoms
 def assert_fresh(ctx):
     model = cost_model(ctx)
     fresh = CostModel(model.problem)
-    assert ctx.evaluate() == fresh.evaluate(ctx.mapping)
+    assert ctx.evaluate() == fresh.metrics(ctx.mapping)
     assert task_table(model, ctx.mapping) == task_table(fresh, ctx.mapping)
 
 
@@ -57,7 +57,7 @@ def test_an_interrupted_evaluation_leaves_nothing_stale(monkeypatch):
     ctx.evaluate()
     ctx.split("a", y=2)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(leaves.LeafCosts, "cost", interrupt)
+        patch.setattr(leaves.LeafCoster, "cost", interrupt)
         ctx.evaluate()
     assert_fresh(ctx)
 
@@ -72,8 +72,8 @@ def test_a_pickled_context_has_the_same_mapping_figures_and_history():
 
 
 def test_an_edit_costs_only_what_it_changes_and_repeated_layers_are_costed_once(monkeypatch):
-    costed, row = [], leaves.leaf_row
-    monkeypatch.setattr(leaves, "leaf_row", lambda *args: costed.append(1) or row(*args))
+    costed, row = [], leaves.LeafCost
+    monkeypatch.setattr(leaves, "LeafCost", lambda *args: costed.append(1) or row(*args))
     ctx = Context(dense_chain(*[16] * 9), chip())
     ctx.fuse("*")
     ctx.evaluate()

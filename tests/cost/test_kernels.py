@@ -3,25 +3,28 @@
 from contextlib import suppress
 from itertools import product
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 
 from simulator import Context, StmapError, load_graph
 from simulator.context import cost_model
-from simulator.cost.kernels import arrays, rows
+from simulator.cost.kernels import core_model
+from simulator.cost.kernels.sparse import add_to
+from simulator.schedule.addresses import Use
 from tests.cost.cases import CHIPS, DATA, contexts
 from tests.cost.reference import Reference
 from tests.strategies import VERBS, edit_at_random, randoms
 
 WORK = {
-    "array": arrays.ARRAY,
-    "vector": arrays.VECTOR,
-    "macs": arrays.MACS,
-    "ops": arrays.OPS,
-    "reads": arrays.READS,
-    "writes": arrays.WRITES,
+    "array": core_model.ARRAY_CYCLES,
+    "vector": core_model.LANE_CYCLES,
+    "macs": core_model.MACS,
+    "ops": core_model.VECTOR_OPS,
+    "reads": core_model.SRAM_READS,
+    "writes": core_model.SRAM_WRITES,
 }
-BUFFERS = {"output": arrays.OUTPUT_TILE, "sums": arrays.PARTIAL_SUMS, "kept": arrays.OUTPUT_RUN}
+BUFFERS = {Use.OUTPUT: "output", Use.SUMS: "sums", Use.KEPT: "kept"}
 
 
 def nonzero(vector):
@@ -30,23 +33,29 @@ def nonzero(vector):
 
 def compare(ctx):
     model = cost_model(ctx)
-    with model.at(ctx.mapping) as (ledger, _):
-        reference = Reference(model.problem, ctx.mapping, ledger.network)
-        for name, cost in ledger.costs.items():
-            slow, row = reference.tally(name, cost.unroll), cost.row
-            in_runs, preloaded = ledger.link_bytes(row[None])[0]
-            assert nonzero(in_runs) == +slow.links, name
-            assert nonzero(preloaded) == +slow.preload_links, name
-            for figure, place in WORK.items():
-                assert nonzero(cost.work[place]) == +slow.by_core[figure], (name, figure)
-            for buffer, place in BUFFERS.items():
-                assert nonzero(cost.work[place]) == +slow.buffers[buffer], (name, buffer)
-            for read, sizes in enumerate(cost.read_buffers):
-                assert nonzero(sizes) == +slow.buffers[read], (name, read)
-            assert row[rows.DRAM_BYTES] + row[rows.PRELOAD_BYTES] == slow.totals["dram"], name
-            assert row[rows.SRAM_READ] == slow.totals["read"] + slow.by_core["reads"].total(), name
-            assert row[rows.SRAM_WRITTEN] == slow.totals["written"] + slow.by_core["writes"].total(), name
-            assert (row[rows.LOCAL_BYTES], row[rows.OPERAND_BYTES]) == (slow.totals["local"], slow.totals["operand"])
+    evaluation = model.evaluate(ctx.mapping)
+    table = evaluation.resources
+    reference = Reference(model.problem, ctx.mapping, table.network)
+
+    def by_core(loads, resource):
+        return loads[resource : table.link_places.start : core_model.CORE_RESOURCES]
+
+    for name, cost in evaluation.costs.items():
+        slow, figures = reference.tally(name, cost.unroll), cost.figures
+        loads, in_runs, computed = cost.loads(), cost.loads(preloads=False), np.zeros(table.size)
+        add_to(computed, 0, cost.work.core_loads)
+        assert nonzero(table.amounts(in_runs, "link")) == +slow.links, name
+        assert nonzero(table.amounts(loads - in_runs, "link")) == +slow.preload_links, name
+        for figure, resource in WORK.items():
+            assert nonzero(by_core(computed, resource)) == +slow.by_core[figure], (name, figure)
+        buffers = {BUFFERS.get(one.use, one.read): one for one in cost.allocations() if one.use}
+        assert len(buffers) == 2 + len(ctx.graph.by_name[name].reads)
+        for buffer, allocation in buffers.items():
+            assert nonzero(evaluation.capacities.amounts(allocation)) == +slow.buffers[buffer], (name, buffer)
+        assert figures.dram_bytes + figures.preload_bytes == slow.totals["dram"] == table.amounts(loads, "dram"), name
+        assert by_core(loads, WORK["reads"]).sum() == slow.totals["read"] + slow.by_core["reads"].total(), name
+        assert by_core(loads, WORK["writes"]).sum() == slow.totals["written"] + slow.by_core["writes"].total(), name
+        assert (figures.local_bytes, figures.operand_bytes) == (slow.totals["local"], slow.totals["operand"])
 
 
 @settings(max_examples=250)

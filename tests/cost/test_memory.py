@@ -7,7 +7,7 @@ from hypothesis import given, settings
 
 from simulator import Context
 from simulator.context import cost_model
-from simulator.cost.legality import Violation
+from simulator.cost.violations import Violation
 from tests.cost.cases import Net, chip, contexts, dense_chain
 from tests.strategies import edit_at_random, randoms
 
@@ -158,11 +158,11 @@ def test_dram_holds_weights_inputs_and_live_spills():
 
 @settings(max_examples=120)
 @given(contexts(), randoms)
-def test_the_listed_buffers_give_the_folded_peaks_and_never_overlap(ctx, rng):
+def test_the_listed_buffers_give_the_evaluated_peaks_and_never_overlap(ctx, rng):
     model = cost_model(edit_at_random(ctx, rng, 30))
     plan, metrics = model.addresses(ctx.mapping), ctx.evaluate()
     live = [sum(b.sizes for b in plan.buffers if b.first_phase <= p <= b.last_phase) for p in range(len(model.nests))]
-    assert np.max(live, axis=0).tolist() == model.fold(ctx.mapping).peaks.tolist()
+    assert np.max(live, axis=0).tolist() == model.evaluate(ctx.mapping).peaks().tolist()
     assert metrics.legal == (plan.extents.max() <= ctx.chip.core.sram)
     assert not (plan.offsets % ctx.chip.core.alignment).any()
     for (one, at), (other, other_at) in combinations(zip(plan.buffers, plan.offsets, strict=True), 2):

@@ -10,7 +10,7 @@ from mapper import optimize
 from simulator import Context, StmapError, load_chip, load_graph
 from simulator.chip import chip_from_data
 from simulator.context import cost_model
-from simulator.estimate.footprints import static_use
+from simulator.cost.capacities import static_use
 from simulator.verification import programs_json
 from tests.replay.cases import DATA, planned, random_chip, random_model, two_conv, verified
 from tests.strategies import edit_at_random

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from simulator.context import cost_model
-from simulator.cost.causes import Attribution
+from simulator.cost.causes import causes
 from simulator.cost.explain import bottlenecks
 from simulator.msl import run_text
 from tests.language.walks import new_context, walked
@@ -37,13 +37,12 @@ def test_the_terms_add_up_to_the_metrics(seed):
 @pytest.mark.parametrize("seed", range(40))
 def test_only_weights_that_are_fetched_once_are_waited_for(seed):
     context = walked(seed)
-    with cost_model(context).at(context.mapping) as (ledger, folded):
-        attribution = Attribution(ledger, folded, context.mapping)
-        for segment in context.mapping.root.children:
-            causes = attribution.causes(segment)
-            assert sum(cause.cycles for cause in causes) == pytest.approx(attribution.cycles(segment))
-            if all(leaf.weights == "stream" for leaf in segment.leaves()):
-                assert all(cause.kind.name != "WEIGHTS" for cause in causes)
+    evaluation = cost_model(context).evaluate(context.mapping)
+    for segment in context.mapping.root.children:
+        found = causes(evaluation, segment)
+        assert sum(cause.cycles for cause in found) == pytest.approx(evaluation.timing(segment.name).cycles)
+        if all(leaf.weights == "stream" for leaf in segment.leaves()):
+            assert not any("weights" in cause.label for cause in found)
 
 
 @pytest.mark.parametrize(

@@ -87,10 +87,10 @@ def test_a_checkpoint_keeps_the_front_to_the_last_weighting(tmp_path, monkeypatc
     monkeypatch.setattr("mapper.run.checkpoints._WORK_PER_SAVE", 0)
     problem, options = (graph("tiny_mlp"), chip(), 4), {"pareto": "latency,energy,memory", "out": tmp_path}
     with pytest.raises(SystemExit):
-        optimize(*problem, **options, evals=60, _watcher=Killer())
+        optimize(*problem, **options, evals=120, _watcher=Killer())
     points = len(list(tmp_path.glob("checkpoint/pareto/*")))
     found = optimize(*problem, **options, evals=0, resume=True)
-    assert len(found.pareto) == points > 1 and found.evaluations > 45
+    assert len(found.pareto) == points > 1 and found.evaluations > 90
     assert not (tmp_path / "checkpoint").exists()
 
 

@@ -31,8 +31,7 @@ def test_a_wide_beam_is_no_worse_than_any_combination_of_its_options(widths, tmp
 
     cores, readers = context.mapping.binding[:4], context.graph.readers
     layers = [LayerContext(task, batch_slice(1, 1), cores, frozenset(readers[task]), options) for task in tasks]
-    with analytical.model.at(context.mapping) as (evaluator, _):
-        choices = ChainSolver(analytical, evaluator, target, 64, lambda _: None).solve(layers, {}, 0, target.capacity)
+    choices = ChainSolver(analytical, target, 64, lambda _: None).solve(layers, {}, 0, target.capacity)
     found = energy(choice.option for choice in choices)
     assert sum(choice.cost for choice in choices) == pytest.approx(found)
     assert found <= min(map(energy, product(options, repeat=len(tasks)))) * (1 + 1e-9)

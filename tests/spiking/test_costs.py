@@ -9,7 +9,7 @@ import pytest
 from mapper import optimize
 from simulator import Context, StmapError, load_chip, load_graph
 from simulator.context import cost_model
-from simulator.estimate.footprints import static_use
+from simulator.cost.capacities import static_use
 from tests.replay.cases import verified
 from tests.spiking.networks import integrate_and_fire, pair, ring, save, sink, source
 
@@ -53,6 +53,7 @@ def test_energy_counts_events_updates_and_spikes(tmp_path):
     units = "energy={mac: 1 pJ, neuron: 10 pJ, spike: 100 pJ, vector: 0, sram_read: 0, sram_write: 0, static: 0}"
     ctx = halves(tmp_path, units, "dram.energy=0", "levels.0.energy=0", timesteps=2, rate=0.25)
     assert ctx.evaluate().energy_pj == 2 * (96 * 0.25 + 8 * 10 + 8 * 0.25 * 100)
+    assert ctx.evaluate(core=0).energy_pj + ctx.evaluate(core=1).energy_pj == ctx.evaluate().energy_pj
     assert ctx.evaluate().energy_bound_pj == pytest.approx(ctx.evaluate().energy_pj)
 
 

@@ -40,7 +40,7 @@ def test_a_random_mapping_of_a_random_network_verifies(seed, tmp_path):
 def test_at_any_rate_edits_cost_what_a_fresh_look_does_and_bounds_hold(seed, tmp_path):
     ctx = random_context(seed, tmp_path, rate=0.2)
     metrics = ctx.evaluate()
-    assert metrics == CostModel(cost_model(ctx).problem).evaluate(ctx.mapping)
+    assert metrics == CostModel(cost_model(ctx).problem).metrics(ctx.mapping)
     assert metrics.latency_cycles >= metrics.latency_bound_cycles
     assert metrics.energy_pj >= metrics.energy_bound_pj
 

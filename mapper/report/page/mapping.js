@@ -1,9 +1,6 @@
 // The report of one mapping: its headline, and the smaller charts.
 
 const tasks = rowsOf(data.tasks);
-const ENERGIES = {
-  mac: "MACs", vector: "vector operations", sram: "SRAM", noc: "links", dram: "DRAM", static: "static power", neuron: "neurons",
-};
 
 function card(title, value, share, ...notes) {
   const box = add(find("#cards"), "div", { className: "card" });
@@ -48,7 +45,7 @@ function energy() {
   if (!terms.length) return hide("energy");
   const shares = terms.map(([, value]) => value / data.metrics.energy_pj);
   const bars = {
-    type: "bar", orientation: "h", x: shares, y: terms.map(([term]) => ENERGIES[term] ?? plain(term)),
+    type: "bar", orientation: "h", x: shares, y: terms.map(([term]) => plain(term)),
     text: terms.map(([, value]) => joules(value)), textposition: "outside", cliponaxis: false,
     marker: { color: PALETTE[0] }, hovertemplate: "%{y}: %{x:.1%}<extra></extra>",
   };

@@ -18,6 +18,7 @@ from mapper.rl.v0.features import (
     STATE_FEATURES,
     TASK_FEATURES,
     Observation,
+    cost_columns,
     describe,
 )
 from mapper.rl.v0.patterns import states_after
@@ -26,9 +27,8 @@ from mapper.rl.v0.verbs import EditOrReason, apply_all, placements, resplit, sto
 from mapper.search.space import Edit
 from simulator import Context, Metrics
 from simulator.context import cost_model
-from simulator.cost.grid import Grid
-from simulator.cost.kernels import fold, rows
-from simulator.jit import Ints
+from simulator.cost import Partition
+from simulator.jit import Floats, Ints
 from simulator.objectives import Objective
 from simulator.schedule.nodes import Group, Leaf, Node, Order, Parts, Weights, part_count
 
@@ -72,7 +72,7 @@ class ActionEncoder:
         self.states = np.zeros((len(self.names), t.STATE), np.int64)
         self.kept = np.zeros(len(self.tables.reads), int)  # for each read, whether it comes from SRAM
         self._leaves: list[Leaf | None] = [None] * len(self.names)
-        self._grids: list[Grid] = []
+        self._partitions: list[Partition] = []
         self._layouts: dict[object, list[int]] = {}
         self._sizes: dict[object, list[int]] = {}
         self.set_scope(scope)
@@ -84,23 +84,22 @@ class ActionEncoder:
         """From the next `update`, only these tasks may change."""
         self._outside = frozenset() if scope is None else frozenset(self.names).difference(scope)
         self._locks: frozenset[str] | None = None
-        self._outline: Ints | None = None
+        self._running_order: tuple[str, ...] | None = None
 
     def update(self, context: Context, metrics: Metrics) -> None:
         self.context, self.metrics, mapping = context, metrics, context.mapping
         if mapping.locks != self._locks:
-            self._locks, self._leaves, self._outline = mapping.locks, [None] * len(self.names), None
+            self._locks, self._leaves, self._running_order = mapping.locks, [None] * len(self.names), None
             self._fixed = self._outside.union(task for name in mapping.locks for task in mapping.node(name).tasks)
-        with self.model.at(mapping) as (ledger, self._folded):
-            self.costs = ledger.rows[:, : rows.FIGURES].copy()
-            leaves = list(map(ledger.leaves.__getitem__, self.names))
-            grids = list(map(ledger.grids.__getitem__, self.names))
+        self.evaluation = self.model.evaluate(mapping)
+        leaves = list(map(self.evaluation.leaves.__getitem__, self.names))
+        partitions = list(map(self.evaluation.partitions.__getitem__, self.names))
         for task, leaf in enumerate(leaves):
-            if leaf is not self._leaves[task] or grids[task] is not self._grids[task]:
-                self._update_task(task, leaf, grids[task])
-        self._leaves, self._grids = list(leaves), grids
-        if self._folded.outline is not self._outline:
-            self._outline = self._folded.outline
+            if leaf is not self._leaves[task] or partitions[task] is not self._partitions[task]:
+                self._update_task(task, leaf, partitions[task])
+        self._leaves, self._partitions = list(leaves), partitions
+        if mapping.root.tasks != self._running_order:
+            self._running_order = mapping.root.tasks
             self.order = [self._numbers[name] for name in mapping.root.tasks if name not in self._fixed]
         latency, energy, hops = self._elasticities
         total = (latency + energy + hops) / 2
@@ -111,7 +110,7 @@ class ActionEncoder:
         """Those that begin with the task at a place in `order`."""
         root = self.context.mapping.root
         segment = root.children[root.child_with[self.names[self.order[place]]]]
-        return selections_at(self.order, place, self._grids, {self._numbers[name] for name in segment.tasks})
+        return selections_at(self.order, place, self._partitions, {self._numbers[name] for name in segment.tasks})
 
     def view(self, selection: Selection, undo_gain: float = 0.0) -> View:
         """`undo_gain` is what an undo would gain."""
@@ -129,7 +128,7 @@ class ActionEncoder:
         keys = np.zeros(len(ACTIONS), np.int64)
         structural: list[EditOrReason] = ["it acts on one task, and several are selected"] * len(VERBS)
         if len(selection) == 1:
-            structural = structural_edits(self.context, path, self._grids[first].iterations, self._may_change)
+            structural = structural_edits(self.context, path, self._partitions[first].iterations, self._may_change)
         idle = [
             leaf
             for leaf in leaves
@@ -141,14 +140,11 @@ class ActionEncoder:
         features = view.features
         scales = self._fill_global_features(observation, path, selected, undo_gain)
         task_rows = observation[GLOBAL_FEATURES:STATE_FEATURES].reshape(3, TASK_FEATURES)
-        tables, states = self.tables, self.states
-        describe(
-            tables, states, self.costs, self._folded.fullest, scales, np.array([first, producer, reader]), task_rows
-        )
+        self._describe([first, producer, reader], scales, task_rows)
         rest = features[FIRST_PATTERN:], keys[FIRST_PATTERN:]
-        estimate_actions(tables, states, self.kept, selected, PATTERNS, view.templates, scales, *rest)
+        estimate_actions(self.tables, self.states, self.kept, selected, PATTERNS, view.templates, scales, *rest)
         features[:FIRST_PATTERN, 0] = [True] * len(CURSOR) + [not isinstance(edit, str) for edit in structural]
-        surroundings = hash((*leaves, path[1].name, self._grids[first].iterations)) // 256
+        surroundings = hash((*leaves, path[1].name, self._partitions[first].iterations)) // 256
         keys[:FIRST_PATTERN] = surroundings + np.arange(FIRST_PATTERN)
         view.mask[:] = features[:, 0]
         return view
@@ -169,11 +165,13 @@ class ActionEncoder:
         """[task, feature]."""
         for task, name in enumerate(self.names):
             self.states[task, t.CORES] = most_pieces(self.context.mapping.path(name), self._cores)
-        features, tasks = np.zeros((len(self.names), TASK_FEATURES), np.float32), np.arange(len(self.names))
-        describe(
-            self.tables, self.states, self.costs, self._folded.fullest, np.array(self._unit_costs), tasks, features
-        )
+        features = np.zeros((len(self.names), TASK_FEATURES), np.float32)
+        self._describe(range(len(self.names)), np.array(self._unit_costs), features)
         return features
+
+    def _describe(self, tasks: Sequence[int], scales: Floats, features: Observation) -> None:
+        costs = np.array([cost_columns(self.evaluation, self.names[task]) for task in tasks])
+        describe(self.tables, self.states, costs, scales, np.array(tasks), features)
 
     def _change(self, task: int, old: list[int], new: list[int]) -> Edit:
         name = self.names[task]
@@ -186,10 +184,10 @@ class ActionEncoder:
         slots = (slot for slot in new[t.ORDER : t.ORDER + WIDTH] if new[t.PARTS + slot] > 1)
         return partial(resplit, name, {self._loops[task][slot]: new[t.PARTS + slot] for slot in slots})
 
-    def _update_task(self, number: int, leaf: Leaf, grid: Grid) -> None:
-        graph, iterations = self.context.graph, grid.iterations
+    def _update_task(self, number: int, leaf: Leaf, partition: Partition) -> None:
+        graph, iterations = self.context.graph, partition.iterations
         if (sizes := self._sizes.get((number, iterations))) is None:
-            task, loops = grid.nest.task, self._loops[number]
+            task, loops = partition.nest.task, self._loops[number]
             box = [iterations.extent(task, loop) if loop else 1 for loop in loops]
             limits = [extent if t.can_split(task, loop) else 1 for loop, extent in zip(loops, box, strict=True)]
             sizes = self._sizes[number, iterations] = [*box, *limits, iterations.runs, iterations.copies, 0]
@@ -236,12 +234,14 @@ class ActionEncoder:
         self, observation: Observation, path: list[Node], selected: Ints, undo_gain: float
     ) -> NDArray[np.float64]:
         """Fills in the features of the selection, its segment, the totals and the chip; returns the kernels' scales."""
-        metrics, folded, segment, sram = self.metrics, self._folded, path[1], self.tables.chip[t.SRAM]
-        members = [self._numbers[name] for name in segment.tasks]
-        cycles = float(folded.times[folded.lifetimes[members[0], fold.NODE] - _depth_of_first(segment), 0])
-        figures = self.costs[members].sum(axis=0).tolist()
-        room, segment_room = (max(sram - folded.fullest[tasks].max(), sram / 100) for tasks in (selected, members))
-        dram_cycles = (figures[rows.DRAM_BYTES] + figures[rows.PRELOAD_BYTES]) / self.tables.chip[t.DRAM_BANDWIDTH]
+        metrics, evaluation, segment, sram = self.metrics, self.evaluation, path[1], self.tables.chip[t.SRAM]
+        cycles = evaluation.timing(segment.name).cycles
+        members = [evaluation.costs[task].figures for task in segment.tasks]
+        room, segment_room = (
+            max(sram - max(map(evaluation.fullest_core_bytes, tasks)), sram / 100)
+            for tasks in ([self.names[task] for task in selected], segment.tasks)
+        )
+        dram_cycles = sum([one.dram_bytes + one.preload_bytes for one in members]) / self.tables.chip[t.DRAM_BANDWIDTH]
         excess = sum(max(limit.excess(limit.actual(metrics)), 0) for limit in self._objective.limits)
         values = [
             log2(len(selected)) / 4,
@@ -249,7 +249,7 @@ class ActionEncoder:
             any(isinstance(node, Group) and node.order is Order.PIPELINE for node in path),
             log2(segment.bands) / 4 if isinstance(segment, Group) else 0,
             cycles / max(metrics.latency_cycles, 1),
-            figures[rows.CYCLES] / max(cycles, 1),
+            sum([one.cycles for one in members]) / max(cycles, 1),
             dram_cycles / max(cycles, 1),
             room / sram,
             segment_room / sram,
@@ -277,8 +277,3 @@ class ActionEncoder:
             log((figures[t.HOP_ENERGY] + 0.01) / (figures[t.WRITE_ENERGY] + 0.01)) / 3,
             *(each / sum(self._elasticities) for each in self._elasticities),
         ]
-
-
-def _depth_of_first(node: Node) -> int:
-    """How many rows of the outline lie between a node and its first task."""
-    return 0 if isinstance(node, Leaf) else 1 + _depth_of_first(node.children[0])

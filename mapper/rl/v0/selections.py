@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from itertools import pairwise
 
-from simulator.cost.grid import Grid
+from simulator.cost import Partition
 from simulator.schedule.nodes import Group, Node, Order
 
 Selection = tuple[int, ...]
@@ -12,7 +12,9 @@ Selection = tuple[int, ...]
 _RUN_LENGTHS = (1, 2, 3, 5, 8)
 
 
-def selections_at(order: Sequence[int], place: int, grids: Sequence[Grid], segment: Collection[int]) -> list[Selection]:
+def selections_at(
+    order: Sequence[int], place: int, partitions: Sequence[Partition], segment: Collection[int]
+) -> list[Selection]:
     """In turn: the task at `place` in `order`, longer runs from it with their repeats, then a stretch or a segment.
 
     A change of layout in one task alone costs two reshuffles, so most gains need several tasks to change together.
@@ -20,16 +22,20 @@ def selections_at(order: Sequence[int], place: int, grids: Sequence[Grid], segme
     first = order[place]
     checked = 1
     found: list[Selection] = [(first,)]
-    starts = [start for start, task in enumerate(order) if grids[task] is grids[first]]
+    starts = [start for start, task in enumerate(order) if partitions[task] is partitions[first]]
     for length in (length for length in _RUN_LENGTHS if place + length <= len(order)):
         for step in range(checked, length):
-            grid = grids[order[place + step]]
-            starts = [start for start in starts if start + step < len(order) and grids[order[start + step]] is grid]
+            partition = partitions[order[place + step]]
+            starts = [
+                start for start in starts if start + step < len(order) and partitions[order[start + step]] is partition
+            ]
         repeats = (task for start in starts for task in order[start : start + length])
         found.append(tuple(dict.fromkeys((*order[place : place + length], *repeats))))
         checked = length
-    if not place or grids[order[place - 1]].split != grids[first].split:
-        unlike = (later for later in range(place, len(order)) if grids[order[later]].split != grids[first].split)
+    if not place or partitions[order[place - 1]].split != partitions[first].split:
+        unlike = (
+            later for later in range(place, len(order)) if partitions[order[later]].split != partitions[first].split
+        )
         found.append(tuple(order[place : next(unlike, None)]))
     if not place or order[place - 1] not in segment:
         found.append(tuple(task for task in order[place:] if task in segment))

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mapper.rl.v0.actions import WIDTH, N, slot_loops
-from simulator.cost.model import CostModel
-from simulator.cost.nest import Nest
+from simulator.cost import CostModel, LoopNest
 from simulator.graph import LoopKind, Role, Source, Task
 from simulator.jit import Floats, Ints
 
@@ -100,16 +99,16 @@ def _read(model: CostModel, task: Task, source: Source, late: bool, numbers: dic
     return [origin, size, late, *sizes, *halos, *matches]
 
 
-def _unrollings(nest: Nest, task: Task, lanes: int) -> list[list[float]]:
+def _unrollings(nest: LoopNest, task: Task, lanes: int) -> list[list[float]]:
     """Those that no other beats in every slot."""
     loops, found = slot_loops(task), set[tuple[float, ...]]()
     others = {loop: size for loop, size in task.loops.items() if loop not in loops}
     density = task.points / prod(task.loops.values())
-    for *factors, on_array in nest.unrollings(()).tolist():
-        passes = prod(-(-size // factors[nest.loops[loop]]) for loop, size in others.items())
+    for factors, on_array in map(nest.unrolling, nest.unrolls):
+        passes = prod(-(-size // factors[loop]) for loop, size in others.items())
         ops = prod(others.values()) * (task.ops_per_point + task.macs_per_point * (1 - on_array))
         cycles = passes * task.macs_per_point * on_array * density, ops * density / lanes
-        found.add((*(factors[nest.loops[loop]] if loop else 1 for loop in loops), *cycles))
+        found.add((*(factors[loop] if loop else 1 for loop in loops), *cycles))
     rows = np.array(sorted(found))
     merits = rows * ([1] * WIDTH + [-1, -1])
     return [row.tolist() for row, own in zip(rows, merits, strict=True) if (merits >= own).all(axis=1).sum() == 1]

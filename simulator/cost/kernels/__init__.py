@@ -1,1 +1,1 @@
-"""The compiled loops over pieces, tiles and links."""
+"""The evaluator's compiled loops. Nothing outside simulator.cost imports them, or indexes their arrays."""

@@ -1,80 +1,82 @@
-"""The flat forms in which chips, tasks and pieces reach the kernels, and in which results leave them."""
+"""The flat forms in which chips, tensor accesses and pieces reach the kernels."""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from simulator.jit import Floats, Ints
+from simulator.jit import Floats, Ints, Records, record_type
 
 
-class Fabric(NamedTuple):
-    """A network, and the figures of the cores on it."""
+class Link(NamedTuple):
+    tail: int  # the node that it leaves
+    resource: int  # the resource that its bytes load
+    multicast: bool
+    latency: float
 
-    last_link: NDArray[np.int32]  # [source, destination]
-    links: Ints  # [link, (TAIL, MULTICAST)]
-    rates: Floats  # [(CYCLES_PER_BYTE, LATENCY, HOPS, ENERGY), link]
-    ports: Ints
-    dram_cycles_per_byte: float
+
+class Port(NamedTuple):
+    node: int
+    resource: int  # the memory behind it
+
+
+class ChipArrays(NamedTuple):
+    """A chip's network and its table of resources, which lists those of the cores, the links and the memories."""
+
+    last_link: NDArray[np.int32]  # [source, destination]: the link by which that route arrives
+    links: Records  # of Link
+    ports: Records  # of Port
+    cycles_per_unit: Floats  # by resource, as are the next two
+    picojoules_per_unit: Floats
+    hops_per_unit: Floats
+    cores: int
+    first_link: int  # its place in the table of resources
+    first_memory: int
     has_latency: bool
-    overlap: bool
-    alignment: int
-    lanes: int
-    accumulator_bits: int
-
-
-TAIL, MULTICAST = range(2)
-CYCLES_PER_BYTE, LATENCY, HOPS, ENERGY = range(4)
 
 
 class Access(NamedTuple):
-    """How a task touches one tensor. Loop 0 is the batch, and so is axis 0."""
+    """How a task reads or writes one tensor. Loop 0 is the batch, and so is axis 0."""
 
-    program: Ints  # see regions.py
+    program: Ints  # gives the region that a box of loops touches; see regions.py
     axes: int
     loops: int  # a bit for each loop that the region depends on
     tiled_by: int  # a bit for each loop whose tiles count; the epilogue sees the output loops only
     bits: int
-    owners_only: bool
+    owners_only: bool  # only the pieces that finish outputs make this access
+
+
+class Piece(NamedTuple):
+    core: int
+    owner: int  # the piece that finishes its outputs: itself, unless a contracted loop is split
+    spare: bool
 
 
 class Pieces(NamedTuple):
     boxes: Ints  # [band, piece, loop, (start, stop)], for the first step
-    facts: Ints  # [piece, (CORE, OWNER, SPARE)]
+    info: Records  # of Piece
 
 
-CORE, OWNER, SPARE = range(3)
+class ShardLayout(NamedTuple):
+    """Which piece holds each shard of a kept tensor. Its number is the sum of the shard's offsets along all axes."""
 
-
-class Holders(NamedTuple):
-    """Which piece holds each cell of a kept tensor: the sum of the cell's offsets along all axes."""
-
-    edges: Ints  # [band, axis, cell]; a single band if the tensor outlives its bands
-    offsets: Ints  # [axis, cell]
-    cells: Ints  # [axis]
+    edges: Ints  # [band, axis, shard]; there is a single band if the tensor outlives its bands
+    offsets: Ints  # [axis, shard]
+    counts: Ints  # [axis]: how many shards there are along it
     cores: Ints  # [piece]
 
 
-class Arithmetic(NamedTuple):
-    """What a task computes."""
+class Traffic(NamedTuple):
+    """What moving one tensor takes, over all the runs of a leaf."""
 
-    work: Ints  # [loop, position]: the points before each position; empty if each position is one point
-    operands: Ints  # [operand, (LOOPS, BITS, LATE)]
-    output_loops: int
-    output_bits: int
-    macs_per_point: int
-    ops_per_point: int
-    ops_per_output: int
-    activity: float  # the share of its products that spikes set off
-    pace: float  # the share that takes time and reads its operands: less than 1 on an event-driven core only
+    loads: Records  # a sparse vector, by resource
+    buffers: Records  # a sparse vector: the bytes of SRAM that it takes on each core
+    route_cycles: float  # the latency of its longest route
+    link_cycles: float  # the sum, over runs that may load different links, of the time of each one's busiest link
+    operand_bytes: float  # that the cores read
+    local_bytes: float  # those of them that were on the reading core already
 
 
-LOOPS, BITS, LATE = range(3)
-
-# A flow is a vector: these figures, then the bytes on each link, then the buffer that each core needs.
-DRAM_BYTES, ROUTE_CYCLES, PEAK_CYCLES, SRAM_WRITTEN, SRAM_READ, LOCAL_BYTES, OPERAND_BYTES = range(7)
-FLOW_FIGURES = 7
-
-# The work of a leaf is a matrix, with these rows and a column for each core.
-ARRAY, VECTOR, MACS, OPS, READS, WRITES, OUTPUT_TILE, PARTIAL_SUMS, OUTPUT_RUN = range(9)
-WORK_ROWS = 9
+LINK = record_type(Link)
+PORT = record_type(Port)
+PIECE = record_type(Piece)

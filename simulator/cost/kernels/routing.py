@@ -1,57 +1,49 @@
 """Puts bytes on the links of routes and multicast trees."""
 
-from simulator.cost.kernels.arrays import CYCLES_PER_BYTE, FLOW_FIGURES, LATENCY, MULTICAST, TAIL, Fabric
+from simulator.cost.kernels.arrays import ChipArrays
 from simulator.jit import Floats, Ints, helper
 
 
 @helper
-def route_cycles(fabric: Fabric, source: int, node: int) -> float:
-    cycles = 0.0
-    while fabric.has_latency and node != source:
-        link = fabric.last_link[source, node]
-        cycles += fabric.rates[LATENCY, link]
-        node = fabric.links[link, TAIL]
-    return cycles
-
-
-@helper
-def unicast(fabric: Fabric, source: int, node: int, size: float, flow: Floats) -> None:
+def send(chip: ChipArrays, source: int, node: int, size: float, loads: Floats) -> float:
+    """Loads the links from `source` to `node`, and returns the route's latency."""
+    latency = 0.0
     while node != source:
-        link = fabric.last_link[source, node]
-        flow[FLOW_FIGURES + link] += size
-        node = fabric.links[link, TAIL]
+        link = chip.links[chip.last_link[source, node]]
+        loads[link.resource] += size
+        latency += link.latency
+        node = link.tail
+    return latency
 
 
 @helper
-def multicast(fabric: Fabric, source: int, cores: Ints, count: int, size: float, flow: Floats, seen: Ints) -> float:
-    """Sends to the first `count` of `cores`, and returns the longest route's latency.
+def multicast(chip: ChipArrays, source: int, cores: Ints, size: float, loads: Floats, seen: Ints) -> float:
+    """Sends the same bytes to all of `cores`, and returns the latency of the longest route.
 
-    Each destination is walked back until it meets the tree. What crosses a link without multicast has come from the
-    source as a copy of its own. The last entry of `seen` numbers the trees, so that marks need no clearing.
+    Each destination is walked back until it meets the tree so far. `seen` marks the nodes of the tree with its
+    number, which the last entry counts, so that the marks never need clearing.
     """
-    last = seen.shape[0] - 1
-    seen[last] += 1
-    tree, longest = seen[last], 0.0
-    seen[source] = tree
-    for member in range(count):
-        node = cores[member]
-        if fabric.has_latency:
-            longest = max(longest, route_cycles(fabric, source, node))
+    seen[-1] += 1
+    tree = seen[source] = seen[-1]
+    longest = 0.0
+    for node in cores:
+        if chip.has_latency:
+            longest = max(longest, send(chip, source, node, 0.0, loads))
         while seen[node] != tree:
             seen[node] = tree
-            link = fabric.last_link[source, node]
-            if not fabric.links[link, MULTICAST]:
-                unicast(fabric, source, node, size, flow)
+            link = chip.links[chip.last_link[source, node]]
+            if not link.multicast:  # what crosses it comes all the way from the source, as a copy of its own
+                send(chip, source, node, size, loads)
                 break
-            flow[FLOW_FIGURES + link] += size
-            node = fabric.links[link, TAIL]
+            loads[link.resource] += size
+            node = link.tail
     return longest
 
 
 @helper
-def busiest_link_cycles(fabric: Fabric, vector: Floats, start: int) -> float:
-    """The time that the busiest link takes, where `vector` has each link's bytes from `start` on."""
+def transfer_cycles(chip: ChipArrays, loads: Floats) -> float:
+    """The time that the busiest of the resources that move data takes."""
     cycles = 0.0
-    for link in range(fabric.links.shape[0]):
-        cycles = max(cycles, vector[start + link] * fabric.rates[CYCLES_PER_BYTE, link])
+    for resource in range(chip.first_link, len(loads)):
+        cycles = max(cycles, loads[resource] * chip.cycles_per_unit[resource])
     return cycles

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simulator.cost.kernels.arrays import CORE, OWNER, SPARE, Access, Pieces
+from simulator.cost.kernels.arrays import Access, Pieces
 from simulator.cost.kernels.regions import copy_box, count_fetches, cover, is_empty, select_tile
-from simulator.jit import Ints, helper, kernel
+from simulator.jit import Ints, helper, inlined, kernel
 
-IDLE = -1
+NO_PIECE = -1
+_BY_BOX, _BY_REGIONS = range(2)
 
 
 class Workspace(NamedTuple):
@@ -19,103 +20,103 @@ class Workspace(NamedTuple):
     stack: Ints
     region: Ints
     counts: Ints
-    leader: Ints  # [piece]: the first piece of its group, or IDLE
-    follower: Ints  # [piece]: the next piece of its group, or IDLE
-    cores: Ints  # the cores of one group
-    table: Ints  # [(by box, by regions), slot, (hash, piece + 1)]
+    first_sharer: Ints  # [piece]: the first of the pieces that share with it; NO_PIECE if it takes no part
+    next_sharer: Ints  # [piece]: the next of them, or NO_PIECE
+    cores: Ints  # the cores of one set of sharers
+    tables: Ints  # two hash tables: [(_BY_BOX, _BY_REGIONS), slot, (digest, piece + 1)]
     seen: Ints  # see routing.multicast
 
 
 @kernel
-def workspace(pieces: Pieces, access: Access, tiles: Ints, nodes: int) -> Workspace:
-    count, loops = pieces.boxes.shape[1], pieces.boxes.shape[2]
+def workspace(pieces: Pieces, access: Access, tiles: Ints, cores: int) -> Workspace:
+    _, count, loops, _ = pieces.boxes.shape
     slots = 4
     while slots < 2 * count:
         slots *= 2
     return Workspace(
-        np.empty((loops, 2), np.int64),
-        np.empty((loops, 2), np.int64),
-        np.empty((access.program.shape[0], 2), np.int64),
-        np.empty((access.axes, 3), np.int64),
-        np.empty(tiles.shape[0], np.int64),
-        np.empty(count, np.int64),
-        np.empty(count, np.int64),
-        np.empty(count, np.int64),
-        np.empty((2, slots, 2), np.int64),
-        np.zeros(nodes + 1, np.int64),
+        box=np.empty((loops, 2), np.int64),
+        tile=np.empty((loops, 2), np.int64),
+        stack=np.empty((len(access.program), 2), np.int64),
+        region=np.empty((access.axes, 3), np.int64),
+        counts=np.empty(len(tiles), np.int64),
+        first_sharer=np.empty(count, np.int64),
+        next_sharer=np.empty(count, np.int64),
+        cores=np.empty(count, np.int64),
+        tables=np.empty((2, slots, 2), np.int64),
+        seen=np.zeros(cores + 1, np.int64),
     )
 
 
 @helper
-def _mixed(digest: int, value: int) -> int:
+def mixed(digest: int, value: int) -> int:
+    """A 64-bit digest with one more value hashed into it."""
     digest = (digest ^ value) * -7046029254386353131
     return digest ^ (digest >> 29 & 0x7FFFFFFFF)
 
 
 @helper
-def _first_with(table: Ints, which: int, digest: int, piece: int) -> int:
+def _first_with(table: Ints, digest: int, piece: int) -> int:
     """The first piece that was entered with this digest."""
-    mask = table.shape[1] - 1
+    mask = len(table) - 1
     slot = digest & mask
-    while table[which, slot, 1] and table[which, slot, 0] != digest:
+    while table[slot, 1] and table[slot, 0] != digest:
         slot = (slot + 1) & mask
-    if not table[which, slot, 1]:
-        table[which, slot, 0], table[which, slot, 1] = digest, piece + 1
-    return int(table[which, slot, 1] - 1)
+    if not table[slot, 1]:
+        table[slot, 0], table[slot, 1] = digest, piece + 1
+    return int(table[slot, 1] - 1)
 
 
 @helper
-def find_groups(pieces: Pieces, band: int, tiles: Ints, access: Access, suppliers: Ints, space: Workspace) -> None:
-    """Fills `leader` and `follower`. Pieces with different `suppliers` read different copies of the tensor."""
-    table, leader, follower, counts, region = space.table, space.leader, space.follower, space.counts, space.region
-    for slot in range(table.shape[1]):
-        table[0, slot, 1] = table[1, slot, 1] = 0
-    for piece in range(leader.shape[0]):
-        leader[piece] = follower[piece] = IDLE
+def find_sharers(pieces: Pieces, band: int, tiles: Ints, access: Access, suppliers: Ints, space: Workspace) -> None:
+    """Fills `first_sharer` and `next_sharer`. Pieces with different `suppliers` read different copies of the tensor."""
+    for slot in range(space.tables.shape[1]):
+        space.tables[_BY_BOX, slot, 1] = space.tables[_BY_REGIONS, slot, 1] = 0
+    for piece in range(len(pieces.info)):
+        space.first_sharer[piece] = space.next_sharer[piece] = NO_PIECE
         box = pieces.boxes[band, piece]
-        if is_empty(box) or (access.owners_only and pieces.facts[piece, OWNER] != piece):
+        if is_empty(box) or (access.owners_only and pieces.info[piece].owner != piece):
             continue
-        distinct, _ = count_fetches(access, tiles, box, counts)
-        order = _mixed(1, suppliers[piece])
-        for level in range(tiles.shape[0]):
-            order = _mixed(order, counts[level])
-        # Equal boxes settle most pieces; only the first of each has its regions worked out.
-        digest = order
-        for loop in range(box.shape[0]):
+        distinct, _ = count_fetches(access, tiles, box, space.counts)
+        regions_digest = mixed(1, suppliers[piece])
+        for count in space.counts:
+            regions_digest = mixed(regions_digest, count)
+        # Equal boxes have equal regions, so only the first piece with each box has its regions worked out.
+        box_digest = regions_digest
+        for loop in range(len(box)):
             if access.loops >> loop & 1:
-                digest = _mixed(_mixed(digest, box[loop, 0]), box[loop, 1])
-        first = _first_with(table, 0, digest, piece)
+                box_digest = mixed(mixed(box_digest, box[loop, 0]), box[loop, 1])
+        first = _first_with(space.tables[_BY_BOX], box_digest, piece)
         if first == piece:
             copy_box(box, 0, space.tile)
             for number in range(distinct):
-                select_tile(access, tiles, counts, box, number, space.tile)
-                touched = cover(access.program, space.tile, space.stack, region)
-                order = _mixed(order, 1 + touched)
+                select_tile(access, tiles, space.counts, box, number, space.tile)
+                touched = cover(access.program, space.tile, space.stack, space.region)
+                regions_digest = mixed(regions_digest, 1 + touched)
                 for axis in range(access.axes * touched):
-                    order = _mixed(_mixed(order, region[axis, 0]), region[axis, 1])
-            first = _first_with(table, 1, order, piece)
+                    regions_digest = mixed(mixed(regions_digest, space.region[axis, 0]), space.region[axis, 1])
+            first = _first_with(space.tables[_BY_REGIONS], regions_digest, piece)
         else:
-            first = leader[first]
-        leader[piece] = first
+            first = space.first_sharer[first]
+        space.first_sharer[piece] = first
         if first != piece:
-            follower[piece], follower[first] = follower[first], piece
+            space.next_sharer[piece], space.next_sharer[first] = space.next_sharer[first], piece
 
 
 @helper
 def find_writers(pieces: Pieces, band: int, space: Workspace) -> None:
-    """Makes each piece that writes output a group of its own. Spares write nothing."""
-    for piece in range(space.leader.shape[0]):
-        writes = pieces.facts[piece, OWNER] == piece and not pieces.facts[piece, SPARE]
-        space.leader[piece] = piece if writes and not is_empty(pieces.boxes[band, piece]) else IDLE
-        space.follower[piece] = IDLE
+    """Fills the same two arrays for an output, of which no two pieces write the same part. Spares write nothing."""
+    for number, piece in enumerate(pieces.info):
+        writes = piece.owner == number and not piece.spare and not is_empty(pieces.boxes[band, number])
+        space.first_sharer[number] = number if writes else NO_PIECE
+        space.next_sharer[number] = NO_PIECE
 
 
-@helper
-def list_cores(pieces: Pieces, follower: Ints, piece: int, cores: Ints) -> int:
-    """Fills `cores` with those of the group that `piece` leads, and returns how many there are."""
+@inlined
+def sharing_cores(pieces: Pieces, next_sharer: Ints, piece: int, scratch: Ints) -> Ints:
+    """The cores of a first sharer and of those that share with it, as a view of `scratch`."""
     count = 0
-    while piece != IDLE:
-        cores[count] = pieces.facts[piece, CORE]
+    while piece != NO_PIECE:
+        scratch[count] = pieces.info[piece].core
         count += 1
-        piece = follower[piece]
-    return count
+        piece = next_sharer[piece]
+    return scratch[:count]

@@ -1,22 +1,9 @@
-"""The traffic of one access of one leaf, over all its runs, as a flow."""
+"""The traffic of one tensor that a leaf reads or writes: through a memory's ports, or from the cores that keep it."""
 
 import numpy as np
 
-from simulator.cost.kernels.arrays import (
-    CORE,
-    DRAM_BYTES,
-    FLOW_FIGURES,
-    LOCAL_BYTES,
-    OPERAND_BYTES,
-    PEAK_CYCLES,
-    ROUTE_CYCLES,
-    SRAM_READ,
-    SRAM_WRITTEN,
-    Access,
-    Fabric,
-    Holders,
-    Pieces,
-)
+from simulator.cost.kernels.arrays import Access, ChipArrays, Pieces, ShardLayout, Traffic
+from simulator.cost.kernels.core_model import CORE_RESOURCES, SRAM_READS, SRAM_WRITES, CoreParameters
 from simulator.cost.kernels.regions import (
     FIRST,
     LAST,
@@ -29,168 +16,175 @@ from simulator.cost.kernels.regions import (
     region_bytes,
     select_tile,
 )
-from simulator.cost.kernels.routing import busiest_link_cycles, multicast, route_cycles, unicast
-from simulator.cost.kernels.sharing import IDLE, Workspace, find_groups, find_writers, list_cores, workspace
-from simulator.jit import Floats, Ints, helper, kernel
+from simulator.cost.kernels.routing import multicast, send, transfer_cycles
+from simulator.cost.kernels.sharing import NO_PIECE, Workspace, find_sharers, find_writers, sharing_cores, workspace
+from simulator.cost.kernels.sparse import to_sparse
+from simulator.jit import Floats, Ints, Records, helper, kernel
 
-LARGEST, SLOTS = range(2)
+_LARGEST_TILE, _MOST_TILES = range(2)
+
+
+@helper
+def _note_tile(buffers: Ints, piece: int, size: int, tiles: int) -> None:
+    buffers[piece, _LARGEST_TILE] = max(buffers[piece, _LARGEST_TILE], size)
+    buffers[piece, _MOST_TILES] = max(buffers[piece, _MOST_TILES], tiles)
 
 
 @kernel
-def _new_flow(fabric: Fabric) -> Floats:
-    return np.zeros(FLOW_FIGURES + fabric.links.shape[0] + fabric.last_link.shape[0])
-
-
-@helper
-def _note_buffer(fabric: Fabric, buffers: Ints, piece: int, size: int, fetches: int) -> None:
+def _buffers_by_core(core: CoreParameters, pieces: Pieces, buffers: Ints, cores: int) -> Records:
     """A tile that changes while the core computes needs a second slot."""
-    buffers[piece, LARGEST] = max(buffers[piece, LARGEST], size)
-    buffers[piece, SLOTS] = max(buffers[piece, SLOTS], 2 if fabric.overlap and fetches > 1 else 1)
+    sizes = np.zeros(cores)
+    for number, piece in enumerate(pieces.info):
+        slots = 2 if core.overlap and buffers[number, _MOST_TILES] > 1 else 1
+        sizes[piece.core] += aligned(buffers[number, _LARGEST_TILE], core.alignment) * slots
+    return to_sparse(sizes)
 
 
 @helper
-def _add_buffers(fabric: Fabric, pieces: Pieces, buffers: Ints, flow: Floats) -> None:
-    start = FLOW_FIGURES + fabric.links.shape[0]
-    for piece in range(buffers.shape[0]):
-        size = aligned(buffers[piece, LARGEST], fabric.alignment)
-        flow[start + pieces.facts[piece, CORE]] += size * buffers[piece, SLOTS]
-
-
-@helper
-def _share_among_ports(size: int, times: int, port_bytes: Ints, piece: int) -> None:
-    ports, before = port_bytes.shape[1], 0
-    for port in range(ports if times else 0):
-        upto = size * (port + 1) // ports
-        port_bytes[piece, port] += (upto - before) * times
+def _stripe(size: int, times: int, port_bytes: Ints) -> None:
+    """Adds a transfer that is made so many times to the bytes at each port."""
+    before = 0
+    for port in range(len(port_bytes) if times else 0):
+        upto = size * (port + 1) // len(port_bytes)
+        port_bytes[port] += (upto - before) * times
         before = upto
 
 
 @helper
 def _route_ports(
-    fabric: Fabric, pieces: Pieces, follower: Ints, port_bytes: Ints, writes: bool, space: Workspace, flow: Floats
-) -> None:
-    """Routes, and clears, the bytes that each group has waiting at each port."""
-    for piece in range(port_bytes.shape[0]):
-        count = 0
-        for port in range(port_bytes.shape[1]):
-            size, node = float(port_bytes[piece, port]), fabric.ports[port]
-            if not size:
-                continue
-            port_bytes[piece, port] = 0
-            count = count or list_cores(pieces, follower, piece, space.cores)
-            flow[DRAM_BYTES] += size
-            if writes:
-                unicast(fabric, space.cores[0], node, size, flow)
-                cycles = route_cycles(fabric, space.cores[0], node)
-                flow[SRAM_READ] += size
-            else:
-                cycles = multicast(fabric, node, space.cores, count, size, flow, space.seen)
-                flow[SRAM_WRITTEN] += size * count
-                flow[OPERAND_BYTES] += size * count
-            flow[ROUTE_CYCLES] = max(flow[ROUTE_CYCLES], cycles)
+    chip: ChipArrays, pieces: Pieces, next_sharer: Ints, port_bytes: Ints, writes: bool, space: Workspace, loads: Floats
+) -> float:
+    """Routes and clears the bytes that each first sharer has at each port. Returns the longest route's latency."""
+    longest = 0.0
+    for piece in range(len(port_bytes)):
+        total = 0
+        for size in port_bytes[piece]:
+            total += size
+        if not total:
+            continue
+        cores = sharing_cores(pieces, next_sharer, piece, space.cores)
+        for core in cores:
+            loads[core * CORE_RESOURCES + (SRAM_READS if writes else SRAM_WRITES)] += total
+        for number, port in enumerate(chip.ports):
+            size = float(port_bytes[piece, number])
+            if size:
+                port_bytes[piece, number] = 0
+                loads[port.resource] += size
+                if writes:
+                    longest = max(longest, send(chip, cores[0], port.node, size, loads))
+                else:
+                    longest = max(longest, multicast(chip, port.node, cores, size, loads, space.seen))
+    return longest
 
 
 @kernel
-def dram_flow(fabric: Fabric, pieces: Pieces, tiles: Ints, access: Access, steps: int, writes: bool) -> Floats:
-    """Reads from DRAM, or writes to it. Every step moves the same bytes, so one is worked out."""
-    count = pieces.facts.shape[0]
-    flow, space = _new_flow(fabric), workspace(pieces, access, tiles, fabric.last_link.shape[0])
-    buffers, port_bytes = np.zeros((count, 2), np.int64), np.zeros((count, fabric.ports.shape[0]), np.int64)
-    same_copy, follower = np.zeros(count, np.int64), np.zeros(count, np.int64)
-    for band in range(pieces.boxes.shape[0]):
+def memory_traffic(
+    chip: ChipArrays, core: CoreParameters, pieces: Pieces, tiles: Ints, access: Access, steps: int, writes: bool
+) -> Traffic:
+    """Reads from DRAM, or writes to it. Every step moves the same bytes, so only one is worked out."""
+    count = len(pieces.info)
+    loads = np.zeros(len(chip.cycles_per_unit))
+    space = workspace(pieces, access, tiles, chip.cores)
+    buffers = np.zeros((count, 2), np.int64)
+    port_bytes = np.zeros((count, len(chip.ports)), np.int64)
+    one_supplier, next_sharer = np.zeros(count, np.int64), np.zeros(count, np.int64)
+    longest = 0.0
+    for band in range(len(pieces.boxes)):
         if writes:
             find_writers(pieces, band, space)
         else:
-            find_groups(pieces, band, tiles, access, same_copy, space)
-        # Bands mostly have the same groups, whose bytes are then routed together.
-        regrouped = False
+            find_sharers(pieces, band, tiles, access, one_supplier, space)
+        # The same pieces share in most bands, whose bytes are then routed together.
+        sharers_changed = False
         for piece in range(count):
-            regrouped |= follower[piece] != space.follower[piece]
-        if regrouped and band:
-            _route_ports(fabric, pieces, follower, port_bytes, writes, space, flow)
+            sharers_changed |= next_sharer[piece] != space.next_sharer[piece]
+        if sharers_changed and band:
+            longest = max(longest, _route_ports(chip, pieces, next_sharer, port_bytes, writes, space, loads))
         for piece in range(count):
-            follower[piece] = space.follower[piece]
+            next_sharer[piece] = space.next_sharer[piece]
         for piece in range(count):
-            if space.leader[piece] != piece:
+            if space.first_sharer[piece] != piece:
                 continue
             box = pieces.boxes[band, piece]
             distinct, repeats = count_fetches(access, tiles, box, space.counts)
             copy_box(box, 0, space.tile)
-            largest = previous = alike = 0
+            largest = previous_size = of_that_size = 0
             for number in range(distinct):
                 select_tile(access, tiles, space.counts, box, number, space.tile)
                 if cover(access.program, space.tile, space.stack, space.region):
                     size = region_bytes(space.region, access.axes, access.bits)
-                    if size != previous:
-                        _share_among_ports(previous, alike * repeats * steps, port_bytes, piece)
-                        largest, previous, alike = max(largest, size), size, 0
-                    alike += 1
-            _share_among_ports(previous, alike * repeats * steps, port_bytes, piece)
-            member = piece
-            while member != IDLE:
-                _note_buffer(fabric, buffers, member, largest, distinct)
-                member = follower[member]
-    _route_ports(fabric, pieces, follower, port_bytes, writes, space, flow)
-    _add_buffers(fabric, pieces, buffers, flow)
-    return flow
+                    if size != previous_size:
+                        _stripe(previous_size, of_that_size * repeats * steps, port_bytes[piece])
+                        largest, previous_size, of_that_size = max(largest, size), size, 0
+                    of_that_size += 1
+            _stripe(previous_size, of_that_size * repeats * steps, port_bytes[piece])
+            sharer = piece
+            while sharer != NO_PIECE:
+                _note_tile(buffers, sharer, largest, distinct)
+                sharer = next_sharer[sharer]
+    longest = max(longest, _route_ports(chip, pieces, next_sharer, port_bytes, writes, space, loads))
+    fetched = 0.0
+    for resource in range(SRAM_WRITES, chip.first_link, CORE_RESOURCES):
+        fetched += loads[resource]
+    return Traffic(to_sparse(loads), _buffers_by_core(core, pieces, buffers, chip.cores), longest, 0.0, fetched, 0.0)
 
 
 @helper
-def _list_fragments(holders: Holders, band: int, access: Access, region: Ints, spans: Ints, fragments: Ints) -> int:
-    """Fills `fragments` with (holder, bytes) for each cell that a region meets, and returns how many there are."""
-    for axis in range(access.axes):
-        low, high = 0, holders.cells[axis]
-        while high - low > 1:
-            middle = (low + high) // 2
-            if holders.edges[band, axis, middle] <= region[axis, FIRST]:
-                low = middle
-            else:
-                high = middle
-        while high < holders.cells[axis] and holders.edges[band, axis, high] <= region[axis, LAST]:
-            high += 1
-        spans[axis, 0], spans[axis, 1] = low, high
+def _list_fragments(shards: ShardLayout, band: int, access: Access, region: Ints, fragments: Ints) -> int:
+    """Fills `fragments` with (piece, bytes) for each shard that a region meets, and returns how many there are."""
     # Overlap is separable, so the list grows by one axis at a time. The batch comes last, as samples are packed apart.
-    fragments[0, 0], fragments[0, 1], count = 0, 1, 1
+    fragments[0, 0], fragments[0, 1] = 0, 1
+    count = 1
     for axis in range(access.axes - 1, -1, -1):
         if axis == 0:
             for entry in range(count):
                 fragments[entry, 1] = bytes_of(fragments[entry, 1], access.bits)
-        width = spans[axis, 1] - spans[axis, 0]
-        for place in range(width - 1, -1, -1):
-            cell = spans[axis, 0] + place
-            points = points_between(region, axis, holders.edges[band, axis, cell], holders.edges[band, axis, cell + 1])
+        edges = shards.edges[band, axis]
+        first, stop = 0, shards.counts[axis]
+        while stop - first > 1:
+            middle = (first + stop) // 2
+            if edges[middle] <= region[axis, FIRST]:
+                first = middle
+            else:
+                stop = middle
+        while stop < shards.counts[axis] and edges[stop] <= region[axis, LAST]:
+            stop += 1
+        for shard in range(stop - 1, first - 1, -1):
+            points = points_between(region, axis, edges[shard], edges[shard + 1])
             for entry in range(count):
-                fragments[place * count + entry, 0] = fragments[entry, 0] + holders.offsets[axis, cell]
-                fragments[place * count + entry, 1] = fragments[entry, 1] * points
-        count *= width
+                fragments[(shard - first) * count + entry, 0] = fragments[entry, 0] + shards.offsets[axis, shard]
+                fragments[(shard - first) * count + entry, 1] = fragments[entry, 1] * points
+        count *= stop - first
     return count
 
 
 @kernel
-def kept_flow(
-    fabric: Fabric,
+def kept_traffic(
+    chip: ChipArrays,
+    core: CoreParameters,
     pieces: Pieces,
     tiles: Ints,
     access: Access,
-    holders: Holders,
+    shards: ShardLayout,
     suppliers: Ints,
     first_samples: Ints,
     times: int,
-) -> Floats:
-    """Reads from the cores that keep a tensor: the steps at `first_samples`, each standing for `times` steps."""
-    count, nodes, cells = pieces.facts.shape[0], fabric.last_link.shape[0], 1
-    for axis in range(access.axes):
-        cells *= holders.cells[axis]
-    flow, run, space = _new_flow(fabric), _new_flow(fabric), workspace(pieces, access, tiles, nodes)
-    buffers, fragments = np.zeros((count, 2), np.int64), np.empty((cells, 2), np.int64)
-    spans, senders = np.empty((access.axes, 2), np.int64), np.empty(nodes, np.int64)
-    in_tile, in_run = np.zeros(nodes, np.int64), np.zeros(nodes, np.int64)
-    for band in range(pieces.boxes.shape[0]):
-        find_groups(pieces, band, tiles, access, suppliers, space)
-        holders_band = min(band, holders.edges.shape[0] - 1)
+) -> Traffic:
+    """Reads from the cores that keep a tensor. The step at each of `first_samples` stands for `times` steps."""
+    count = len(pieces.info)
+    loads, run_loads = np.zeros(len(chip.cycles_per_unit)), np.zeros(len(chip.cycles_per_unit))
+    space = workspace(pieces, access, tiles, chip.cores)
+    buffers = np.zeros((count, 2), np.int64)
+    fragments = np.empty((shards.counts.prod(), 2), np.int64)
+    senders = np.empty(chip.cores, np.int64)
+    tile_bytes, run_bytes = np.zeros(chip.cores, np.int64), np.zeros(chip.cores, np.int64)  # by sender
+    longest = link_cycles = operand_bytes = local_bytes = 0.0
+    for band in range(len(pieces.boxes)):
+        find_sharers(pieces, band, tiles, access, suppliers, space)
+        shards_band = min(band, len(shards.edges) - 1)
         for first_sample in first_samples:
             for piece in range(count):
-                if space.leader[piece] != piece:
+                if space.first_sharer[piece] != piece:
                     continue
                 copy_box(pieces.boxes[band, piece], first_sample, space.box)
                 copy_box(space.box, 0, space.tile)
@@ -200,38 +194,37 @@ def kept_flow(
                     select_tile(access, tiles, space.counts, space.box, number, space.tile)
                     if not cover(access.program, space.tile, space.stack, space.region):
                         continue
-                    found, total = _list_fragments(holders, holders_band, access, space.region, spans, fragments), 0
+                    found = _list_fragments(shards, shards_band, access, space.region, fragments)
+                    total = 0
                     for entry in range(found):
-                        core, size = holders.cores[fragments[entry, 0] + suppliers[piece]], fragments[entry, 1]
-                        if size and not in_run[core]:
-                            senders[sender_count] = core
+                        sender, size = shards.cores[fragments[entry, 0] + suppliers[piece]], fragments[entry, 1]
+                        if size and not run_bytes[sender]:
+                            senders[sender_count] = sender
                             sender_count += 1
-                        in_run[core] += size
-                        in_tile[core] += size
+                        run_bytes[sender] += size
+                        tile_bytes[sender] += size
                         total += size
-                    member = piece
-                    while member != IDLE:
-                        _note_buffer(fabric, buffers, member, total - in_tile[pieces.facts[member, CORE]], distinct)
-                        member = space.follower[member]
+                    sharer = piece
+                    while sharer != NO_PIECE:
+                        _note_tile(buffers, sharer, total - tile_bytes[pieces.info[sharer].core], distinct)
+                        sharer = space.next_sharer[sharer]
                     for entry in range(found):
-                        in_tile[holders.cores[fragments[entry, 0] + suppliers[piece]]] = 0
-                members = list_cores(pieces, space.follower, piece, space.cores)
-                for entry in range(sender_count):
-                    core = senders[entry]
-                    size, local = float(in_run[core] * repeats * times), 0
-                    in_run[core] = 0
-                    for member in range(members):
-                        local += space.cores[member] == core
-                    flow[OPERAND_BYTES] += size * members
-                    flow[LOCAL_BYTES] += size * local
-                    flow[SRAM_WRITTEN] += size * (members - local)
-                    flow[SRAM_READ] += size * (local < members)
-                    cycles = multicast(fabric, core, space.cores, members, size, run, space.seen)
-                    flow[ROUTE_CYCLES] = max(flow[ROUTE_CYCLES], cycles)
+                        tile_bytes[shards.cores[fragments[entry, 0] + suppliers[piece]]] = 0
+                readers = sharing_cores(pieces, space.next_sharer, piece, space.cores)
+                for sender in senders[:sender_count]:
+                    sent = float(run_bytes[sender] * repeats * times)
+                    run_bytes[sender] = local = 0
+                    for reader in readers:
+                        local += reader == sender
+                        loads[reader * CORE_RESOURCES + SRAM_WRITES] += sent * (reader != sender)
+                    loads[sender * CORE_RESOURCES + SRAM_READS] += sent * (local < len(readers))
+                    operand_bytes += sent * len(readers)
+                    local_bytes += sent * local
+                    longest = max(longest, multicast(chip, sender, readers, sent, run_loads, space.seen))
             # Runs may load different links, and an average over them would hide each one's bottleneck.
-            flow[PEAK_CYCLES] += busiest_link_cycles(fabric, run, FLOW_FIGURES)
-            for place in range(FLOW_FIGURES, FLOW_FIGURES + fabric.links.shape[0]):
-                flow[place] += run[place]
-                run[place] = 0.0
-    _add_buffers(fabric, pieces, buffers, flow)
-    return flow
+            link_cycles += transfer_cycles(chip, run_loads)
+            for resource in range(chip.first_link, len(loads)):
+                loads[resource] += run_loads[resource]
+                run_loads[resource] = 0.0
+    sizes = _buffers_by_core(core, pieces, buffers, chip.cores)
+    return Traffic(to_sparse(loads), sizes, longest, link_cycles, operand_bytes, local_bytes)

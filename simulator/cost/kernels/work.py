@@ -1,158 +1,100 @@
-"""The boxes of a leaf's pieces, and what its cores do with them: cycles, operations, SRAM use and output buffers."""
+"""What a leaf's cores do: their loads, their buffers for outputs, and the partial sums that pass between them."""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from simulator.cost.kernels.arrays import (
-    ARRAY,
-    BITS,
-    CORE,
-    FLOW_FIGURES,
-    LATE,
-    LOOPS,
-    MACS,
-    OPS,
-    OUTPUT_RUN,
-    OUTPUT_TILE,
-    OWNER,
-    PARTIAL_SUMS,
-    READS,
-    ROUTE_CYCLES,
-    SPARE,
-    SRAM_READ,
-    SRAM_WRITTEN,
-    VECTOR,
-    WORK_ROWS,
-    WRITES,
+from simulator.cost.kernels.arrays import ChipArrays, Pieces, Traffic
+from simulator.cost.kernels.core_model import (
+    CORE_RESOURCES,
+    LANE_CYCLES,
+    SENDS_SUMS,
+    SRAM_READS,
+    SRAM_WRITES,
     Arithmetic,
-    Fabric,
-    Pieces,
+    CoreParameters,
+    box_loads,
+    core_cycles,
+    depends_on_position,
 )
 from simulator.cost.kernels.regions import aligned, bytes_of, is_empty
-from simulator.cost.kernels.routing import route_cycles, unicast
-from simulator.jit import Floats, Ints, helper, kernel
-
-SPLIT_LOOP, SPLIT_PARTS, SPLIT_SUMMED, SPLIT_CUTS = range(4)
-
-
-@kernel
-def lay_out(runs: Ints, split: Ints, copies: Ints, cores: Ints) -> tuple[Ints, Ints]:
-    """The arrays of `Pieces`, from each band's box, each copy's (first sample, is spare) and the split loops.
-
-    A split loop's row ends with its cuts if it is uneven, else with zeros.
-    """
-    count, loops = cores.shape[0], runs.shape[1]
-    boxes, facts = np.empty((runs.shape[0], count, loops, 2), np.int64), np.empty((count, 3), np.int64)
-    for band in range(runs.shape[0]):
-        for piece in range(count):
-            box = boxes[band, piece]
-            for loop in range(loops):
-                box[loop, 0], box[loop, 1] = runs[band, loop, 0], runs[band, loop, 1]
-            rest, owner, stride = piece, piece, 1
-            for row in range(split.shape[0] - 1, -1, -1):
-                loop, parts = split[row, SPLIT_LOOP], split[row, SPLIT_PARTS]
-                part, start, extent = rest % parts, box[loop, 0], box[loop, 1] - box[loop, 0]
-                if split[row, SPLIT_CUTS + 1]:
-                    box[loop, 0], box[loop, 1] = split[row, SPLIT_CUTS + part], split[row, SPLIT_CUTS + part + 1]
-                else:
-                    box[loop, 0], box[loop, 1] = start + extent * part // parts, start + extent * (part + 1) // parts
-                owner -= part * stride * split[row, SPLIT_SUMMED]
-                rest //= parts
-                stride *= parts
-            box[0, 0] += copies[rest, 0]
-            box[0, 1] += copies[rest, 0]
-            facts[piece, CORE], facts[piece, OWNER], facts[piece, SPARE] = cores[piece], owner, copies[rest, 1]
-    return boxes, facts
+from simulator.cost.kernels.routing import send
+from simulator.cost.kernels.sharing import mixed
+from simulator.cost.kernels.sparse import to_sparse
+from simulator.jit import Floats, Ints, Records, helper, kernel, record_type
 
 
-@helper
-def _passes(task: Arithmetic, box: Ints, loop: int, tiles: int, unrolled: int) -> int:
-    """The sum over a loop's tiles of ceil(points / unrolled)."""
-    start, extent = box[loop, 0], box[loop, 1] - box[loop, 0]
-    if task.work.shape[0] and task.work[loop, 0] == 0:
-        passes = 0
-        for tile in range(tiles):
-            first, stop = start + extent * tile // tiles, start + extent * (tile + 1) // tiles
-            passes += (task.work[loop, stop] - task.work[loop, first] + unrolled - 1) // unrolled
-        return passes
-    if unrolled == 1:
-        return int(extent)
-    size, longer = extent // tiles, extent % tiles
-    return int(longer * ((size + unrolled) // unrolled) + (tiles - longer) * ((size + unrolled - 1) // unrolled))
+class Work(NamedTuple):
+    core_loads: Records  # a sparse vector, by resource
+    partial_sums: Traffic
+    output_tiles: Records  # sparse, by core: the bytes that an output takes if no reader keeps it
+    output_run: Records  # the bytes that one run of it takes if a reader does
+    unrolling: int  # the row that was chosen
+
+
+class PieceBytes(NamedTuple):
+    digest: int  # of all that the piece's figures depend on
+    output_tile: int
+    output_slots: int
+    accumulators: int
+    received_sums: int
+    output_run: int
+    sent_sums: int  # in one step
+
+
+class ShapeCache(NamedTuple):
+    """The figures of the shapes of piece that were costed last. A shape's digest picks its slot."""
+
+    sizes: Records  # of PieceBytes
+    loads: Floats  # [slot, resource of the core], for one step
+
+
+def new_shape_cache(slots: int = 4096) -> ShapeCache:
+    return ShapeCache(np.zeros(slots, record_type(PieceBytes)), np.zeros((slots, CORE_RESOURCES)))
 
 
 @helper
-def _operand_reads(task: Arithmetic, points: Ints, passes: Ints, owns: bool) -> float:
-    """The bytes that a piece reads. One read serves all the array's cells along a loop that the operand ignores."""
-    total = 0.0
-    for operand in range(task.operands.shape[0]):
-        late, reads = task.operands[operand, LATE], task.operands[operand, BITS] / 8
-        for loop in range(points.shape[0]):
-            if task.operands[operand, LOOPS] >> loop & 1:
-                reads *= points[loop]
-            elif not late:
-                reads *= passes[loop]
-        total += reads * (owns if late else task.pace)
-    return total
-
-
-@helper
-def _count_tiles(tiles: Ints, box: Ints, counts: Ints) -> None:
-    for loop in range(box.shape[0]):
-        counts[loop] = 1
-    for level in range(tiles.shape[0]):
-        loop = tiles[level, 0]
-        counts[loop] = min(tiles[level, 1], box[loop, 1] - box[loop, 0])
-
-
-@helper
-def _run_piece(
-    fabric: Fabric, task: Arithmetic, box: Ints, unrolling: Ints, senders: int, scratch: Ints, done: Floats
+def _run_loads(
+    core: CoreParameters,
+    task: Arithmetic,
+    box: Ints,
+    tiles: Ints,
+    unrolling: Ints,
+    senders: int,
+    scratch: Ints,
+    loads: Floats,
 ) -> None:
-    """Fills `done` with the work of one run of a piece, which adds the partial sums of `senders` others.
-
-    A piece that sends its own has -1 senders. An unrolling ends with the array cycles of a pass, or 0 for the lanes.
-    """
-    counts, points, passes = scratch[0], scratch[1], scratch[2]
-    all_points = all_passes = outputs = folds = 1
-    for loop in range(box.shape[0]):
-        points[loop] = _passes(task, box, loop, 1, 1)
-        passes[loop] = points[loop] if unrolling[loop] == 1 else _passes(task, box, loop, counts[loop], unrolling[loop])
-        all_points *= points[loop]
-        all_passes *= passes[loop]
-        if task.output_loops >> loop & 1:
-            outputs *= box[loop, 1] - box[loop, 0]
-        else:
-            folds *= counts[loop]
-    pass_cycles, owns, sum_bytes = unrolling[box.shape[0]], senders >= 0, outputs * fabric.accumulator_bits / 8
-    macs = all_points * task.macs_per_point
-    ops = all_points * task.ops_per_point + outputs * (task.ops_per_output + senders) * owns
-    done[MACS], done[OPS] = macs * task.activity, ops
-    done[ARRAY] = all_passes * task.macs_per_point * pass_cycles * task.pace
-    done[VECTOR] = np.ceil((ops + macs * task.pace * (pass_cycles == 0)) / fabric.lanes)
-    done[READS] = _operand_reads(task, points, passes, owns) + sum_bytes * (folds - 1 + max(senders, 0))
-    done[WRITES] = sum_bytes * (folds - 1) + (outputs * task.output_bits / 8 if owns else sum_bytes)
+    """Fills `loads` for one run of a piece, and the first row of `scratch` with its tiles along each loop."""
+    for loop in range(len(box)):
+        scratch[0, loop] = 1
+    for level in range(len(tiles)):
+        loop = tiles[level, 0]
+        scratch[0, loop] = min(tiles[level, 1], box[loop, 1] - box[loop, 0])
+    outputs = box_loads(core, task, box, unrolling, senders, scratch, loads)
+    loads[LANE_CYCLES] = np.ceil(loads[LANE_CYCLES])
+    loads[SRAM_READS] += outputs * task.state_bytes_read
+    loads[SRAM_WRITES] += outputs * task.state_bytes_written
 
 
 @helper
 def _best_unrolling(
-    fabric: Fabric, task: Arithmetic, pieces: Pieces, tiles: Ints, unrollings: Ints, scratch: Ints, done: Floats
+    core: CoreParameters, task: Arithmetic, boxes: Ints, tiles: Ints, unrollings: Ints, scratch: Ints, loads: Floats
 ) -> int:
     """The quickest on the largest piece; of equals, the one that reads least."""
-    most, largest = -1.0, pieces.boxes[0, 0]
-    for band in range(pieces.boxes.shape[0]):
-        for piece in range(pieces.boxes.shape[1]):
+    most_points, largest = 0.0, boxes[0, 0]
+    for band in range(boxes.shape[0]):
+        for piece in range(boxes.shape[1]):
             points = 1.0
-            for loop in range(pieces.boxes.shape[2]):
-                points *= pieces.boxes[band, piece, loop, 1] - pieces.boxes[band, piece, loop, 0]
-            if points > most:
-                most, largest = points, pieces.boxes[band, piece]
+            for loop in range(boxes.shape[2]):
+                points *= boxes[band, piece, loop, 1] - boxes[band, piece, loop, 0]
+            if points > most_points:
+                most_points, largest = points, boxes[band, piece]
     best, least_cycles, least_reads = 0, np.inf, np.inf
-    _count_tiles(tiles, largest, scratch[0])
-    for choice in range(unrollings.shape[0] if most > 0 else 0):
-        _run_piece(fabric, task, largest, unrollings[choice], 0, scratch, done)
-        cycles = max(done[ARRAY], done[VECTOR]) if fabric.overlap else done[ARRAY] + done[VECTOR]
-        if cycles < least_cycles or (cycles == least_cycles and done[READS] < least_reads):
-            best, least_cycles, least_reads = choice, cycles, done[READS]
+    for choice in range(len(unrollings) if most_points else 0):
+        _run_loads(core, task, largest, tiles, unrollings[choice], 0, scratch, loads)
+        cycles = core_cycles(core, loads)
+        if cycles < least_cycles or (cycles == least_cycles and loads[SRAM_READS] < least_reads):
+            best, least_cycles, least_reads = choice, cycles, loads[SRAM_READS]
     return best
 
 
@@ -160,7 +102,7 @@ def _best_unrolling(
 def _output_bytes(task: Arithmetic, box: Ints, counts: Ints, tiled: int, bits: int) -> int:
     """The bytes of a piece's output, cut down to its largest tile along the loops in the mask `tiled`."""
     samples = elements = 1
-    for loop in range(box.shape[0]):
+    for loop in range(len(box)):
         if task.output_loops >> loop & 1:
             extent = box[loop, 1] - box[loop, 0]
             extent = (extent + counts[loop] - 1) // counts[loop] if tiled >> loop & 1 else extent
@@ -175,7 +117,7 @@ def _output_bytes(task: Arithmetic, box: Ints, counts: Ints, tiled: int, bits: i
 def _sent_bytes(task: Arithmetic, box: Ints, counts: Ints, bits: int) -> int:
     """The bytes of a piece's output, sent tile by tile. At 4 bits, a tile with an odd count wastes half a byte."""
     elements = odd_tiles = 1
-    for loop in range(1, box.shape[0]):
+    for loop in range(1, len(box)):
         if task.output_loops >> loop & 1:
             extent = box[loop, 1] - box[loop, 0]
             longer = extent % counts[loop]
@@ -185,63 +127,100 @@ def _sent_bytes(task: Arithmetic, box: Ints, counts: Ints, bits: int) -> int:
 
 
 @helper
-def _size_buffers(
-    fabric: Fabric, task: Arithmetic, box: Ints, tiles: Ints, counts: Ints, senders: int, inner: bool, sizes: Ints
+def _add_band_bytes(
+    core: CoreParameters, task: Arithmetic, box: Ints, tiles: Ints, counts: Ints, senders: int, inner: bool, sizes: Any
 ) -> None:
-    """Grows a piece's (output tile, its slots, accumulators, received sums, whole output) to hold one more band."""
-    outside, folded, several = 0, False, False
-    for level in range(tiles.shape[0]):
+    """Grows a piece's `sizes` to serve one more band. An `inner` task's output lasts for one band only."""
+    outside_reduction = 0  # a bit for each output loop that is tiled outside the first tiled reduction
+    tiles_reduction = tiles_output = False
+    for level in range(len(tiles)):
         loop = tiles[level, 0]
         if task.output_loops >> loop & 1:
-            several |= counts[loop] > 1
-            outside |= (not folded) << loop
+            tiles_output |= counts[loop] > 1
+            outside_reduction |= (not tiles_reduction) << loop
         else:
-            folded |= counts[loop] > 1
-    if folded or senders:
-        sizes[2] = max(sizes[2], _output_bytes(task, box, counts, outside, fabric.accumulator_bits))
-    if senders > 0:
-        sizes[3] = max(sizes[3], _output_bytes(task, box, counts, -1, fabric.accumulator_bits))
-    if senders >= 0:
-        sizes[0] = max(sizes[0], _output_bytes(task, box, counts, -1, task.output_bits))
-        sizes[1] = max(sizes[1], 2 if fabric.overlap and several else 1)
-        run = aligned(_output_bytes(task, box, counts, 0, task.output_bits), fabric.alignment)
-        sizes[4] = max(sizes[4], run) if inner else sizes[4] + run
+            tiles_reduction |= counts[loop] > 1
+    if tiles_reduction or senders:
+        unfinished = _output_bytes(task, box, counts, outside_reduction, core.accumulator_bits)
+        sizes.accumulators = max(sizes.accumulators, aligned(unfinished, core.alignment))
+    if senders == SENDS_SUMS:
+        sizes.sent_sums += _sent_bytes(task, box, counts, core.accumulator_bits)
+        return
+    if senders:
+        received = _output_bytes(task, box, counts, -1, core.accumulator_bits)
+        sizes.received_sums = max(sizes.received_sums, aligned(received, core.alignment))
+    tile = aligned(_output_bytes(task, box, counts, -1, task.output_bits), core.alignment)
+    run = aligned(_output_bytes(task, box, counts, 0, task.output_bits), core.alignment)
+    sizes.output_tile = max(sizes.output_tile, tile)
+    sizes.output_slots = max(sizes.output_slots, 2 if core.overlap and tiles_output else 1)
+    sizes.output_run = max(sizes.output_run, run) if inner else sizes.output_run + run
+
+
+@helper
+def _shape_digest(task: Arithmetic, boxes: Ints, piece: int, digest: int) -> int:
+    for band in range(boxes.shape[0]):
+        for loop in range(boxes.shape[2]):
+            digest = mixed(digest, boxes[band, piece, loop, 1] - boxes[band, piece, loop, 0])
+            if depends_on_position(task, loop):
+                digest = mixed(digest, boxes[band, piece, loop, 0])
+    return digest
 
 
 @kernel
 def leaf_work(
-    fabric: Fabric, task: Arithmetic, pieces: Pieces, tiles: Ints, unrollings: Ints, steps: int, inner: bool
-) -> tuple[Floats, Floats, int]:
-    """The work of each core over all runs, the flow of partial sums, and the unrolling chosen."""
-    count, loops, nodes = pieces.facts.shape[0], pieces.boxes.shape[2], fabric.last_link.shape[0]
-    work, sums = np.zeros((WORK_ROWS, nodes)), np.zeros(FLOW_FIGURES + fabric.links.shape[0] + nodes)
-    scratch, sizes, done = np.zeros((3, loops), np.int64), np.zeros(5, np.int64), np.zeros(WORK_ROWS)
-    best = _best_unrolling(fabric, task, pieces, tiles, unrollings, scratch, done) if unrollings.shape[0] > 1 else 0
-    others = -1
-    for piece in range(count):
-        others += pieces.facts[piece, OWNER] == 0
-    for piece in range(count):
-        core, owner = pieces.facts[piece, CORE], pieces.facts[piece, OWNER]
-        senders, sent = others if owner == piece else -1, 0
-        for place in range(5):
-            sizes[place] = 0
-        for band in range(pieces.boxes.shape[0]):
-            box = pieces.boxes[band, piece]
-            if is_empty(box):
-                continue
-            _count_tiles(tiles, box, scratch[0])
-            _run_piece(fabric, task, box, unrollings[best], senders, scratch, done)
-            for row in range(WRITES + 1):
-                work[row, core] += done[row] * steps
-            _size_buffers(fabric, task, box, tiles, scratch[0], senders, inner, sizes)
-            if senders < 0:
-                sent += _sent_bytes(task, box, scratch[0], fabric.accumulator_bits) * steps
-        work[OUTPUT_TILE, core] += aligned(sizes[0], fabric.alignment) * sizes[1]
-        work[PARTIAL_SUMS, core] += aligned(sizes[2], fabric.alignment) + aligned(sizes[3], fabric.alignment)
-        work[OUTPUT_RUN, core] += sizes[4]
-        if sent:
-            unicast(fabric, core, pieces.facts[owner, CORE], float(sent), sums)
-            sums[ROUTE_CYCLES] = max(sums[ROUTE_CYCLES], route_cycles(fabric, core, pieces.facts[owner, CORE]))
-            sums[SRAM_READ] += sent
-            sums[SRAM_WRITTEN] += sent
-    return work, sums, best
+    chip: ChipArrays,
+    core: CoreParameters,
+    task: Arithmetic,
+    pieces: Pieces,
+    tiles: Ints,
+    unrollings: Ints,
+    steps: int,
+    inner: bool,
+    cache: ShapeCache,
+) -> Work:
+    """The work over all `steps`, on the best of `unrollings`. Each shape of piece is costed once."""
+    boxes, info = pieces
+    scratch = np.zeros((3, boxes.shape[2]), np.int64)
+    run = np.zeros(CORE_RESOURCES)
+    best = _best_unrolling(core, task, boxes, tiles, unrollings, scratch, run) if len(unrollings) > 1 else 0
+    leaf_digest = mixed(mixed(mixed(1, task.number), int(inner)), len(tiles))
+    for value in tiles.ravel():
+        leaf_digest = mixed(leaf_digest, int(value))
+    for value in unrollings[best]:
+        leaf_digest = mixed(leaf_digest, int(value))
+    senders_per_owner = -1
+    for piece in info:
+        senders_per_owner += piece.owner == 0
+    core_loads = np.zeros(chip.first_link)
+    sum_loads = np.zeros(len(chip.cycles_per_unit) if senders_per_owner else 0)
+    output_tiles, output_run, sum_buffers = np.zeros(chip.cores), np.zeros(chip.cores), np.zeros(chip.cores)
+    longest_route = 0.0
+    for number, piece in enumerate(info):
+        senders = senders_per_owner if piece.owner == number else SENDS_SUMS
+        digest = _shape_digest(task, boxes, number, mixed(leaf_digest, senders))
+        sizes, loads = cache.sizes[digest % len(cache.sizes)], cache.loads[digest % len(cache.sizes)]
+        if sizes.digest != digest:
+            sizes.digest = digest
+            sizes.output_tile = sizes.output_slots = sizes.output_run = 0
+            sizes.accumulators = sizes.received_sums = sizes.sent_sums = 0
+            loads[:] = 0.0
+            for band in range(len(boxes)):
+                box = boxes[band, number]
+                if not is_empty(box):
+                    _run_loads(core, task, box, tiles, unrollings[best], senders, scratch, run)
+                    _add_band_bytes(core, task, box, tiles, scratch[0], senders, inner, sizes)
+                    for resource in range(CORE_RESOURCES):
+                        loads[resource] += run[resource]
+        for resource in range(CORE_RESOURCES):
+            core_loads[piece.core * CORE_RESOURCES + resource] += loads[resource] * steps
+        output_tiles[piece.core] += sizes.output_tile * sizes.output_slots
+        output_run[piece.core] += sizes.output_run
+        sum_buffers[piece.core] += sizes.accumulators + sizes.received_sums
+        if sizes.sent_sums:
+            sent = float(sizes.sent_sums * steps)
+            owner = info[piece.owner].core
+            longest_route = max(longest_route, send(chip, piece.core, owner, sent, sum_loads))
+            sum_loads[piece.core * CORE_RESOURCES + SRAM_READS] += sent
+            sum_loads[owner * CORE_RESOURCES + SRAM_WRITES] += sent
+    partial_sums = Traffic(to_sparse(sum_loads), to_sparse(sum_buffers), longest_route, 0.0, 0.0, 0.0)
+    return Work(to_sparse(core_loads), partial_sums, to_sparse(output_tiles), to_sparse(output_run), best)

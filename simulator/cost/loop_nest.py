@@ -1,21 +1,26 @@
-"""Compiles a task for the kernels. A nest has no names, so that repeated layers share one."""
+"""Compiles a task for the kernels. A loop nest has no name, so that repeated layers share one."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import accumulate, product
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from simulator.chip import Chip
 from simulator.cost.kernels import regions
-from simulator.cost.kernels.arrays import Access, Arithmetic
+from simulator.cost.kernels.arrays import Access
+from simulator.cost.kernels.core_model import OPERAND, SENDS_SUMS, Arithmetic, OperandInfo, cost_boxes
+from simulator.cost.resources import core_parameters
 from simulator.graph import BATCH, Clamp, Index, LoopKind, Operand, Role, Source, Task, constant, variable
 from simulator.graph.index import Div, Mod, Var
-from simulator.jit import Ints
-from simulator.schedule.nodes import CELLS, LANES
+from simulator.jit import Floats, Ints
+from simulator.schedule.nodes import CELLS, LANES, Leaf
+from simulator.schedule.pieces import tile_counts
 from simulator.schedule.problem import Problem
 
 Unroll = tuple[str | None, ...]
+Tiles = tuple[tuple[str, int], ...]
 
 _ALL_LOOPS = -1
 
@@ -23,73 +28,121 @@ _ALL_LOOPS = -1
 class Read(NamedTuple):
     resident: Access  # of a tensor that is on the cores
     fetched: Access  # of one that is in DRAM, where a lookup takes only what it picks
+    bits: int
     is_weight: bool
     in_place: bool  # when it comes from DRAM, it lands where the output will be
     rate: float  # the share of its elements that travel: below 1 for spikes
 
 
-class Nest:
-    def __init__(self, problem: Problem, task: Task) -> None:
+class Unrolling(NamedTuple):
+    factors: dict[str, int]  # for every loop, the points that one pass of the array covers
+    pass_cycles: int  # 0 if the products run on the lanes
+
+
+class Tiling(NamedTuple):
+    levels: list[tuple[int, int]]  # (loop, tiles) for each tile loop, outermost first
+    array: Ints  # the same
+    tiles: int  # in all
+
+
+class BoxCosts(NamedTuple):
+    cycles: Floats  # [box, unrolling]
+    energy_pj: Floats
+
+
+class LoopNest:
+    def __init__(self, problem: Problem, task: Task, number: int) -> None:
+        graph, core = problem.graph, problem.chip.core
         self.task = task
         self.loops = {loop: position for position, loop in enumerate((BATCH, *task.loops))}
-        graph, core = problem.graph, problem.chip.core
-        self._array, self._cell_cycles = core.array, core.crossbar.cycles if core.crossbar else 0
         self.cells = problem.cells.get(task.name)
-        self.is_carried, self.output_rate = task.name in graph.later_readers, graph.rate(task.name)
+        self.is_carried = task.name in graph.later_readers  # some task reads its output in the next timestep
+        self.has_static_resources = bool(self.cells or task.updates or task.neurons or self.is_carried)
+        self.ordered_points = prod(size for loop, size in task.loops.items() if task.kinds[loop] is LoopKind.ORDERED)
+        self.output_rate = graph.rate(task.name)
+        self.output_bits = problem.stored_type(task.name).bits
+        self.output_bytes = problem.batch * problem.sample_bytes(task.name)
+        self._core = core
+        self._core_parameters = core_parameters(problem.chip)
         self._output_mask = self._mask((BATCH, *task.output_loops))
-        bits = problem.stored_type(task.name).bits
-        self.output = self._access(task.output_index, (), bits, batched=True, late=True)
+        self.output = self._access(task.output_index, (), self.output_bits, batched=True, late=True)
         in_place = problem.overwritten_read(task)
         self.reads = tuple(self._read(problem, *read, i == in_place) for i, read in enumerate(task.reads))
-        self.ordered_points = int(np.prod([task.loops[o] for o, k in task.kinds.items() if k is LoopKind.ORDERED]))
+        state_bytes = len(task.updates) * problem.chip.precision.accumulator.bits / 8
         self.arithmetic = Arithmetic(
-            self._work(),
-            np.array([self._operand(problem, o) for o in task.operands if o.sources], np.int64).reshape(-1, 3),
-            self._output_mask,
-            bits,
-            task.macs_per_point,
-            task.ops_per_point,
-            task.ops_per_output,
-            graph.activity(task),
-            graph.activity(task) if core.event_driven else 1.0,
+            number=number,
+            points_before=self._points_before(),
+            operands=np.array([self._operand(problem, one) for one in task.operands if one.sources], OPERAND),
+            output_loops=self._output_mask,
+            output_bits=self.output_bits,
+            macs_per_point=task.macs_per_point,
+            ops_per_point=task.ops_per_point,
+            ops_per_output=task.ops_per_output,
+            activity=graph.activity(task),
+            active_fraction=graph.activity(task) if core.event_driven else 1.0,
+            neurons_per_output=int(task.neurons),
+            spikes_per_output=task.fires * self.output_rate,
+            state_bytes_read=state_bytes,
+            state_bytes_written=state_bytes + self.is_carried * self.output_bits / 8,
         )
         self.unrolls = (CELLS,) if self.cells else _distinct_unrolls(problem.chip, task, problem.batch)
-        self._best_of = np.array([self._factors(unroll) for unroll in self.unrolls], np.int64)
+        self._all_rows = self._rows(self.unrolls)
+        self._tilings: dict[Tiles, Tiling] = {}
 
-    def unrollings(self, unroll: Unroll) -> Ints:
-        """The unrollings to choose among, a row each: every loop's factor, then a pass's cycles (0 on lanes)."""
-        return np.array([self._factors(unroll)], np.int64) if unroll else self._best_of
-
-    def _factors(self, unroll: Unroll) -> list[int]:
-        factors = [1] * len(self.loops)
+    def unrolling(self, unroll: Unroll) -> Unrolling:
+        factors = dict.fromkeys(self.loops, 1)
         if unroll == LANES:
-            return [*factors, 0]
-        if self.cells:
-            return [*(self.task.loops[n] if n in self.cells.loops else 1 for n in self.loops), self._cell_cycles]
-        for loop, axis in zip(unroll, self._array, strict=True):
+            return Unrolling(factors, 0)
+        if self.cells and self._core.crossbar:
+            spanned = {loop: self.task.loops[loop] for loop in self.cells.loops}
+            return Unrolling(factors | spanned, self._core.crossbar.cycles)
+        for loop, axis in zip(unroll, self._core.array, strict=True):
             if loop is not None:
-                factors[self.loops[loop]] *= axis.size
-        return [*factors, 1]
+                factors[loop] *= axis.size
+        return Unrolling(factors, 1)
+
+    def unrolling_rows(self, unroll: Unroll) -> Ints:
+        """The unrollings that the core model may choose among, in its own form: all of them for an empty `unroll`."""
+        return self._rows([unroll]) if unroll else self._all_rows
+
+    def tiling(self, tiles: Tiles) -> Tiling:
+        if (tiling := self._tilings.get(tiles)) is None:
+            levels = [(self.loops[loop], count) for loop, count in tile_counts(self.task, Leaf("", tiles=tiles))]
+            array = np.array(levels, np.int64).reshape(-1, 2)
+            tiling = self._tilings[tiles] = Tiling(levels, array, prod(count for _, count in levels))
+        return tiling
+
+    def box_costs(self, extents: Ints, senders: Ints | int | None = 0) -> BoxCosts:
+        """The core model's costs, on each of `unrolls`, of boxes that start at 0 and have these [box, loop] extents.
+
+        A box adds the partial sums of `senders` others. If that is None, it sends its own.
+        """
+        boxes = np.stack([np.zeros_like(extents), extents], axis=-1)
+        counts = np.full(len(boxes), SENDS_SUMS if senders is None else senders, np.int64)
+        return BoxCosts(*cost_boxes(self._core_parameters, self.arithmetic, boxes, counts, self._all_rows))
+
+    def _rows(self, unrolls: Iterable[Unroll]) -> Ints:
+        return np.array([[*one.factors.values(), one.pass_cycles] for one in map(self.unrolling, unrolls)], np.int64)
 
     def _mask(self, loops: Iterable[str]) -> int:
         return sum(1 << self.loops[loop] for loop in set(loops) if loop in self.loops)
 
-    def _work(self) -> Ints:
+    def _points_before(self) -> Ints:
         task = self.task
         if not task.density:
             return np.zeros((0, 0), np.int64)
-        work = np.full((len(self.loops), max(map(len, task.density.values())) + 1), -1, np.int64)
+        before = np.full((len(self.loops), max(map(len, task.density.values())) + 1), -1, np.int64)
         for loop, density in task.density.items():
-            work[self.loops[loop], : len(density) + 1] = list(accumulate(density, initial=0))
-        return work
+            before[self.loops[loop], : len(density) + 1] = list(accumulate(density, initial=0))
+        return before
 
-    def _operand(self, problem: Problem, operand: Operand) -> tuple[int, int, int]:
+    def _operand(self, problem: Problem, operand: Operand) -> OperandInfo:
         loops = {variable.name for source in operand.sources for variable in source.variables}
         if any(self.task.is_lookup(source) for source in operand.sources):
             loops.update((BATCH, *self.task.output_loops))
         if any(problem.graph.tensors[source.tensor].role is not Role.WEIGHT for source in operand.sources):
             loops.add(BATCH)
-        return self._mask(loops), self._bits(problem, operand, operand.sources[0]), operand.late
+        return OperandInfo(self._mask(loops), self._bits(problem, operand, operand.sources[0]), operand.late)
 
     def _bits(self, problem: Problem, operand: Operand, source: Source) -> int:
         """Weights in crossbar cells have none to fetch, to store or to read."""
@@ -101,7 +154,7 @@ class Nest:
         resident = fetched = self._access(source.index, source.guards, bits, batched=not is_weight, late=operand.late)
         if self.task.is_lookup(source):
             fetched = self._access(self.task.output_index, (), bits, batched=True, late=operand.late)
-        return Read(resident, fetched, is_weight, in_place, problem.graph.rate(source.tensor))
+        return Read(resident, fetched, bits, is_weight, in_place, problem.graph.rate(source.tensor))
 
     def _access(self, index: Sequence[Index], guards: Sequence[Clamp], bits: int, batched: bool, late: bool) -> Access:
         program: list[tuple[int, int, int, int]] = []
@@ -134,7 +187,18 @@ class Nest:
                     program.append((regions.ADD_CLAMP, low, high, scale))
 
 
-def signature(problem: Problem, task: Task) -> Hashable:
+def loop_nests(problem: Problem) -> dict[str, LoopNest]:
+    """By task. Tasks that cost the same share one."""
+    distinct: dict[Hashable, LoopNest] = {}
+    nests = {}
+    for task in problem.graph.tasks:
+        if (key := _signature(problem, task)) not in distinct:
+            distinct[key] = LoopNest(problem, task, len(distinct))
+        nests[task.name] = distinct[key]
+    return nests
+
+
+def _signature(problem: Problem, task: Task) -> Hashable:
     """All that a task's cost depends on."""
     graph, tensors = problem.graph, problem.graph.tensors
     operands = tuple(

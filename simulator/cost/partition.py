@@ -4,9 +4,9 @@ from itertools import groupby
 
 import numpy as np
 
-from simulator.cost.kernels.arrays import Holders, Pieces
-from simulator.cost.kernels.work import lay_out
-from simulator.cost.nest import Nest
+from simulator.cost.kernels.arrays import Pieces, ShardLayout
+from simulator.cost.kernels.pieces import cut_pieces
+from simulator.cost.loop_nest import LoopNest
 from simulator.graph import BATCH, ROWS, LoopKind
 from simulator.jit import Ints
 from simulator.lazy import lazy
@@ -20,59 +20,64 @@ _ONE_COPY = np.zeros((1, 2), np.int64)
 _FIRST_STEP = np.zeros(1, np.int64)
 
 
-class Grid:
-    """Grids are interned, so that caches can key on their identity."""
+class Partition:
+    """Partitions are interned, so that caches can key on their identity."""
 
-    def __init__(self, nest: Nest, iterations: IterationSlice, split: Split, cores: tuple[int, ...]) -> None:
+    def __init__(self, nest: LoopNest, iterations: IterationSlice, split: Split, cores: tuple[int, ...]) -> None:
         self.nest, self.iterations, self.split = nest, iterations, split
-        self.steps, self.copies = iterations.steps, iterations.copies
+        self.steps, self.runs, self.copies = iterations.steps, iterations.runs, iterations.copies
         self.cores = np.array(cores, np.int64)
-        self.pieces = Pieces(*lay_out(self._runs(), self._split_table(), self._copy_table(), self.cores))
+        self.pieces = cut_pieces(self._band_boxes(), self._split_table(), self._copy_table(), self.cores)
+        self.nbytes = self.pieces.boxes.nbytes
 
     @lazy
     def hull(self) -> Pieces:
-        """One band that covers all that each piece ever does: what resident weights must serve."""
+        """For each piece, one box that covers those of all its bands. Its resident weights must serve that."""
         boxes = self.pieces.boxes
         if len(boxes) == 1:
             return self.pieces
         busy = (boxes[..., 0] < boxes[..., 1]).all(axis=2, keepdims=True)
         starts = np.where(busy, boxes[..., 0], boxes.max()).min(axis=0)
         stops = np.where(busy, boxes[..., 1], 0).max(axis=0)
-        return Pieces(np.stack([starts, stops], axis=-1)[None], self.pieces.facts)
+        return Pieces(np.stack([starts, stops], axis=-1)[None], self.pieces.info)
 
     @lazy
-    def holders(self) -> Holders:
+    def shards(self) -> ShardLayout:
+        """Where its output lies, if it is kept."""
         iterations, task = self.iterations, self.nest.task
-        axes = [self._sample_cells(), *(self._cells(loop, 0, task.loops[loop]) for loop in task.output_loops)]
+        axes = [self._sample_shards(), *(self._shards_along(loop, 0, task.loops[loop]) for loop in task.output_loops)]
         bands = []
         if iterations.rows:
             rows = 1 + task.output_loops.index(ROWS)
-            bands = [self._cells(ROWS, *band) for band in iterations.rows]
-            if not iterations.inner:
-                starts = [edge for edges, _ in bands for edge in edges[:-1]]
+            bands = [self._shards_along(ROWS, *band)[0] for band in iterations.rows]
+            if not iterations.inner:  # the output outlives its bands, so their shards lie side by side
+                starts = [edge for edges in bands for edge in edges[:-1]]
                 axes[rows], bands = ([*starts, task.loops[ROWS]], axes[rows][1] * len(bands)), []
-        width = max(len(edges) for edges, _ in axes)
-        edges = np.array([[e + [0] * (width - len(e)) for e, _ in axes]] * (len(bands) or 1), np.int64)
+        counts = [len(offsets) for _, offsets in axes]
+        edges = np.zeros((len(bands) or 1, len(axes), max(counts) + 1), np.int64)
+        offsets = np.zeros(edges.shape[1:], np.int64)
+        for axis, (own_edges, own_offsets) in enumerate(axes):
+            edges[:, axis, : len(own_edges)] = own_edges
+            offsets[axis, : len(own_offsets)] = own_offsets
         if bands:
-            edges[:, rows, : len(bands[0][0])] = [band_edges for band_edges, _ in bands]
-        offsets = np.array([o + [0] * (width - len(o)) for _, o in axes], np.int64)
-        return Holders(edges, offsets, np.array([len(o) for _, o in axes], np.int64), self.cores)
+            edges[:, rows, : len(bands[0])] = bands
+        return ShardLayout(edges, offsets, np.array(counts, np.int64), self.cores)
 
-    def steps_against(self, producer: "Grid") -> tuple[Ints, int]:
-        """The first samples of the steps that differ in which pieces of `producer` they read, and how often each is."""
-        if self.steps == 1 or producer.holders.cells[0] == 1:
+    def steps_against(self, producer: "Partition") -> tuple[Ints, int]:
+        """The first sample of each step that reads other pieces of `producer`, and how many steps each stands for."""
+        if self.steps == 1 or producer.shards.counts[0] == 1:
             return _FIRST_STEP, self.steps
         starts = self.iterations.step_starts(skip=self.iterations.shared_depth(producer.iterations))
         return np.array(starts, np.int64), self.steps // len(starts)
 
-    def suppliers(self, producer: "Grid") -> Ints:
-        """For each piece, where the copy of `producer` that it reads begins."""
+    def suppliers(self, producer: "Partition") -> Ints:
+        """For each piece, the number of the first piece in the copy of `producer` that it reads."""
         if self.copies == 1:
             return np.zeros(len(self.cores), np.int64)
         offsets = np.array(self.iterations.supplier_offsets(producer.iterations), np.int64)
         return np.repeat(offsets * (len(producer.cores) // producer.copies), len(self.cores) // self.copies)
 
-    def _runs(self) -> Ints:
+    def _band_boxes(self) -> Ints:
         box = [(0, self.iterations.samples), *((0, extent) for extent in self.nest.task.loops.values())]
         runs = np.array([box], np.int64)
         if self.iterations.rows:
@@ -95,8 +100,8 @@ class Grid:
         spares = [offset > 0 for offset in self.iterations.spare_offsets()]
         return np.array(list(zip(self.iterations.copy_starts(), spares, strict=True)), np.int64)
 
-    def _cells(self, loop: str, start: int, stop: int) -> tuple[list[int], list[int]]:
-        """The edges of a loop's parts, and what each adds to a piece's number."""
+    def _shards_along(self, loop: str, start: int, stop: int) -> tuple[list[int], list[int]]:
+        """The edges of a loop's parts, and what each part adds to a piece's number."""
         stride = 1
         for name, parts in reversed(self.split):
             if name == loop:
@@ -104,21 +109,22 @@ class Grid:
             stride *= part_count(parts)
         return [start, stop], [0]
 
-    def _sample_cells(self) -> tuple[list[int], list[int]]:
+    def _sample_shards(self) -> tuple[list[int], list[int]]:
+        """The same along the batch, which steps and copies divide too. Spares supply no samples of their own."""
         iterations = self.iterations
-        edges, offsets = self._cells(BATCH, 0, iterations.samples)
+        edges, offsets = self._shards_along(BATCH, 0, iterations.samples)
         if len(offsets) == 1 and all(division is not BatchDivision.COPIES for division, _ in iterations.levels):
             return [0, iterations.samples * self.steps], [0]
         per_copy = len(self.cores) // self.copies
         copies = zip(iterations.copy_starts(), iterations.spare_offsets(), strict=True)
         mains = [(start, copy * per_copy) for copy, (start, spare) in enumerate(copies) if not spare]
-        cells = sorted(
+        shards = sorted(
             (step + start + edge, first + offset)
             for step in iterations.step_starts()
             for start, first in mains
             for edge, offset in zip(edges, offsets, strict=False)
         )
-        merged = [next(run) for _, run in groupby(cells, key=lambda cell: cell[1])]
+        merged = [next(run) for _, run in groupby(shards, key=lambda shard: shard[1])]
         return [*(edge for edge, _ in merged), iterations.samples * self.steps * len(mains)], [
             piece for _, piece in merged
         ]

@@ -1,0 +1,115 @@
+"""All that the evaluator knows of one mapping."""
+
+from collections.abc import Iterable
+from collections.abc import Mapping as Table
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from simulator.cost.capacities import SRAM, CapacityTable
+from simulator.cost.flat_tree import FlatTree
+from simulator.cost.kernels.leaf import Figures
+from simulator.cost.kernels.lifetimes import Lifetime, LiveRange
+from simulator.cost.kernels.usage import CoreTotals, Occupancy
+from simulator.cost.leaf_cost import LeafCost
+from simulator.cost.leaves import LeafCoster
+from simulator.cost.partition import Partition
+from simulator.cost.resources import ResourceTable
+from simulator.jit import Floats, Records
+from simulator.schedule.nodes import Leaf, Mapping
+
+
+class Timing(NamedTuple):
+    """When a task or a group runs."""
+
+    cycles: float  # over all its runs
+    preload_wait: float  # of a segment: the part of them that fetching held and pinned weights adds
+    start: float  # of its first run, from the start of its segment
+    beat: float  # of a pipeline: the time from one step to the next
+    runs: int
+    lag: int  # in its pipeline
+
+
+@dataclass(eq=False)
+class Evaluation:
+    """It stays true of its mapping, whatever is evaluated after it."""
+
+    mapping: Mapping
+    latency: float
+    leaves: Table[str, Leaf]  # by task, as are the next two
+    partitions: Table[str, Partition]
+    costs: Table[str, LeafCost]
+    totals: Figures  # summed over the tasks
+    busy_cycles: Floats  # by core
+    core_totals: CoreTotals
+    _coster: LeafCoster
+    _task_numbers: Table[str, int]
+    _tree: FlatTree
+    _times: Records
+    _live_ranges: Records
+    _occupancy: Occupancy
+
+    @property
+    def resources(self) -> ResourceTable:
+        return self._coster.resources
+
+    @property
+    def capacities(self) -> CapacityTable:
+        return self._coster.capacities
+
+    def price(self, leaf: Leaf) -> LeafCost:
+        """What a task would cost with this leaf's tiles, unrolling and residences, where it is now."""
+        producers = self._coster.producers(leaf.name, self.leaves, self.partitions)
+        return self._coster.cost(leaf, self.partitions[leaf.name], producers)
+
+    def loads(self, tasks: Iterable[str] | None = None, *, preloads: bool = True) -> Floats:
+        """Those of some tasks, or of all, by place in `resources`."""
+        each = (self.costs[task].loads(preloads=preloads) for task in (self.costs if tasks is None else tasks))
+        return sum(each, np.zeros(self.resources.size))
+
+    def timing(self, name: str) -> Timing:
+        """Of the task or group of this name."""
+        node, groups_between = self.mapping.node(name), 0
+        while not isinstance(node, Leaf):
+            node, groups_between = node.children[0], groups_between + 1
+        row = self._tree.leaf_rows[self._task_numbers[node.name]] - groups_between
+        flat = self._tree.nodes[row]
+        return Timing._make((*self._times[row].item(), int(flat["runs"]), int(flat["lag"])))
+
+    def live_range(self, task: str, lifetime: Lifetime) -> LiveRange:
+        """The phases in which what a task allocates with this lifetime is live."""
+        return LiveRange._make(self._live_ranges[self._task_numbers[task], lifetime].item())
+
+    def peaks(self, capacity: str = SRAM) -> Floats:
+        """The most that is live in each instance of a capacity."""
+        return self._occupancy.peaks[self.capacities.places[capacity]]
+
+    def fullest_core_bytes(self, task: str) -> float:
+        """What is live on the fullest core while a task runs."""
+        return float(self._occupancy.fullest[self._task_numbers[task]])
+
+    def bytes_beside_scratch(self, task: str) -> float:
+        """The most that is live, on a core where a task has scratch buffers, beside those."""
+        return float(self._occupancy.beside_scratch[self._task_numbers[task]])
+
+    def usage_by_phase(self) -> Floats:
+        """[phase, place in `capacities`]."""
+        changes = np.zeros((len(self.costs) + 1, len(self.capacities.sizes)))
+        for task, cost in self.costs.items():
+            for lifetime, usage in zip(Lifetime, self.capacities.usage(cost.allocations()), strict=True):
+                live = self.live_range(task, lifetime)
+                changes[live.first_phase] += usage * live.slots
+                changes[live.last_phase + 1] -= usage * live.slots
+        return np.asarray(self.capacities.always_used + changes.cumsum(axis=0)[:-1])
+
+    def cores_of(self, tasks: Iterable[str]) -> Floats:
+        """By core: 1 if one of the tasks computes there or has a buffer there, and otherwise 0."""
+        used = np.zeros(self.resources.cores, bool)
+        for cost in map(self.costs.__getitem__, tasks):
+            used |= cost.usage().any(axis=0) | (cost.busy_cycles() > 0)
+        return used.astype(float)
+
+    def core_position(self, core: int) -> int | tuple[int, int]:
+        """A core's position; its number while the mapping is logical."""
+        return core if self.mapping.binding is None else self.resources.chip.position(core)

@@ -1,0 +1,164 @@
+"""The incremental evaluator. It compares each mapping with the one before, and costs again only what differs."""
+
+from collections.abc import Mapping as Table
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+
+from simulator.chip import Network
+from simulator.cost.evaluation import Evaluation
+from simulator.cost.flat_tree import Flattener
+from simulator.cost.kernels.latency import schedule_latency
+from simulator.cost.kernels.leaf import FIGURES, FIRST_LIFETIME_ROW, Figures
+from simulator.cost.kernels.lifetimes import EDGE, LIFETIMES, MODEL_OUTPUT, live_ranges
+from simulator.cost.kernels.sparse import ENTRY, SparseRows, copy_rows
+from simulator.cost.kernels.usage import busy_cycles, core_totals, occupancy
+from simulator.cost.leaf_cost import LeafCost
+from simulator.cost.leaves import LeafCoster
+from simulator.cost.loop_nest import LoopNest
+from simulator.cost.partition import Partition
+from simulator.schedule.iterations import ParentContext, PlacedLeaf
+from simulator.schedule.nodes import Group, Leaf, Mapping, Node
+from simulator.schedule.problem import Problem
+
+
+class IncrementalEvaluator:
+    def __init__(self, problem: Problem, network: Network, nests: Table[str, LoopNest]) -> None:
+        self.coster = LeafCoster(problem, network)
+        self._graph = graph = problem.graph
+        self._root_context = ParentContext(graph, problem.batch)
+        self._nests = nests
+        self._numbers = {task.name: number for number, task in enumerate(graph.tasks)}
+        self._flattener = Flattener(graph, self._numbers)
+        readers = [
+            [self._numbers[reader] for reader in graph.readers[name]] + [MODEL_OUTPUT] * (name in graph.results)
+            for name in self._numbers
+        ]
+        self._edges = np.array([(reader, False) for own in readers for reader in own], EDGE)
+        self._edge_starts = np.array(list(accumulate(map(len, readers), initial=0)), np.int64)
+        # The costs of the last mapping, as the kernels read them.
+        self._figures = np.zeros(len(graph.tasks), FIGURES)
+        self._figure_matrix = self._figures.view(float).reshape(len(graph.tasks), len(Figures._fields))
+        starts = np.zeros((len(graph.tasks), FIRST_LIFETIME_ROW + LIFETIMES + 1), np.int64)
+        self._rows = SparseRows(np.empty(0, ENTRY), starts)
+        self._slots = [range(0)] * len(graph.tasks)  # the entries that each task's rows may take
+        self._entries_used = 0
+        self._last: Evaluation | None = None
+
+    def evaluate(self, mapping: Mapping) -> Evaluation:
+        last = self._last
+        if last and last.mapping is mapping:
+            return last
+        self._last = None  # so that, after an interrupted update, the next starts from nothing
+        placed: list[PlacedLeaf] = []
+        if last and last.mapping.binding == mapping.binding:
+            leaves, partitions, costs = dict(last.leaves), dict(last.partitions), dict(last.costs)
+            reshaped = _compare_children(last.mapping.root.children, mapping.root.children, self._root_context, placed)
+        else:
+            leaves, partitions, costs = {}, {}, {}
+            reshaped = True
+            placed += self._root_context.placed_leaves(mapping.root)
+        stale, edges_changed = self._place(placed, mapping.binding, leaves, partitions)
+        for task in stale:
+            cost = self.coster.cost(leaves[task], partitions[task], self.coster.producers(task, leaves, partitions))
+            if cost is not costs.get(task):
+                costs[task] = cost
+                self._store(self._numbers[task], cost)
+        tree = last._tree if last and not reshaped else self._flattener.flatten(mapping.root)
+        if last and not reshaped and not edges_changed:
+            ranges = last._live_ranges
+        else:
+            ranges = live_ranges(*tree, self._edges, self._edge_starts)
+        resources, capacities = self.coster.resources, self.coster.capacities
+        latency, times = schedule_latency(
+            resources.arrays, resources.core.overlap, self._rows, self._figures, tree.nodes
+        )
+        filled = occupancy(self._rows, ranges, capacities.always_used, resources.cores)
+        busy = busy_cycles(self._rows, resources.cores)
+        self._last = Evaluation(
+            mapping=mapping,
+            latency=latency,
+            leaves=leaves,
+            partitions=partitions,
+            costs=costs,
+            totals=Figures._make(self._figure_matrix.sum(axis=0).tolist()),
+            busy_cycles=busy,
+            core_totals=core_totals(busy, filled.peaks, capacities.sizes, capacities.overflow_weights),
+            _coster=self.coster,
+            _task_numbers=self._numbers,
+            _tree=tree,
+            _times=times,
+            _live_ranges=ranges,
+            _occupancy=filled,
+        )
+        return self._last
+
+    def _place(
+        self,
+        placed: list[PlacedLeaf],
+        binding: tuple[int, ...] | None,
+        leaves: dict[str, Leaf],
+        partitions: dict[str, Partition],
+    ) -> tuple[dict[str, None], bool]:
+        """Records where leaves now are. Returns the tasks whose cost may change, and whether a residence did."""
+        stale: list[str] = []
+        edges_changed = False
+        for leaf, iterations, cores in placed:
+            task, old = leaf.name, leaves.get(leaf.name)
+            physical = cores if binding is None else tuple([binding[core] for core in cores])
+            partition = self.coster.partition(self._nests[task], iterations, leaf.split, physical)
+            if partition is not partitions.get(task):
+                stale += (*leaf.keep, *self._graph.later_readers.get(task, ()))
+            elif leaf is old:
+                continue
+            if old is None or old.keep != leaf.keep:
+                readers, first = self._graph.readers[task], self._edge_starts[self._numbers[task]]
+                self._edges["kept"][first : first + len(readers)] = [reader in leaf.keep for reader in readers]
+                stale += readers
+                edges_changed = True
+            leaves[task] = leaf
+            partitions[task] = partition
+            stale.append(task)
+        return dict.fromkeys(stale), edges_changed
+
+    def _store(self, task: int, cost: LeafCost) -> None:
+        """Rows that outgrow their slot get one of twice the size at the end."""
+        if (needed := len(cost.rows.entries)) > len(self._slots[task]):
+            start = self._entries_used
+            self._entries_used += max(needed, 2 * len(self._slots[task]))
+            self._slots[task] = range(start, self._entries_used)
+            if self._entries_used > len(self._rows.entries):
+                self._rows = self._rows._replace(entries=np.resize(self._rows.entries, 2 * self._entries_used))
+        copy_rows(cost.rows, self._rows, task, self._slots[task].start)
+        self._figures[task] = cost.figures
+
+
+def _compare_children(
+    old: Sequence[Node], new: Sequence[Node], parent: ParentContext, placed: list[PlacedLeaf]
+) -> bool:
+    """Adds the leaves of `new` that may differ from those of `old`. Returns whether the tree's shape differs too."""
+    if len(old) != len(new):
+        shared = set(map(id, old))
+        placed.extend(leaf for node in new if id(node) not in shared for leaf in parent.placed_leaves(node))
+        return True
+    reshaped = False
+    for before, after in zip(old, new, strict=True):
+        if before is after:
+            continue
+        if isinstance(before, Group) and isinstance(after, Group) and _same_for_children(before, after):
+            reshaped |= _compare_children(before.children, after.children, parent.inside(after), placed)
+        else:
+            placed.extend(parent.placed_leaves(after))
+            reshaped |= isinstance(before, Group) or isinstance(after, Group) or before.name != after.name
+    return reshaped
+
+
+def _same_for_children(old: Group, new: Group) -> bool:
+    """Whether two groups give their children the same samples, rows and copies."""
+    return (
+        (old.order, old.steps, old.bands, old.spare) == (new.order, new.steps, new.bands, new.spare)
+        and old.copy_cores == new.copy_cores
+        and (not new.copy_cores or old.first_copy_cores == new.first_copy_cores)
+        and (new.bands == 1 or old.child_with is new.child_with or old.tasks == new.tasks)
+    )

@@ -1,0 +1,158 @@
+"""Combines the leaves' times and loads over the tree, into the time of each group and of the whole mapping."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from simulator.cost.kernels.arrays import ChipArrays
+from simulator.cost.kernels.leaf import BUSY_ROW, PRELOAD_ROW, RUN_ROW
+from simulator.cost.kernels.sparse import SparseRows, row_of
+from simulator.cost.kernels.tree import LEAF, PIPELINE, ROOT, SEQUENCE
+from simulator.jit import Floats, Records, helper, kernel, record_type
+
+
+class NodeTime(NamedTuple):
+    cycles: float  # over all its runs
+    preload_wait: float  # of a segment: the part of them that fetching held and pinned weights adds
+    start: float  # of its first run, from the start of its segment
+    beat: float  # of a pipeline: the time from one step to the next
+
+
+NODE_TIME = record_type(NodeTime)
+
+
+@helper
+def _add_loads(chip: ChipArrays, added: Records, first: int, share: float, loads: Floats) -> float:
+    """Adds a share of the loads on the resources from `first` on. Returns the time of the busiest of those."""
+    cycles = 0.0
+    for number in range(len(added) - 1, -1, -1):
+        resource = added[number].place
+        if resource < first:
+            break
+        loads[resource] += added[number].amount * share
+        cycles = max(cycles, loads[resource] * chip.cycles_per_unit[resource])
+    return cycles
+
+
+@helper
+def _clear(values: Floats) -> None:
+    for place in range(len(values)):
+        values[place] = 0.0
+
+
+@helper
+def _shared_cycles(
+    chip: ChipArrays, rows: SparseRows, tree: Records, times: Records, pipeline: int, loads: Floats, by_core: Floats
+) -> float:
+    """The time of a pipeline's busiest core, link or memory. A child occupies all its cores for all its time."""
+    occupied, last_child = by_core[0], by_core[1]
+    for values in (loads, occupied, last_child):
+        _clear(values)
+    cycles = 0.0
+    child = pipeline + 1
+    while child < pipeline + tree[pipeline].size:
+        for node in tree[child : child + tree[child].size]:
+            if node.kind == LEAF:
+                cycles = max(cycles, _add_loads(chip, row_of(rows, node.task, RUN_ROW), 0, 1.0, loads))
+                for core in row_of(rows, node.task, BUSY_ROW):
+                    if last_child[core.place] != child:
+                        last_child[core.place] = child
+                        occupied[core.place] += times[child].cycles
+                        cycles = max(cycles, occupied[core.place])
+        child += tree[child].size
+    return cycles
+
+
+@helper
+def _crossing_cycles(tree: Records, times: Records, pipeline: int, before_lag: Floats) -> float:
+    """The sum, over a pipeline's lags, of the slowest child's time. A child's `start` gets the sum before its lag."""
+    size = tree[pipeline].size
+    _clear(before_lag[:size])
+    child = pipeline + 1
+    while child < pipeline + size:
+        before_lag[tree[child].lag + 1] = max(before_lag[tree[child].lag + 1], times[child].cycles)
+        child += tree[child].size
+    for lag in range(size - 1):
+        before_lag[lag + 1] += before_lag[lag]
+    child = pipeline + 1
+    while child < pipeline + size:
+        times[child].start = before_lag[tree[child].lag]
+        child += tree[child].size
+    return float(before_lag[size - 1])
+
+
+@helper
+def _with_preloads(
+    chip: ChipArrays, overlap: bool, rows: SparseRows, figures: Records, tree: Records, times: Records, loads: Floats
+) -> float:
+    """The time of the segment whose nodes are `tree`, if weights are preloaded in running order from its start."""
+    preloads = False
+    for node in tree:
+        preloads |= node.kind == LEAF and figures[node.task].preload_bytes > 0
+    if not preloads:
+        return float(times[0].cycles)
+    _clear(loads[chip.first_link :])
+    fetching = route = stall = 0.0
+    for row, node in enumerate(tree):
+        if node.kind != LEAF:
+            continue
+        if overlap:  # the first runs of the leaves so far compete for the memories
+            first_run = row_of(rows, node.task, RUN_ROW)
+            fetching = max(fetching, _add_loads(chip, first_run, chip.first_memory, 1 / node.runs, loads))
+        if figures[node.task].preload_bytes:
+            fetching = max(fetching, _add_loads(chip, row_of(rows, node.task, PRELOAD_ROW), 0, 1.0, loads))
+            route = max(route, figures[node.task].preload_route_cycles)
+            # A leaf cannot have used all its weights before they are there, and all that follows waits with it.
+            first_pass = (times[row].cycles - figures[node.task].reuse_cycles) / node.runs
+            stall = max(stall, fetching + route - times[row].start - first_pass)
+    if not overlap:
+        return float(times[0].cycles + fetching + route)
+    _clear(loads[chip.first_link :])
+    cycles = times[0].cycles + stall
+    for node in tree:
+        if node.kind == LEAF:
+            both_rows = rows.entries[rows.starts[node.task, RUN_ROW] : rows.starts[node.task, PRELOAD_ROW + 1]]
+            cycles = max(cycles, _add_loads(chip, both_rows, 0, 1.0, loads))
+    return float(cycles)
+
+
+@kernel
+def schedule_latency(
+    chip: ChipArrays, overlap: bool, rows: SparseRows, figures: Records, tree: Records
+) -> tuple[float, Records]:
+    """The latency, and a NodeTime for each node. `rows` and `figures` are by task."""
+    times = np.zeros(len(tree), NODE_TIME)
+    loads, before_lag, by_core = np.empty(len(chip.cycles_per_unit)), np.empty(len(tree)), np.empty((2, chip.cores))
+    for row in range(len(tree) - 1, -1, -1):  # children before their parents
+        node = tree[row]
+        if node.kind == LEAF:
+            times[row].cycles = figures[node.task].cycles
+            continue
+        slowest = 0.0
+        child = row + 1
+        while child < row + node.size:
+            times[row].cycles += times[child].cycles
+            slowest = max(slowest, times[child].cycles)
+            child += tree[child].size
+        if node.kind == PIPELINE:
+            # One step crosses every lag, and each further step adds a beat.
+            beat = max(slowest, _shared_cycles(chip, rows, tree, times, row, loads, by_core)) / node.repeats
+            crossing = _crossing_cycles(tree, times, row, before_lag) / node.repeats
+            times[row].cycles = beat * (node.repeats - 1) + max(crossing, beat)
+            times[row].beat = beat / node.runs
+    for row, node in enumerate(tree):
+        start = times[row].start
+        child = row + 1
+        while child < row + node.size:
+            times[child].start = start + times[child].start / tree[child].runs
+            start += times[child].cycles / tree[child].runs * (node.kind == SEQUENCE)
+            child += tree[child].size
+    latency = 0.0
+    for row, node in enumerate(tree):
+        if node.parent == ROOT:
+            stop = row + node.size
+            cycles = _with_preloads(chip, overlap, rows, figures, tree[row:stop], times[row:stop], loads)
+            times[row].preload_wait = cycles - times[row].cycles
+            times[row].cycles = cycles
+            latency += cycles
+    return latency, times

@@ -1,0 +1,137 @@
+"""The table of resources: all that a task can put a load on, each with a time and an energy for a unit of load.
+
+Latency, energy, the bounds, the tables and the explanations all follow from this table.
+"""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from simulator.chip import Chip, Network
+from simulator.cost.kernels import core_model
+from simulator.cost.kernels.arrays import LINK, PORT, ChipArrays
+from simulator.cost.kernels.core_model import CORE_RESOURCES, CoreParameters
+from simulator.jit import Floats
+
+
+class Resource(NamedTuple):
+    """A kind of resource. A chip has one for each core, link or memory, and their figures may differ."""
+
+    name: str  # in tables; resources with the same name are reported together
+    label: str  # in explanations
+    cycles_per_unit: float | Floats = 0.0
+    picojoules_per_unit: float | Floats = 0.0
+    limit_label: str = ""  # in place of `label`, where it limits the latency
+
+
+class Busiest(NamedTuple):
+    cycles: float
+    instance: int  # the number of the core, link or memory
+
+
+def core_resources(chip: Chip) -> list[Resource]:
+    """What each core has. The core model says how much a task loads each."""
+    energy = chip.energy
+    table = {
+        core_model.ARRAY_CYCLES: Resource("array", "the MAC array", cycles_per_unit=1),
+        core_model.LANE_CYCLES: Resource("vector", "the vector lanes", cycles_per_unit=1),
+        core_model.MACS: Resource("mac", "MACs", picojoules_per_unit=energy.mac),
+        core_model.VECTOR_OPS: Resource("ops", "vector operations", picojoules_per_unit=energy.vector),
+        core_model.SRAM_READS: Resource("sram", "SRAM", picojoules_per_unit=energy.sram_read),
+        core_model.SRAM_WRITES: Resource("sram", "SRAM", picojoules_per_unit=energy.sram_write),
+        core_model.NEURON_UPDATES: Resource("neuron", "neuron updates and firing", picojoules_per_unit=energy.neuron),
+        core_model.SPIKES: Resource("neuron", "neuron updates and firing", picojoules_per_unit=energy.spike),
+    }
+    return [table[number] for number in range(CORE_RESOURCES)]
+
+
+def core_parameters(chip: Chip) -> CoreParameters:
+    resources = core_resources(chip)
+    return CoreParameters(
+        cycles_per_unit=np.array([resource.cycles_per_unit for resource in resources], float),
+        picojoules_per_unit=np.array([resource.picojoules_per_unit for resource in resources], float),
+        lanes=chip.core.vector_lanes,
+        accumulator_bits=chip.precision.accumulator.bits,
+        alignment=chip.core.alignment,
+        overlap=chip.core.overlap,
+    )
+
+
+class ResourceTable:
+    """A vector of loads has a place for each resource of each core in turn, then for each link, then for DRAM."""
+
+    def __init__(self, chip: Chip, network: Network) -> None:
+        self.chip = chip
+        self.network = network
+        self.cores = len(network.last_link)
+        self.core = core_parameters(chip)
+        self.link = Resource("link", "links", 1 / network.bandwidth, network.energy, "busy links")
+        self.dram = Resource("dram", "DRAM", 1 / chip.dram.bandwidth, chip.dram.energy, "DRAM bandwidth")
+        first_link = self.cores * CORE_RESOURCES
+        first_memory = first_link + len(network.tail)
+        self.size = first_memory + 1
+        self.link_places = slice(first_link, first_memory)
+        in_cores = [(kind, slice(n, first_link, CORE_RESOURCES)) for n, kind in enumerate(core_resources(chip))]
+        moving = [(self.link, self.link_places), (self.dram, slice(first_memory, self.size))]
+        self.moving = (self.dram.name, self.link.name)  # the resources that move data; the others are a core's
+        self._kinds = in_cores + moving
+        self._timed = [(kind, places) for kind, places in in_cores if kind.cycles_per_unit] + moving
+        self.arrays = self._chip_arrays(first_link, first_memory)
+
+    def core_places(self, core: int) -> slice:
+        return slice(core * CORE_RESOURCES, (core + 1) * CORE_RESOURCES)
+
+    def amounts(self, loads: Floats, name: str) -> Floats:
+        """The load on each instance of the resources of this name."""
+        return np.asarray(np.sum([loads[places] for kind, places in self._kinds if kind.name == name], axis=0))
+
+    def cycles(self, loads: Floats) -> dict[str, Floats]:
+        """For each resource that takes time, by name, the time that each instance would take if it were alone."""
+        found: dict[str, Floats] = {}
+        for kind, places in self._timed:
+            found[kind.name] = found.get(kind.name, 0) + loads[places] * kind.cycles_per_unit
+        return found
+
+    def busiest(self, loads: Floats) -> dict[str, Busiest]:
+        found = {}
+        for name, cycles in self.cycles(loads).items():
+            instance = int(cycles.argmax()) if len(cycles) else 0  # a lone core has no links
+            found[name] = Busiest(float(cycles[instance]) if len(cycles) else 0.0, instance)
+        return found
+
+    def limit_label(self, name: str) -> str:
+        return next(kind.limit_label or kind.label for kind, _ in self._timed if kind.name == name)
+
+    def energy_by_label(self, loads: Floats, core_cycles: float) -> dict[str, float]:
+        """Picojoules. Static power is drawn for `core_cycles`, which is the latency times the cores."""
+        energies: dict[str, float] = defaultdict(float)
+        for kind, places in self._kinds:
+            energies[kind.label] += float((loads[places] * kind.picojoules_per_unit).sum())
+        energies["static power"] = static_energy(self.chip, core_cycles)
+        return {label: energy for label, energy in energies.items() if energy}
+
+    def _chip_arrays(self, first_link: int, first_memory: int) -> ChipArrays:
+        network = self.network
+        cycles, picojoules, hops = np.zeros((3, self.size))
+        for kind, places in self._kinds:
+            cycles[places] = kind.cycles_per_unit
+            picojoules[places] = kind.picojoules_per_unit
+        hops[self.link_places] = network.hops
+        link_resources = range(first_link, first_memory)
+        return ChipArrays(
+            last_link=np.array(network.last_link, np.int32),
+            links=np.fromiter(zip(network.tail, link_resources, network.multicast, network.latency, strict=True), LINK),
+            ports=np.array([(node, first_memory) for node in network.ports], PORT),
+            cycles_per_unit=cycles,
+            picojoules_per_unit=picojoules,
+            hops_per_unit=hops,
+            cores=self.cores,
+            first_link=first_link,
+            first_memory=first_memory,
+            has_latency=bool(network.latency.any()),
+        )
+
+
+def static_energy(chip: Chip, core_cycles: float) -> float:
+    return chip.energy.static * core_cycles / chip.clock * 1e12
