@@ -77,7 +77,8 @@ class SegmentPlanner:
             for share in (0.25, 0.5, 0.7, 0.85):
                 yield target._replace(capacity=max(int(min(metrics.peak_memory_bytes, target.capacity) * share), 1))
         if objective.limits or not objective.cares_for("latency") or metrics.compute_utilization < _LOW_UTILIZATION:
-            for cores in (target.cores // 2, target.cores * 3 // 4, target.cores // 4, target.cores * 4 // 3):
+            used = min(metrics.cores_used, target.cores)  # a plan may leave some of its cores idle
+            for cores in (used // 2, used * 3 // 4, used // 4, target.cores * 4 // 3):
                 yield target._replace(cores=min(max(cores, 1), live))
         if len(chip.levels) > 1:
             yield target._replace(cores=min(prod(chip.levels[0].grid), live))
