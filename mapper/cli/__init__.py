@@ -21,7 +21,7 @@ app = typer.Typer(
 )
 for name in _COMMANDS:
     command = import_module(f"mapper.cli.{name}").command
-    app.command(name)(reporting_errors(command if name in _WITHOUT_KERNELS else announcing_compilation(command)))
+    app.command(name)(reporting_errors()(command if name in _WITHOUT_KERNELS else announcing_compilation()(command)))
 
 
 def main() -> None:

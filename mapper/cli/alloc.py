@@ -24,14 +24,9 @@ def command(
     """Gives addresses to buffers whose lifetimes are known."""
     from simulator.memory import allocate_file
 
-    found = allocate_file(
-        buffers,
-        out,
-        strategy=strategy.lower(),  # type: ignore[arg-type]
-        capacity=None if capacity is None else _size("--capacity", capacity),
-        alignment=_size("--alignment", alignment),
-        seconds=seconds,
-    )
+    room = None if capacity is None else _size("--capacity", capacity)
+    unit = _size("--alignment", alignment)
+    found = allocate_file(buffers, out, strategy=strategy.lower(), capacity=room, alignment=unit, seconds=seconds)  # type: ignore[arg-type]
     text = f"peak {found.peak_bytes:,} bytes, of which {found.live_bytes:,} are live at once; saved in {out}"
     answer(text, {"peak_bytes": found.peak_bytes, "live_bytes": found.live_bytes}, as_json=as_json)
 

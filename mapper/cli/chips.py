@@ -20,16 +20,10 @@ def command(
         data = load_chip(chip, overrides or ()).to_data()
         answer(chip if as_json else chip_yaml(chip, overrides or ()).rstrip("\n"), data, as_json=as_json)
         return
-    presets = {name: load_chip(name) for name in preset_names()}
-    rows = [
-        (
-            name,
-            f"{preset.width} x {preset.height}",
-            amount(preset.core.sram, "B", binary=True),
-            f"{preset.core.peak_macs:,.0f}",
-            amount(preset.dram.bandwidth * preset.clock, "B/s") if preset.has_dram else "none",
-        )
-        for name, preset in presets.items()
-    ]
-    table = columns([("preset", "cores", "SRAM a core", "MACs a core", "DRAM"), *rows])
-    answer("\n".join(table), {"presets": list(presets)}, as_json=as_json)
+    rows = [("preset", "cores", "SRAM a core", "MACs a core", "DRAM")]
+    for name in preset_names():
+        preset = load_chip(name)
+        sram = amount(preset.core.sram, "B", binary=True)
+        dram = amount(preset.dram.bandwidth * preset.clock, "B/s") if preset.has_dram else "none"
+        rows.append((name, f"{preset.width} x {preset.height}", sram, f"{preset.core.peak_macs:,.0f}", dram))
+    answer("\n".join(columns(rows)), {"presets": preset_names()}, as_json=as_json)

@@ -24,17 +24,12 @@ def command(
         node_rows = [(node.name, node.op, node.fate, node.task or "") for node in graph.nodes]
         table = columns([("node", "operator", "is", "of task"), *node_rows])
     else:
-        rows = [
-            (
-                task.name,
-                "+".join([task.op, *dict.fromkeys(step.op for step in task.epilogue if step.op != "Identity")]),
-                " ".join(f"{loop}={extent}" for loop, extent in task.loops.items()),
-                f"{task.macs:,}",
-                ", ".join(graph.producers[task.name]),
-            )
-            for task in graph.tasks
-        ]
-        table = columns([("task", "does", "loops", "MACs", "reads"), *rows], right=[3])
+        rows = [("task", "does", "loops", "MACs", "reads")]
+        for task in graph.tasks:
+            does = "+".join([task.op, *dict.fromkeys(step.op for step in task.epilogue if step.op != "Identity")])
+            loops = " ".join(f"{loop}={extent}" for loop, extent in task.loops.items())
+            rows.append((task.name, does, loops, f"{task.macs:,}", ", ".join(graph.producers[task.name])))
+        table = columns(rows, right=[3])
     fates = Counter(node.fate.value for node in graph.nodes)
     totals = {
         "tasks": len(graph.tasks),

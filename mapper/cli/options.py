@@ -8,8 +8,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from mapper.cli.output import Command
 from mapper.problem_options import OPTIONS
+
+Command = Callable[..., None]
 
 _MODEL_HELP = "An .onnx or .nir file, or resnet18, resnet50, mobilenet_v2, vgg16, bert or gpt."
 

@@ -2,15 +2,13 @@
 
 import json
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from functools import wraps
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import typer
 
 from simulator.errors import InfeasibleError, StmapError
-
-Command = Callable[..., None]
 
 FAILED = 1
 BAD_INPUT = 2
@@ -38,29 +36,22 @@ def fail_if(reasons: Sequence[str]) -> None:
         raise InfeasibleError("\n".join(reasons))
 
 
-def announcing_compilation(command: Command) -> Command:
-    @wraps(command)
-    def announced(**arguments: Any) -> None:
-        from simulator.jit import on_first_compile
+@contextmanager
+def announcing_compilation() -> Iterator[None]:
+    from simulator.jit import on_first_compile
 
-        with on_first_compile(lambda: tell("Compiling kernels: once only, in under half a minute")):
-            command(**arguments)
-
-    return announced
+    with on_first_compile(lambda: tell("Compiling kernels: once only, in under half a minute")):
+        yield
 
 
-def reporting_errors(command: Command) -> Command:
+@contextmanager
+def reporting_errors() -> Iterator[None]:
     """Turns the errors that a user can cause into a message and an exit status."""
-
-    @wraps(command)
-    def guarded(**arguments: Any) -> None:
-        try:
-            command(**arguments)
-        except StmapError as error:
-            tell(f"stmap: {error}")
-            raise typer.Exit(FAILED if isinstance(error, InfeasibleError) else BAD_INPUT) from None
-
-    return guarded
+    try:
+        yield
+    except StmapError as error:
+        tell(f"stmap: {error}")
+        raise typer.Exit(FAILED if isinstance(error, InfeasibleError) else BAD_INPUT) from None
 
 
 def amount(value: float, unit: str, *, binary: bool = False) -> str:
@@ -77,7 +68,5 @@ def amount(value: float, unit: str, *, binary: bool = False) -> str:
 
 def columns(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    cells = (
-        (c.rjust(w) if i in right else c.ljust(w) for i, (c, w) in enumerate(zip(r, widths, strict=True))) for r in rows
-    )
-    return ["  ".join(row).rstrip() for row in cells]
+    formats = [f"{'>' if column in right else '<'}{width}" for column, width in enumerate(widths)]
+    return ["  ".join(map(format, row, formats)).rstrip() for row in rows]

@@ -33,6 +33,5 @@ class ProgressBar(Watcher):
             self._due = now + _REDRAW_SECONDS
             metrics = search.best.metrics
             best = f"{metrics.latency_cycles:,} cycles, {metrics.energy_pj / 1e6:,.1f} uJ"
-            self.bar.update(
-                self._task, completed=search.budget.used, description=search.module, best=best, refresh=True
-            )
+            used = search.budget.used
+            self.bar.update(self._task, completed=used, description=search.module, best=best, refresh=True)

@@ -21,9 +21,8 @@ def save_and_report(context: Context, out: Path | None, remedy: str, *, as_json:
 
 def summary(context: Context) -> str:
     metrics = context.evaluate()
-    state = (
-        "not legal" if not metrics.legal else "legal" if context.mapping.binding is not None else "logical (not bound)"
-    )
+    if_legal = "logical (not bound)" if context.mapping.binding is None else "legal"
+    state = if_legal if metrics.legal else "not legal"
     count = len(context.mapping.root.children)
     segments = f"{count} segment{'s' * (count != 1)}"
     time = f"{metrics.latency_cycles:,} cycles, {amount(metrics.latency_cycles / context.chip.clock, 's')}"
@@ -39,9 +38,8 @@ def summary(context: Context) -> str:
     run = f", {context.graph.timesteps:,} timesteps" if context.graph.spiking else ""
     title = f"{context.graph.name} on {context.chip.name}, batch {context.batch}{run}: {state}, {segments}"
     limits = [f"  {sentence}" for sentence in bottlenecks(cost_model(context), context.mapping)]
-    return "\n".join(
-        [title, *(f"  {line}" for line in columns(rows)), *(["What limits it:", *limits] if limits else [])]
-    )
+    figures = [f"  {line}" for line in columns(rows)]
+    return "\n".join([title, *figures, *(["What limits it:", *limits] if limits else [])])
 
 
 def violations(context: Context, remedy: str) -> list[str]:

@@ -23,16 +23,9 @@ def command(
 
     context = Context.load(folder)
     costs = cost_model(context)
-    verdict = verification.verify(
-        costs.problem,
-        context.mapping,
-        costs.addresses(context.mapping),
-        context.evaluate(),
-        model=model,
-        skip_numbers=skip_numbers,
-        seed=seed,
-        dump=dump,
-    )
+    placed = costs.problem, context.mapping, costs.addresses(context.mapping)
+    metrics = context.evaluate()
+    verdict = verification.verify(*placed, metrics, model=model, skip_numbers=skip_numbers, seed=seed, dump=dump)
     numbers = "not checked" if verdict.max_error is None else f"largest error {verdict.max_error:.2g} against the model"
     cycles = verdict.static_latency_cycles
     gap = cycles / max(verdict.latency_cycles, 1) - 1
