@@ -5,13 +5,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from envs.rendering import picture, text
+import numpy as np
+from numpy.typing import NDArray
+
 from mapper.problem_options import OPTIONS, open_context
 from mapper.rl.v0.actions import ACTIONS
 from mapper.rl.v0.encoder import Advise
 from mapper.rl.v0.environment import EditingEnv, EpisodeStart
 from mapper.search.space import Edit
 from simulator import Context, StmapError
+from simulator.context import cost_model, tree_of
 from simulator.errors import suggest
 from simulator.files import PathLike, write_files
 from simulator.msl import run_script
@@ -20,6 +23,8 @@ from simulator.schedule.script import script_text
 from simulator.schedule.targets import tasks_of
 
 __all__ = ["ACTIONS", "MappingEnv"]
+_HEIGHT, _WIDTH = 256, 640
+_IDLE, _BUSY, _SELECTED, _OVERFLOWING = (245, 245, 245), (40, 90, 170), (235, 140, 20), (200, 30, 45)
 
 
 class MappingEnv(EditingEnv):
@@ -49,8 +54,8 @@ class MappingEnv(EditingEnv):
 
     def render(self) -> Any:
         if self.render_mode == "ansi":
-            return text(self.context, self.selection)
-        return picture(self.context, self.selection) if self.render_mode else None
+            return _text(self.context, self.selection)
+        return _picture(self.context, self.selection) if self.render_mode else None
 
     def save_script(self, path: PathLike) -> None:
         """Writes a script that rebuilds the current mapping, for `stmap run` or `stmap map --start`."""
@@ -87,3 +92,28 @@ def _context(problem: Mapping[str, Any]) -> Context:
 
 def _listed(value: str | Sequence[str]) -> Sequence[str]:
     return [value] if isinstance(value, str) else value
+
+
+def _text(context: Context, selection: Sequence[str]) -> str:
+    metrics = context.evaluate()
+    return (
+        f"{tree_of(context)}\nselected: {', '.join(selection)}\n"
+        f"{metrics.latency_cycles:,} cycles, {metrics.energy_pj:,.0f} pJ, {metrics.overflow_bytes:,} bytes too many\n"
+    )
+
+
+def _picture(context: Context, selection: Sequence[str]) -> NDArray[np.uint8]:
+    """A row for each core and a column for each task, as wide as its cycles and as dark as the core is busy."""
+    tasks = context.mapping.root.tasks
+    evaluation = cost_model(context).evaluate(context.mapping)
+    cycles = np.array([max(evaluation.costs[task].figures.cycles, 1) for task in tasks])
+    busy = np.array([evaluation.costs[task].busy_cycles()[: context.chip.cores] for task in tasks]) / cycles[:, None]
+    overflowing = np.array([evaluation.fullest_core_bytes(task) > context.chip.core.sram for task in tasks])
+    inks = np.where(overflowing[:, None], _OVERFLOWING, _BUSY)
+    inks[np.isin(tasks, selection)] = _SELECTED
+    cells = _IDLE + np.minimum(busy.T, 1)[:, :, None] * (inks - _IDLE)
+    # Each task has some width, so that the selection always shows.
+    ends = np.cumsum(cycles + cycles.mean() / 4)
+    columns = np.searchsorted(ends, (np.arange(_WIDTH) + 0.5) / _WIDTH * ends[-1])
+    image: NDArray[np.uint8] = cells.astype(np.uint8)[np.arange(_HEIGHT) * len(cells) // _HEIGHT][:, columns]
+    return np.ascontiguousarray(image)

@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from math import inf, prod
 
-from mapper.passes.cost_shares import cost_shares
-from mapper.passes.tasks import polish
+from mapper.passes.tasks import cost_shares, polish
 from mapper.planning.analytical import MEMORY_PENALTIES
 from mapper.planning.building import set_keep, ungroup_tasks
 from mapper.planning.segment_dp import SegmentDP

@@ -6,7 +6,6 @@ from itertools import islice, pairwise, product
 from math import prod
 from typing import NamedTuple
 
-from mapper.passes.cost_shares import cost_shares, identical_layers
 from mapper.planning.building import set_keep, set_split
 from mapper.planning.chains import adapt_split
 from mapper.planning.legalize import tilings
@@ -23,6 +22,7 @@ _NUDGES = 24
 _TILINGS = 4
 _POSITIONS = 8
 _CHAIN_LENGTHS = (1, 2, 3, 6)
+_COST_FLOOR = 0.1  # of the mean cost, added to each task's, so that the cheapest are also tried
 
 
 class Move(NamedTuple):
@@ -62,6 +62,26 @@ def refine(search: Search) -> None:
     search.explore(_decisions(search, moves, alone=True), "anneal")
 
 
+def cost_shares(search: Search) -> dict[str, float]:
+    """How much of the cost each task accounts for, in running order. Locked tasks are left out."""
+    mapping = search.context.mapping
+    locked = {task for name in mapping.locks for task in mapping.node(name).tasks}
+    weights, costs = search.target.objective, search.model.evaluate(mapping).costs
+    shares = {task: weights.of_leaf(costs[task].figures, search.context.chip) for task in mapping.root.tasks}
+    floor = _COST_FLOOR * sum(shares.values()) / max(len(shares), 1) + 1e-12
+    return {task: share + floor for task, share in shares.items() if task not in locked}
+
+
+def _identical_layers(search: Search, tasks: dict[str, float]) -> list[tuple[str, ...]]:
+    """The tasks in classes that do the same work on the same cores, as the layers of repeated blocks do."""
+    classes: dict[object, list[str]] = {}
+    partitions = search.model.evaluate(search.context.mapping).partitions
+    for task in tasks:
+        readers = tuple(search.model.nests[reader] for reader in search.context.graph.readers[task])
+        classes.setdefault((partitions[task], readers), []).append(task)
+    return [tuple(members) for members in classes.values()]
+
+
 def _memory_moves(search: Search) -> list[Move]:
     residences = [Move(_weights, 2 + search.model.problem.warm, 0.7), Move(_output, 3, 0.4)]
     return [*(residences if search.context.chip.has_dram else ()), Move(_tiles, _TILINGS, 0.3)]
@@ -72,7 +92,7 @@ def _decisions(
 ) -> list[Decision]:
     """One for each move and each class of identical layers and, if `alone`, for each member of a class too."""
     shares = {task: cost for task, cost in cost_shares(search).items() if only is None or task in only}
-    sets = [(tasks, sum(shares[task] for task in tasks)) for tasks in identical_layers(search, shares)]
+    sets = [(tasks, sum(shares[task] for task in tasks)) for tasks in _identical_layers(search, shares)]
     sets += [((task,), shares[task] / 2) for tasks, _ in sets if alone and len(tasks) > 1 for task in tasks]
     decisions = []
     for (tasks, share), (apply, options, weight) in product(sets, moves):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from math import isfinite
+from pathlib import Path
 from typing import Any
 
 from mapper.passes.flows import Flow
@@ -10,9 +11,9 @@ from mapper.planning.feasibility import check_can_fit
 from mapper.results.result import Result, check_out
 from mapper.run.checkpoints import drop_checkpoint, read_progress
 from mapper.run.jobs import Job, Outcome, Watcher, with_default_limit
-from mapper.run.searchers import make_searcher
 from mapper.run.starting import started_from
 from mapper.run.workers import run_workers
+from mapper.search.local import LOCAL_SEARCHERS
 from mapper.search.pareto import Front
 from mapper.search.space import Searcher
 from simulator import Context, Metrics, StmapError
@@ -20,12 +21,13 @@ from simulator.chip import Chip
 from simulator.context import cost_model, with_mapping
 from simulator.files import PathLike
 from simulator.graph import Graph
-from simulator.objectives import Objective, figure_name
+from simulator.objectives import Objective, figure_name, unknown
 from simulator.results import JOURNAL
 from simulator.schedule.targets import whole
 
 DEFAULT_SECONDS = 5.0
 _MOST_WORKERS = 256
+SEARCHERS = (*LOCAL_SEARCHERS, "optuna", "rl")
 
 
 def optimize(
@@ -94,6 +96,22 @@ def optimize(
         result.save(folder)
         drop_checkpoint(folder)
     return result
+
+
+def make_searcher(name: str, storage: str | Path | None, figures: Sequence[str], policy: PathLike | None) -> Searcher:
+    """`storage` and `figures` are Optuna's: where its studies go, and the objectives of a Pareto front."""
+    if name.lower() == "rl":
+        from mapper.rl.policy import Policy
+        from mapper.rl.searcher import PolicySearcher
+
+        return PolicySearcher(Policy.load(policy))
+    if name.lower() == "optuna":
+        from mapper.search.studies import OptunaSearcher
+
+        return OptunaSearcher(storage, figures)
+    if name.lower() not in LOCAL_SEARCHERS:
+        raise StmapError(f"--searcher: {unknown(name, 'searcher', SEARCHERS)}")
+    return LOCAL_SEARCHERS[name.lower()]
 
 
 def _merged(job: Job, outcomes: list[Outcome]) -> Result:

@@ -5,22 +5,25 @@ import json
 import pickle
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import product
 from typing import Any, NamedTuple
 
-from mapper.problem_options import OPTIONS, arguments_for, open_graph
+from mapper.passes.flows import FLOWS
+from mapper.problem_options import OPTIONS, arguments_for, open_graph, parse_seconds
+from mapper.run.optimize import DEFAULT_SECONDS, SEARCHERS
 from mapper.sweep.jobs import VERSION, Job
 from mapper.sweep.machines import read_machines
-from mapper.sweep.options import read_options
 from mapper.sweep.spec import Entry, Spec
 from simulator import StmapError
 from simulator.chip import Chip
-from simulator.chip.fields import normalize_key
-from simulator.chip.units import shown
+from simulator.chip.fields import flag, keyword, normalize_key
+from simulator.chip.units import parse_count, shown
 from simulator.errors import suggest
 from simulator.graph.storage import graph_to_data
 from simulator.importers.built_in import BUILT_IN
+from simulator.objectives import Limit, Objective
+from simulator.schedule.problem import MAX_BATCH
 
 Labels = dict[str, Any]
 
@@ -42,7 +45,7 @@ class _Model(NamedTuple):
 
 def expand(spec: Spec, warn: Callable[[str], None]) -> list[Point]:
     machines = read_machines(spec)
-    settings = read_options(spec, next(machine.chip for machine in machines if isinstance(machine.chip, Chip)))
+    settings = _search_options(spec, next(machine.chip for machine in machines if isinstance(machine.chip, Chip)))
     models = [_model(spec, entry, warn) for entry in spec.axes["models"]]
     files = Counter(name for name, _ in {(model.name, model.written) for model in models})
     digests = [_digest(each.chip if isinstance(each.chip, str) else each.chip.to_data()) for each in machines]
@@ -83,3 +86,45 @@ def _model(spec: Spec, entry: Entry, warn: Callable[[str], None]) -> _Model:
     for name, value in arguments_for("load_graph", options | {"dims": None}).items():
         labels[name] = json.dumps(value) if isinstance(value, dict | list) else value
     return _Model(written, labels, graph.name, digest, pickle.dumps(graph))
+
+
+def _search_options(spec: Spec, chip: Chip) -> list[dict[str, Any]]:
+    """Each combination of `optimize`'s options."""
+    for entry in spec.limits:
+        with entry.locating_errors():
+            Limit.parse(str(entry.value), chip)
+    # For each option: the function that reads a value, and the default.
+    readers: dict[str, tuple[Callable[[Any], Any], Any]] = {
+        "batch": (_batch, OPTIONS["batch"].default),
+        "objective": (lambda value: _objective(value, chip), "edp"),
+        "flow": (lambda value: keyword(value, {name: name for name in FLOWS}, "a flow"), None),
+        "searcher": (lambda value: keyword(value, {name: name for name in SEARCHERS}, "a searcher"), None),
+        "warm": (flag, OPTIONS["warm"].default),
+        "evals": (parse_count, None),
+        "seconds": (parse_seconds, None if "evals" in spec.axes else DEFAULT_SECONDS),
+        "seed": (parse_count, 0),
+    }
+
+    def values(name: str) -> Iterator[Any]:
+        for entry in spec.axes[name]:
+            with entry.locating_errors():
+                yield readers[name][0](entry.value)
+
+    axes = [list(values(name)) if name in spec.axes else [default] for name, (_, default) in readers.items()]
+    return [dict(zip(readers, chosen, strict=True)) for chosen in product(*axes)]
+
+
+def _batch(value: object) -> int:
+    if not 1 <= (batch := parse_count(value)) <= MAX_BATCH:
+        raise StmapError(f"{batch:,} is out of range; give a whole number from 1 to the limit of {MAX_BATCH:,}")
+    return batch
+
+
+def _objective(value: object, chip: Chip) -> str:
+    terms = [f"{name}:{weight}" for name, weight in value.items()] if isinstance(value, dict) else [str(value)]
+    text = re.sub(r"\s", "", ",".join(terms)).lower()
+    Objective.parse(text, (), chip)
+    if ":" in text and "," not in text:
+        remedy = 'put weights that belong together in quotes, as in ["latency:2,energy:1"]'
+        raise StmapError(f"{text!r} weighs one figure against nothing; {remedy}")
+    return text

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simulator.chip.parts import Level
-from simulator.chip.routing import dimension_order_routes, shortest_routes
-from simulator.chip.wiring import Wiring
+from simulator.chip.wiring import Wiring, dimension_order_routes, shortest_routes
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from optuna.storages.journal import JournalFileBackend
 
 from mapper import Decision, Flow, optimize
 from mapper.passes.flows import FLOWS
-from mapper.run.searchers import SEARCHERS
+from mapper.run.optimize import SEARCHERS
 from mapper.search.state import Search
 from simulator import StmapError
 from tests.mapper.problems import CRAMPED, PAIR, chip, edp, graph
