@@ -4,8 +4,6 @@ Commands, sweeps, environments and checkpoints all read `OPTIONS`, so a new opti
 of the function that it goes to. The simulator is imported only when it is needed, which keeps `stmap --help` quick.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -101,14 +99,14 @@ def arguments_for(consumer: Consumer, options: ProblemOptions) -> dict[str, Any]
     return {name: options[name] for name in names if options.get(name) is not None}
 
 
-def open_graph(model: str, options: ProblemOptions, warn: Callable[[str], None]) -> Graph:
+def open_graph(model: str, options: ProblemOptions, warn: Callable[[str], None]) -> "Graph":
     graph = simulator.load_graph(model, **arguments_for("load_graph", options))
     for warning in graph.warnings:
         warn(f"warning: {warning}")
     return graph
 
 
-def open_context(model: Any, chip: Any, options: ProblemOptions, warn: Callable[[str], None]) -> simulator.Context:
+def open_context(model: Any, chip: Any, options: ProblemOptions, warn: Callable[[str], None]) -> "simulator.Context":
     """`model` and `chip` are each a name, a path, or what `load_graph` or `load_chip` returned."""
     from simulator.chip import Chip
     from simulator.graph import Graph

@@ -35,9 +35,7 @@ def run_shell(context: Context) -> None:
     print("Tab completes, help lists the verbs, and Ctrl-D leaves.")
     print(_changes(None, context.evaluate()))
     # Completing while typing would swallow a Tab that follows a letter closely.
-    session: PromptSession[str] = PromptSession(
-        completer=VerbCompleter(context, shell.verbs), complete_while_typing=False
-    )
+    session = PromptSession[str](completer=VerbCompleter(context, shell.verbs), complete_while_typing=False)
     shell.run(lambda prompt: session.prompt(prompt) + "\n", source=None)
 
 

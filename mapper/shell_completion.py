@@ -65,11 +65,8 @@ class VerbCompleter(Completer):
             return dict.fromkeys((word for word in known if word not in ("task", "target", "group")), "")
         if task is None:
             return {}
-        usable = {
-            loop: extent
-            for loop, extent in task.loops.items()
-            if {"split": task.kinds[loop].can_split, "tile": task.kinds[loop].can_tile}.get(verb, True)
-        }
+        allowed = {loop: {"split": kind.can_split, "tile": kind.can_tile} for loop, kind in task.kinds.items()}
+        usable = {loop: extent for loop, extent in task.loops.items() if allowed[loop].get(verb, True)}
         return {loop: f"{extent} points" for loop, extent in {BATCH: self._context.batch, **usable}.items()}
 
     def _arguments(self, verb: str, task: Task | None, is_later: bool) -> Candidates:

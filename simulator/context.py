@@ -206,7 +206,7 @@ class Context:
 
     def save(self, folder: PathLike) -> None:
         """Writes a result folder: the mapping, its script, its metrics and its tables."""
-        replace_result(folder, result_files(self._model, self._mapping, {}, ()))
+        replace_result(folder, result_files(self._model, self._mapping))
 
     @classmethod
     def load(cls, path: PathLike, *, chip: Chip | None = None, overrides: Iterable[str] = ()) -> Context:

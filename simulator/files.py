@@ -50,13 +50,13 @@ def read_json(path: Path) -> dict[str, Any]:
     raise StmapError(f"{path}: damaged, or not written by stmap; remove it, and run the command that made it again")
 
 
-def first_bytes(path: Path) -> bytes:
-    """The start of a file, which is enough to tell what wrote it. Empty if the file cannot be read."""
+def has_mark(path: Path, mark: str) -> bool:
+    """Whether `mark` is near the start of a file, which tells what wrote it. False if the file cannot be read."""
     with suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:
-                return file.read(256)
-    return b""
+                return mark.encode() in file.read(256)
+    return False
 
 
 def write_files(contents: Mapping[Path, str | bytes]) -> None:

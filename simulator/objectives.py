@@ -125,9 +125,13 @@ class Objective:
         tie_break = _TIE_BREAK * (log_figure("latency", metrics) + log_figure("energy", metrics))
         return sum(weight * log_figure(name, metrics) for name, weight in self.weights) + tie_break
 
+    def excesses(self, metrics: Metrics) -> list[float]:
+        """The excess over each limit; zero for one that is kept."""
+        return [max(limit.excess(limit.actual(metrics)), 0) for limit in self.limits]
+
     def penalty(self, metrics: Metrics) -> float:
         """Zero if every limit is kept; otherwise large, and falling steeply as the limits come nearer."""
-        excess = sum(max(limit.excess(limit.actual(metrics)), 0) for limit in self.limits)
+        excess = sum(self.excesses(metrics))
         return _UNMET_PENALTY * (1 + excess) if excess else 0.0
 
     def unmet(self, metrics: Metrics) -> list[str]:

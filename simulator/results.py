@@ -5,13 +5,12 @@ import os
 from collections import abc
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from simulator.cost import CostModel
 from simulator.cost.tables import core_table, link_table, task_table
 from simulator.csv_rows import Rows, csv_text
 from simulator.errors import StmapError
-from simulator.files import PathLike, finish_writing, first_bytes, write_together
+from simulator.files import PathLike, finish_writing, has_mark, write_together
 from simulator.schedule.nodes import Mapping
 from simulator.schedule.script import script_text
 from simulator.schedule.storage import FILE_NAME, FORMAT, mapping_json
@@ -59,25 +58,25 @@ def is_foreign(path: Path, mark: str) -> bool:
     """Whether writing to `path` would destroy something that stmap did not write, which lacks `mark` at its start."""
     if not os.path.lexists(path):
         return False
-    return not path.is_file() or (path.stat().st_size > 0 and mark.encode() not in first_bytes(path))
+    return not path.is_file() or (path.stat().st_size > 0 and not has_mark(path, mark))
 
 
 def has_own(folder: Path, name: str) -> bool:
     """Whether a folder has one of the optional files, as stmap wrote it."""
-    return _MARKS[name].encode() in first_bytes(folder / name)
+    return has_mark(folder / name, _MARKS[name])
 
 
 def is_result(folder: Path) -> bool:
     finish_writing(folder)
-    return FORMAT.encode() in first_bytes(folder / FILE_NAME)
+    return has_mark(folder / FILE_NAME, FORMAT)
 
 
-def result_files(model: CostModel, mapping: Mapping, extras: abc.Mapping[str, Any], history: Rows) -> dict[str, str]:
+def result_files(model: CostModel, mapping: Mapping, history: Rows = (), **extras: float) -> dict[str, str]:
     """The text of each file that every result has. `extras` are added to metrics.json."""
     contents = (
         mapping_json(model.problem, mapping),
         script_text(model.problem, mapping),
-        json.dumps(model.metrics(mapping).to_dict() | dict(extras), indent=2) + "\n",
+        json.dumps(model.metrics(mapping).to_dict() | extras, indent=2) + "\n",
         csv_text(task_table(model, mapping)),
         csv_text(core_table(model, mapping)),
         csv_text(link_table(model, mapping)),

@@ -27,26 +27,24 @@ class Flow(NamedTuple):
         return FLOWS[name.lower()]
 
 
+_AUTO_ROUNDS = [
+    (replan, 0.2),
+    (replicate, 0.1),
+    (place, 0.04),
+    (survey, 0.5),
+    (fuse, 0.1),
+    (regroup, 0.35),
+    (share_cores, 0.1),
+    (residences, 0.1),
+    (split, 0.25),
+    (merge, 0.03),
+    (refine, 0.25),
+    (shake, 0.55),
+    (place, 0.15),
+    (refine, 1.0),
+]
 FLOWS = {
-    "auto": Flow(
-        group,
-        [
-            (replan, 0.2),
-            (replicate, 0.1),
-            (place, 0.04),
-            (survey, 0.5),
-            (fuse, 0.1),
-            (regroup, 0.35),
-            (share_cores, 0.1),
-            (residences, 0.1),
-            (split, 0.25),
-            (merge, 0.03),
-            (refine, 0.25),
-            (shake, 0.55),
-            (place, 0.15),
-            (refine, 1.0),
-        ],
-    ),
+    "auto": Flow(group, _AUTO_ROUNDS),
     "rule": Flow(group),
     "repair": Flow(repair),
     "sequential": Flow(layer_by_layer, [(split, 0.3), (residences, 0.2), (place, 0.1), (refine, 1.0)]),

@@ -36,7 +36,7 @@ class SegmentPlanner:
         self.search.improve(partial(self.build, self.search.target, grouped=False))
 
     def pipelined(self) -> None:
-        self._start(partial(self.build, adjust=_as_pipeline))
+        self._start(partial(self.build, pipelined=True))
 
     def replan(self) -> None:
         search = self.search
@@ -49,18 +49,14 @@ class SegmentPlanner:
             search.improve(partial(self.build, target, width=_BEAM), real)
 
     def build(
-        self,
-        target: PlanTarget,
-        context: Context,
-        width: int = 0,
-        grouped: bool = True,
-        adjust: Callable[[Segment], Segment] = lambda segment: segment,
+        self, target: PlanTarget, context: Context, width: int = 0, grouped: bool = True, pipelined: bool = False
     ) -> None:
         analytical = self.search.analytical
         unmerge(context)
         for tasks in unlocked_spans(context):
             plan = SegmentDP(analytical, target, estimate_configs(analytical, target, tasks, grouped=grouped)).solve()
-            self.search.builder(width, target).build_plan(context, list(map(adjust, plan)), grouped=grouped)
+            segments = [_as_pipeline(segment) if pipelined else segment for segment in plan]
+            self.search.builder(width, target).build_plan(context, segments, grouped=grouped)
 
     def _start(self, build: Callable[[PlanTarget, Context], None]) -> None:
         self.search.improve(partial(build, self.search.target))
@@ -132,9 +128,8 @@ def survey(search: Search) -> None:
             solver = ChainSolver(search.analytical, target, _BEAM, search.spend)
             costs = measure_configs(solver, tasks, cores, sizes, lambda: search.budget.progress > _MEASURING_SHARE)
             for slack in _SLACKS:
-                plan = SegmentDP(
-                    search.analytical, target._replace(capacity=int(target.capacity * slack)), costs
-                ).solve()
+                assumed = target._replace(capacity=int(target.capacity * slack))
+                plan = SegmentDP(search.analytical, assumed, costs).solve()
                 search.improve(partial(search.builder(0).build_plan, plan=plan))
                 if search.budget.progress >= 1:
                     break

@@ -65,11 +65,10 @@ def refine(search: Search) -> None:
 def cost_shares(search: Search) -> dict[str, float]:
     """How much of the cost each task accounts for, in running order. Locked tasks are left out."""
     mapping = search.context.mapping
-    locked = {task for name in mapping.locks for task in mapping.node(name).tasks}
     weights, costs = search.target.objective, search.model.evaluate(mapping).costs
     shares = {task: weights.of_leaf(costs[task].figures, search.context.chip) for task in mapping.root.tasks}
     floor = _COST_FLOOR * sum(shares.values()) / max(len(shares), 1) + 1e-12
-    return {task: share + floor for task, share in shares.items() if task not in locked}
+    return {task: share + floor for task, share in shares.items() if task not in mapping.locked_tasks}
 
 
 def _identical_layers(search: Search, tasks: dict[str, float]) -> list[tuple[str, ...]]:

@@ -24,7 +24,7 @@ def mapping_figures(context: Context, history: Rows, front: Rows) -> dict[str, A
     model, mapping, chip, metrics = cost_model(context), context.mapping, context.chip, context.evaluate()
     evaluation, figures = model.evaluate(mapping), metrics.to_dict()
     links = sorted((link for link in link_table(model, mapping) if link["bytes"]), key=lambda link: link["utilization"])
-    cores = core_table(model, mapping)
+    core_cycles = metrics.latency_cycles * len(chip.live_cores)
     return {
         "batch": context.batch,
         "timesteps": context.graph.timesteps,
@@ -40,11 +40,9 @@ def mapping_figures(context: Context, history: Rows, front: Rows) -> dict[str, A
         },
         "metrics": figures | {"violations": figures["violations"][:_MOST_VIOLATIONS]},
         "bottlenecks": bottlenecks(model, mapping),
-        "energy": evaluation.resources.energy_by_label(
-            evaluation.loads(), metrics.latency_cycles * len(chip.live_cores)
-        ),
+        "energy": evaluation.resources.energy_by_label(evaluation.loads(), core_cycles),
         "tasks": columns(task_table(model, mapping)),
-        "cores": columns(cores),
+        "cores": columns(core_table(model, mapping)),
         "links": columns(links[-_MOST_LINKS:]),
         "timeline": timeline(evaluation),
         "memory": _memory_maps(model.addresses(mapping), mapping.root.tasks),

@@ -1,7 +1,5 @@
 """What a search found."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -31,7 +29,7 @@ class Result:
         return self.context.evaluate()
 
     @property
-    def history(self) -> pd.DataFrame:
+    def history(self) -> "pd.DataFrame":
         """A row for each improvement: when it came, the module that found it, and its cost."""
         import pandas as pd
 
@@ -48,7 +46,7 @@ class Result:
         for number, point in enumerate(self.pareto):
             path = f"{FRONT}/{number:02}"
             figures = point.evaluate().to_dict()
-            files |= {f"{path}/{name}": text for name, text in _unsearched_files(point).items()}
+            files |= {f"{path}/{name}": text for name, text in result_files(cost_model(point), point.mapping).items()}
             front.append({"folder": path, **{key: value for key, value in figures.items() if key != "violations"}})
         if front:
             files[FRONT_TABLE] = csv_text(front)
@@ -57,12 +55,12 @@ class Result:
 
 def search_files(result: Result) -> dict[str, str]:
     """The files of a result folder, without the report and the front."""
-    return result_files(cost_model(result.context), result.context.mapping, result.to_dict(), result._history)
+    return result_files(cost_model(result.context), result.context.mapping, result._history, **result.to_dict())
 
 
 def save_with_report(context: Context, folder: PathLike) -> None:
     """What `Context.save` writes, and the report, of which the simulator knows nothing."""
-    replace_result(folder, {**_unsearched_files(context), REPORT: mapping_report(context)})
+    replace_result(folder, {**result_files(cost_model(context), context.mapping), REPORT: mapping_report(context)})
 
 
 def check_out(folder: PathLike, *, front: bool, journal: bool) -> Path:
@@ -71,7 +69,3 @@ def check_out(folder: PathLike, *, front: bool, journal: bool) -> Path:
         for point in (*Path(folder, FRONT).glob("[0-9][0-9]"), Path(folder, FRONT, "00")):
             check_folder(point)
     return check_folder(folder, [REPORT, *[FRONT_TABLE] * front, *[JOURNAL] * journal])
-
-
-def _unsearched_files(context: Context) -> dict[str, str]:
-    return result_files(cost_model(context), context.mapping, {}, ())

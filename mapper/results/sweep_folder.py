@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from simulator.csv_rows import csv_text
 from simulator.errors import StmapError
-from simulator.files import PathLike, finish_writing, first_bytes, read_json, write_together
+from simulator.files import PathLike, finish_writing, has_mark, read_json, write_together
 from simulator.results import METRICS, REPORT, REPORT_MARK, check_is_folder, is_foreign, is_result, replace_result
 
 JOBS = "jobs"
@@ -37,7 +37,7 @@ class Outcome(NamedTuple):
 
 def is_sweep(folder: Path) -> bool:
     finish_writing(folder)
-    return f'"format": "{_LIST_FORMAT}"'.encode() in first_bytes(folder / _LIST)
+    return has_mark(folder / _LIST, f'"format": "{_LIST_FORMAT}"')
 
 
 def check_sweep_folder(folder: PathLike) -> Path:

@@ -3,14 +3,12 @@
 One small network scores every action, from the action's own features, its identity and a summary of the state.
 """
 
-from __future__ import annotations
-
 import io
 import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,10 +43,10 @@ class Policy:
     def __init__(self, arrays: Arrays) -> None:
         self._arrays = {name: arrays[name].astype(np.float32) for name in SHAPES}
 
-    @staticmethod
-    def load(path: PathLike | None = None) -> Policy:
+    @classmethod
+    def load(cls, path: PathLike | None = None) -> Self:
         """The one in a file, or else the one that stmap ships."""
-        return Policy(read_arrays(SHIPPED if path is None else path))
+        return cls(read_arrays(SHIPPED if path is None else path))
 
     def logits(self, observation: Observation) -> Observation:
         """For each action; minus infinity for those that are masked."""

@@ -1,7 +1,5 @@
 """The `rl` searcher: a policy ranks the edits by their chance of a gain, and every gain is kept."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable
 from functools import partial
 from typing import Any

@@ -51,7 +51,7 @@ class Checkpointer:
         if search.best is not None and search.best.metrics.legal:
             spent = {"evaluations": int(search.budget.evaluations), "search_seconds": search.budget.elapsed}
             history = [row._asdict() for row in search.history]
-            files = result_files(search.model, search.best.context.mapping, spent, history)
+            files = result_files(search.model, search.best.context.mapping, history, **spent)
             for number, point in enumerate(self._front.points()):
                 files[f"{FRONT}/{number:02}/{FILE_NAME}"] = mapping_json(search.model.problem, point.context.mapping)
             replace_result(self._folder, files)
@@ -85,9 +85,8 @@ def read_progress(out: Path, fresh: Context, *, with_front: bool) -> Progress | 
         spent = read_json(folder / METRICS)
         rows = [row for row in read_table(folder / "history.csv") if row["cost"] is not None]
         history = TypeAdapter(list[Improvement]).validate_python(rows)
-        return Progress(
-            context, float(spent.get("search_seconds", 0)), int(spent.get("evaluations", 0)), history, front
-        )
+        seconds, evaluations = float(spent.get("search_seconds", 0)), int(spent.get("evaluations", 0))
+        return Progress(context, seconds, evaluations, history, front)
     except (StmapError, ValueError, KeyError, TypeError):
         raise StmapError(f"{folder}: metrics.json or history.csv is damaged; use --start {folder} instead") from None
 

@@ -97,9 +97,8 @@ def with_default_limit(job: Job, fresh: Context, watcher: Watcher) -> Job:
     rule = Search(context, Objective.parse("edp", (), fresh.chip), Budget(None, None), job.seed)
     _run_first_module(rule, replace(job, context=context, started=False, flow=FLOWS["rule"]))
     limit = Limit("latency", True, _IDLING_LIMIT * rule.current.metrics.latency_cycles)
-    watcher.notice(
-        f"This objective alone favours an idle chip, so {limit}, twice the rule flow's; --limit overrides it"
-    )
+    cause = "This objective alone favours an idle chip"
+    watcher.notice(f"{cause}, so {limit}, twice the rule flow's; --limit overrides it")
     objective = replace(job.objective, limits=(*job.objective.limits, limit))
     return replace(job, objective=objective, fallback=rule.context.mapping)
 

@@ -3,8 +3,7 @@
 import pickle
 import signal
 import threading
-from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from dataclasses import replace
 
 from mapper.passes.cores import core_orders
@@ -24,7 +23,14 @@ def run_workers(job: Job, workers: int, watcher: Watcher) -> list[Outcome]:
         job.context.evaluate()  # so that the kernels are compiled once, not by every worker
         job = _divide_budget(job, workers)
     stop = threading.Event()
-    with ProcessPool(workers - 1) as pool, _on_interrupt(stop.set, pool.request_stop):
+
+    def stop_all(_signal: int, _frame: object) -> None:
+        """The first Ctrl-C ends the search with what it has. The second acts as usual."""
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        stop.set()
+        pool.request_stop()
+
+    with ProcessPool(workers - 1) as pool, handling_interrupts(stop_all):
         others = [pool.submit(_work, _job_for_worker(job, worker)) for worker in range(1, workers)]
         outcomes = [run_job(job, watcher, stop)]
         for other in others:
@@ -57,14 +63,3 @@ def _job_for_worker(job: Job, worker: int) -> Job:
 
 def _work(job: Job) -> Outcome:
     return run_job(job, Watcher(), stop_requested)
-
-
-def _on_interrupt(*stops: Callable[[], None]) -> AbstractContextManager[None]:
-    """The first Ctrl-C calls `stops`, so that the search ends with what it has. The second acts as usual."""
-
-    def handler(_signal: int, _frame: object) -> None:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        for stop in stops:
-            stop()
-
-    return handling_interrupts(handler)

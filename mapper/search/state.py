@@ -12,7 +12,7 @@ from mapper.planning.legalize import legalize_memory
 from mapper.search.budget import Budget
 from mapper.search.local import LOCAL_SEARCHERS
 from mapper.search.space import Decision, Edit, Searcher, Space, Trial
-from simulator import Context, Metrics, StmapError
+from simulator import Context, StmapError
 from simulator.context import cost_model, with_mapping
 from simulator.estimate.rates import ObjectiveWeights
 from simulator.objectives import Objective
@@ -116,7 +116,9 @@ class Search:
         trial = Trial(self.objective.value(metrics) + penalty, penalty, context, metrics)
         if self.best is None or trial.cost < self.best.cost - 1e-12:
             self.best = trial
-            self._record(trial.cost, metrics)
+            if not metrics.overflow_bytes:
+                when = round(self.budget.elapsed, 4), int(self.budget.evaluations), self.module
+                self.history.append(Improvement(*when, trial.cost, metrics.latency_cycles, metrics.energy_pj))
         for watcher in self.watchers:
             watcher(trial)
         return trial
@@ -169,11 +171,6 @@ class Search:
         self.budget.evaluations += leaves * _LEAF_COST
         if self._may_abandon and self.budget.used >= 1:
             raise OutOfBudget
-
-    def _record(self, cost: float, metrics: Metrics) -> None:
-        if not metrics.overflow_bytes:
-            spent = round(self.budget.elapsed, 4), int(self.budget.evaluations)
-            self.history.append(Improvement(*spent, self.module, cost, metrics.latency_cycles, metrics.energy_pj))
 
 
 def _slopes(elasticities: Sequence[float], latency: float, energy: float, hops: float) -> ObjectiveWeights:

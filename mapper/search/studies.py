@@ -3,6 +3,7 @@
 import uuid
 import warnings
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -30,11 +31,10 @@ class OptunaSearcher:
     def __init__(self, storage: str | Path | None = None, figures: Sequence[str] = ()) -> None:
         self._location = storage
         self._figures = tuple(figures)
-        self._storage: BaseStorage | None = None
         self._run = uuid.uuid4().hex[:6]
         self._studies = 0
         if "://" in str(storage):
-            self._opened()  # now, or workers would race to create its tables
+            _ = self._storage  # opened now, or workers would race to create its tables
 
     def __reduce__(self) -> tuple[Any, ...]:
         return OptunaSearcher, (self._location, self._figures)
@@ -43,8 +43,7 @@ class OptunaSearcher:
         verbosity = optuna.logging.get_verbosity()
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
+            with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
                 while space.progress < 1:
                     self._study(space, list(dict.fromkeys(space.draw() for _ in range(_DECISIONS_PER_STUDY))))
         finally:
@@ -81,21 +80,20 @@ class OptunaSearcher:
 
     def _store(self, study: optuna.Study, module: str) -> None:
         """A study runs in memory and is stored once it ends, which takes one write for a trial instead of several."""
-        if (storage := self._opened()) is not None:
+        if self._location is not None:
             self._studies += 1
             name = f"{self._run} {self._studies:04} {module}"
-            stored = optuna.create_study(storage=storage, study_name=name, directions=study.directions)
+            stored = optuna.create_study(storage=self._storage, study_name=name, directions=study.directions)
             stored.add_trials(study.get_trials(deepcopy=False, states=[optuna.trial.TrialState.COMPLETE]))
 
-    def _opened(self) -> BaseStorage | None:
-        if self._storage is None and self._location is not None:
-            try:
-                if "://" in str(self._location):
-                    self._storage = optuna.storages.RDBStorage(str(self._location))
-                else:
-                    Path(self._location).parent.mkdir(parents=True, exist_ok=True)
-                    self._storage = JournalStorage(JournalFileBackend(str(self._location)))
-            except Exception as error:  # SQLAlchemy and each database driver have error types of their own
-                cause = str(error).partition("\n")[0]
-                raise StmapError(f"--storage: cannot open it ({cause}); give a URL such as sqlite:///s.db") from None
-        return self._storage
+    @cached_property
+    def _storage(self) -> BaseStorage:
+        location = str(self._location)
+        try:
+            if "://" in location:
+                return optuna.storages.RDBStorage(location)
+            Path(location).parent.mkdir(parents=True, exist_ok=True)
+            return JournalStorage(JournalFileBackend(location))
+        except Exception as error:  # SQLAlchemy and each database driver have error types of their own
+            cause = str(error).partition("\n")[0]
+            raise StmapError(f"--storage: cannot open it ({cause}); give a URL such as sqlite:///s.db") from None

@@ -79,14 +79,9 @@ def train(
         arrays = _arrays(agent.policy)
         record = {"spent": np.array([agent.num_timesteps, time.process_time() - began])}
         record["curve"] = np.array(curve, float).reshape(-1, len(Episode._fields))
-        write_files(
-            {
-                out / "policy.npz": file_bytes({name: arrays[name] for name in SHAPES}),
-                out / "curve.csv": curve_csv(curve),
-                out / "curve.svg": curve_svg(curve),
-                checkpoint: file_bytes(arrays | record),
-            }
-        )
+        weights = file_bytes({name: arrays[name] for name in SHAPES})
+        curves = {out / "curve.csv": curve_csv(curve), out / "curve.svg": curve_svg(curve)}
+        write_files({out / "policy.npz": weights, **curves, checkpoint: file_bytes(arrays | record)})
 
     due = 0.0
     with suppress(KeyboardInterrupt):

@@ -16,7 +16,6 @@ from mapper.search.budget import Budget
 from mapper.search.state import Search
 from simulator import Context
 from simulator.context import cost_model
-from simulator.cost import CostModel
 from simulator.objectives import Objective
 
 _PERCENT = 100
@@ -26,22 +25,16 @@ _EVALUATION_PENALTY = 0.01  # in percent of the cost: an edit that is expected t
 class MapperHooks:
     """Gives the environment what the `rl` searcher has in a flow: repair of memory, and ranked splits."""
 
-    def __init__(self, objective: str) -> None:
-        self._objective = objective
-        self._searches: dict[CostModel, Search] = {}
+    def __init__(self, starts: Sequence[EpisodeStart]) -> None:
+        searches = (Search(start.context, start.objective, Budget(None, None), 0) for start in starts)
+        self._searches = {search.model: search for search in searches}
 
     def repair(self, context: Context) -> None:
-        search = self._search(context)
+        search = self._searches[cost_model(context)]
         legalize_memory(context, search.analytical, search.target)
 
     def advise(self, context: Context, task: str) -> Sequence[Split]:
-        return ranked_splits(self._search(context), context, task)
-
-    def _search(self, context: Context) -> Search:
-        if (model := cost_model(context)) not in self._searches:
-            objective = Objective.parse(self._objective, (), context.chip)
-            self._searches[model] = Search(context, objective, Budget(None, None), 0)
-        return self._searches[model]
+        return ranked_splits(self._searches[cost_model(context)], context, task)
 
 
 class EvaluationPenalty(gymnasium.Wrapper[Observation, np.int64, Observation, np.int64]):
@@ -72,5 +65,5 @@ def make_training_env(problems: Sequence[Context], objective: str, *, planned: b
             rule = optimize(context.graph, context.chip, context.batch, objective=objective, flow="rule", warm=warm)
             context = rule.context
         starts.append(EpisodeStart(context, Objective.parse(objective, (), context.chip)))
-    hooks = MapperHooks(objective)
+    hooks = MapperHooks(starts)
     return EvaluationPenalty(EditingEnv(starts, greedy=True, repair=hooks.repair, advise=hooks.advise))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from enum import StrEnum
 from math import prod
 from typing import Any, Self
@@ -57,7 +57,7 @@ class _Value:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Cached hashes of strings mean nothing to another process.
-        return type(self), tuple(getattr(self, field.name) for field in fields(self))  # type: ignore[arg-type]
+        return type(self), self._key
 
     def but(self, **changes: Any) -> Self:
         """A copy with some fields changed: `dataclasses.replace`, at a fraction of its cost."""
@@ -89,9 +89,7 @@ class Leaf(_Value):
     def tasks(self) -> tuple[str, ...]:
         return (self.name,)
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        return (self.name,)
+    names = tasks  # a leaf has no groups below it
 
     @lazy
     def used_cores(self) -> tuple[int, ...]:
@@ -169,6 +167,10 @@ class Mapping(_Value):
     root: Group  # a sequence without steps or copies; its children are the segments
     binding: tuple[int, ...] | None  # the physical core of each logical one; None while the mapping is logical
     locks: frozenset[str] = frozenset()
+
+    @lazy
+    def locked_tasks(self) -> frozenset[str]:
+        return frozenset(task for name in self.locks for task in self.node(name).tasks)
 
     def path(self, name: str) -> list[Node]:
         """The nodes from the root down to the task or group of this name."""

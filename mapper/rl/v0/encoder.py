@@ -1,26 +1,18 @@
 """What an agent sees of a mapping, and what its actions do to it. The environment and the `rl` searcher share it."""
 
 from collections.abc import Callable, Collection, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from math import log, log1p, log2
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mapper.rl.v0 import features
 from mapper.rl.v0 import tables as t
 from mapper.rl.v0.actions import ACTIONS, ADVISED, CURSOR, FIRST_PATTERN, PATTERNS, TEMPLATES, VERBS, WIDTH, slot_loops
 from mapper.rl.v0.estimates import ACTION_FEATURES, estimate_actions
-from mapper.rl.v0.features import (
-    BOUND,
-    GLOBAL_FEATURES,
-    OBSERVATION_SIZE,
-    STATE_FEATURES,
-    TASK_FEATURES,
-    Observation,
-    cost_columns,
-    describe,
-)
+from mapper.rl.v0.features import BOUND, GLOBAL_FEATURES, OBSERVATION_SIZE, STATE_FEATURES, TASK_FEATURES, Observation
 from mapper.rl.v0.patterns import states_after
 from mapper.rl.v0.selections import Selection, may_use_any_core, most_pieces, selections_at
 from mapper.rl.v0.verbs import EditOrReason, apply_all, placements, resplit, store, structural_edits
@@ -73,7 +65,6 @@ class ActionEncoder:
         self.kept = np.zeros(len(self.tables.reads), int)  # for each read, whether it comes from SRAM
         self._leaves: list[Leaf | None] = [None] * len(self.names)
         self._partitions: list[Partition] = []
-        self._layouts: dict[object, list[int]] = {}
         self._sizes: dict[object, list[int]] = {}
         self.set_scope(scope)
         self._cores = len(context.chip.live_cores)
@@ -90,7 +81,7 @@ class ActionEncoder:
         self.context, self.metrics, mapping = context, metrics, context.mapping
         if mapping.locks != self._locks:
             self._locks, self._leaves, self._running_order = mapping.locks, [None] * len(self.names), None
-            self._fixed = self._outside.union(task for name in mapping.locks for task in mapping.node(name).tasks)
+            self._fixed = self._outside | mapping.locked_tasks
         self.evaluation = self.model.evaluate(mapping)
         leaves = list(map(self.evaluation.leaves.__getitem__, self.names))
         partitions = list(map(self.evaluation.partitions.__getitem__, self.names))
@@ -117,9 +108,8 @@ class ActionEncoder:
         first = selection[0]
         selected = np.array(selection)
         producer, reader = self._neighbours(selection)
-        paths = {
-            task: self.context.mapping.path(self.names[task]) for task in (*selection, producer, reader) if task >= 0
-        }
+        nearby = [task for task in (*selection, producer, reader) if task >= 0]
+        paths = {task: self.context.mapping.path(self.names[task]) for task in nearby}
         for task, path in paths.items():
             self.states[task, t.CORES] = most_pieces(path, self._cores)
         path = paths[first]
@@ -129,24 +119,20 @@ class ActionEncoder:
         structural: list[EditOrReason] = ["it acts on one task, and several are selected"] * len(VERBS)
         if len(selection) == 1:
             structural = structural_edits(self.context, path, self._partitions[first].iterations, self._may_change)
-        idle = [
-            leaf
-            for leaf in leaves
-            if len(leaf.cores) < self._cores and may_use_any_core(paths[self._numbers[leaf.name]])
-        ]
-        structural += placements(idle, self._cores)
+        narrow = [leaf for leaf in leaves if len(leaf.cores) < self._cores]
+        movable = [leaf for leaf in narrow if may_use_any_core(paths[self._numbers[leaf.name]])]
+        structural += placements(movable, self._cores)
         templates = self._templates(first, producer, reader)
         view = View(observation, np.zeros(len(ACTIONS), bool), keys, selection, structural, templates)
-        features = view.features
         scales = self._fill_global_features(observation, path, selected, undo_gain)
         task_rows = observation[GLOBAL_FEATURES:STATE_FEATURES].reshape(3, TASK_FEATURES)
         self._describe([first, producer, reader], scales, task_rows)
-        rest = features[FIRST_PATTERN:], keys[FIRST_PATTERN:]
+        rest = view.features[FIRST_PATTERN:], keys[FIRST_PATTERN:]
         estimate_actions(self.tables, self.states, self.kept, selected, PATTERNS, view.templates, scales, *rest)
-        features[:FIRST_PATTERN, 0] = [True] * len(CURSOR) + [not isinstance(edit, str) for edit in structural]
+        view.features[:FIRST_PATTERN, 0] = [True] * len(CURSOR) + [not isinstance(edit, str) for edit in structural]
         surroundings = hash((*leaves, path[1].name, self._partitions[first].iterations)) // 256
         keys[:FIRST_PATTERN] = surroundings + np.arange(FIRST_PATTERN)
-        view.mask[:] = features[:, 0]
+        view.mask[:] = view.features[:, 0]
         return view
 
     def edit(self, view: View, action: int) -> EditOrReason:
@@ -165,13 +151,13 @@ class ActionEncoder:
         """[task, feature]."""
         for task, name in enumerate(self.names):
             self.states[task, t.CORES] = most_pieces(self.context.mapping.path(name), self._cores)
-        features = np.zeros((len(self.names), TASK_FEATURES), np.float32)
-        self._describe(range(len(self.names)), np.array(self._unit_costs), features)
-        return features
+        rows = np.zeros((len(self.names), TASK_FEATURES), np.float32)
+        self._describe(range(len(self.names)), np.array(self._unit_costs), rows)
+        return rows
 
-    def _describe(self, tasks: Sequence[int], scales: Floats, features: Observation) -> None:
-        costs = np.array([cost_columns(self.evaluation, self.names[task]) for task in tasks])
-        describe(self.tables, self.states, costs, scales, np.array(tasks), features)
+    def _describe(self, tasks: Sequence[int], scales: Floats, rows: Observation) -> None:
+        costs = np.array([features.cost_columns(self.evaluation, self.names[task]) for task in tasks])
+        features.describe(self.tables, self.states, costs, scales, np.array(tasks), rows)
 
     def _change(self, task: int, old: list[int], new: list[int]) -> Edit:
         name = self.names[task]
@@ -194,21 +180,12 @@ class ActionEncoder:
         readers = graph.readers[leaf.name]
         spills = len(leaf.keep) < len(readers) or leaf.name in graph.results
         flags = leaf.weights is not Weights.STREAM, len(leaf.keep), spills, bool(leaf.tiles), leaf.name in self._fixed
-        self.states[number] = [*self._layout(number, leaf.split), *sizes, *flags]
+        self.states[number] = [*_layout(self._loops[number], leaf.split), *sizes, *flags]
         if (old := self._leaves[number]) is None or old.keep != leaf.keep:
             for reader in readers:
                 for read, (_, source) in enumerate(graph.by_name[reader].reads):
                     if source.tensor == leaf.name:
                         self.kept[self.tables.starts[self._numbers[reader], 0] + read] = reader in leaf.keep
-
-    def _layout(self, task: int, split: Split) -> list[int]:
-        """A split as the parts of each slot, and then the slots in order."""
-        loops = self._loops[task]
-        if (layout := self._layouts.get(key := (loops, tuple(split)))) is None:
-            parts = {loops.index(loop): part_count(parts) for loop, parts in split if loop in loops}
-            order = dict.fromkeys((*parts, *range(WIDTH)))
-            layout = self._layouts[key] = [*(parts.get(slot, 1) for slot in range(WIDTH)), *order]
-        return layout
 
     def _templates(self, first: int, producer: int, reader: int) -> Ints:
         templates = np.zeros((len(TEMPLATES), 2 * WIDTH), np.int64)
@@ -216,7 +193,7 @@ class ActionEncoder:
             if task >= 0:
                 templates[row] = self.states[task, : 2 * WIDTH]
         if self._advise and (advice := self._advise(self.context, self.names[first])[:ADVISED]):
-            templates[-ADVISED:][: len(advice)] = [self._layout(first, split) for split in advice]
+            templates[-ADVISED:][: len(advice)] = [_layout(self._loops[first], tuple(split)) for split in advice]
         return templates
 
     def _neighbours(self, selection: Selection) -> tuple[int, int]:
@@ -242,7 +219,6 @@ class ActionEncoder:
             for tasks in ([self.names[task] for task in selected], segment.tasks)
         )
         dram_cycles = sum([one.dram_bytes + one.preload_bytes for one in members]) / self.tables.chip[t.DRAM_BANDWIDTH]
-        excess = sum(max(limit.excess(limit.actual(metrics)), 0) for limit in self._objective.limits)
         values = [
             log2(len(selected)) / 4,
             log2(len(members)) / 4,
@@ -258,7 +234,7 @@ class ActionEncoder:
             log1p(metrics.overflow_bytes / sram) / 2,
             metrics.compute_utilization,
             metrics.load_balance,
-            excess,
+            sum(self._objective.excesses(metrics)),
             10 * undo_gain,
         ]
         observation[:GLOBAL_FEATURES] = np.minimum(values + self._constants, BOUND)
@@ -277,3 +253,11 @@ class ActionEncoder:
             log((figures[t.HOP_ENERGY] + 0.01) / (figures[t.WRITE_ENERGY] + 0.01)) / 3,
             *(each / sum(self._elasticities) for each in self._elasticities),
         ]
+
+
+@lru_cache(maxsize=2**14)
+def _layout(loops: tuple[str, ...], split: Split) -> tuple[int, ...]:
+    """A split as the parts of each slot, and then the slots in order."""
+    parts = {loops.index(loop): part_count(parts) for loop, parts in split if loop in loops}
+    order = dict.fromkeys((*parts, *range(WIDTH)))
+    return (*(parts.get(slot, 1) for slot in range(WIDTH)), *order)

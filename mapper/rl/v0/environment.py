@@ -178,8 +178,7 @@ class EditingEnv(gymnasium.Env[Observation, np.int64]):
     def _evaluate(self, context: Context) -> Trial:
         metrics = context.evaluate()
         objective = self._starts[self._problem].objective
-        excesses = [limit.excess(limit.actual(metrics)) for limit in objective.limits]
-        excesses.append(log1p(metrics.overflow_bytes / context.chip.core.sram))
+        excesses = [*objective.excesses(metrics), log1p(metrics.overflow_bytes / context.chip.core.sram)]
         penalty = sum(_PENALTY_STEP + _PENALTY_SLOPE * excess for excess in excesses if excess > 0)
         return Trial(objective.value(metrics) + penalty, penalty, context, metrics)
 
@@ -200,7 +199,6 @@ def _prepared(start: EpisodeStart) -> EpisodeStart:
     context = with_mapping(start.context, start.context.mapping)
     if context.mapping.binding is None:
         context.bind()
-    locked = {task for name in context.mapping.locks for task in context.mapping.node(name).tasks}
-    if locked.issuperset(context.mapping.root.tasks if start.scope is None else start.scope):
+    if context.mapping.locked_tasks.issuperset(context.mapping.root.tasks if start.scope is None else start.scope):
         raise StmapError(f"{context.graph.name}: no task is in scope and unlocked; widen `scope`, or unlock some")
     return start._replace(context=context)

@@ -39,7 +39,7 @@ def estimate_actions(
     keys: Ints,
 ) -> None:
     """Fills in each pattern's features, and a key that is the same for the same edit in the same surroundings."""
-    shapes, reads, unrollings, starts, chip = tables
+    reads, starts, chip = tables.reads, tables.starts, tables.chip
     changed = np.zeros(len(states), np.int64)
     for task in selected:
         changed[task] = 1
@@ -50,14 +50,14 @@ def estimate_actions(
     after = states.copy()
     current_cost = 1e-12
     for task in affected:
-        before[task, COMPUTE] = _compute(shapes, unrollings, starts, chip, states, task)
-        _estimate(shapes, reads, starts, chip, states, states, kept, task, before, task)
+        before[task, COMPUTE] = _compute(tables, states, task)
+        _estimate(tables, states, states, kept, task, before, task)
         current_cost += _cost(before[task], chip, scales)
     for action in range(len(patterns)):
         kind, a, b = patterns[action, 0], patterns[action, 1], patterns[action, 2]
         count = key = 0
         for task in selected:
-            changed[task] = apply_pattern(shapes, chip, states, after, task, kind, a, b, templates)
+            changed[task] = apply_pattern(tables.shapes, chip, states, after, task, kind, a, b, templates)
             if changed[task]:
                 count += 1
                 key = mix(mix(key, fingerprint(states, task)), fingerprint(after, task))
@@ -69,8 +69,8 @@ def estimate_actions(
             if _is_affected(reads, starts, changed, task):
                 terms[0, COMPUTE] = before[task, COMPUTE]
                 if changed[task]:
-                    terms[0, COMPUTE] = _compute(shapes, unrollings, starts, chip, after, task)
-                _estimate(shapes, reads, starts, chip, states, after, kept, task, terms, 0)
+                    terms[0, COMPUTE] = _compute(tables, after, task)
+                _estimate(tables, states, after, kept, task, terms, 0)
                 for term in range(TERMS):
                     delta[term] += terms[0, term] - before[task, term]
                 scratch = max(scratch, terms[0, SCRATCH] - before[task, SCRATCH])
@@ -135,7 +135,8 @@ def _extent(states: Ints, task: int, slot: int) -> float:
 
 
 @helper
-def _compute(shapes: Floats, unrollings: Floats, starts: Ints, chip: Floats, states: Ints, task: int) -> float:
+def _compute(tables: Tables, states: Ints, task: int) -> float:
+    shapes, _, unrollings, starts, chip = tables
     points = 1.0
     finishing = shapes[task, t.OUTPUT_OPS]
     least = np.inf
@@ -173,19 +174,9 @@ def _span(states: Ints, task: int, slot: int) -> int:
 
 
 @helper
-def _estimate(
-    shapes: Floats,
-    reads: Floats,
-    starts: Ints,
-    chip: Floats,
-    before: Ints,
-    states: Ints,
-    kept: Ints,
-    task: int,
-    terms: Floats,
-    row: int,
-) -> None:
+def _estimate(tables: Tables, before: Ints, states: Ints, kept: Ints, task: int, terms: Floats, row: int) -> None:
     """Fills in a row of `terms`, which has the task's compute cycles already."""
+    shapes, reads, _, starts, chip = tables
     runs = states[task, t.RUNS]
     pieces = _span(states, task, -1)
     dram = preload = hops = preload_hops = arriving = resident = 0.0

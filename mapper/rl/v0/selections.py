@@ -1,7 +1,7 @@
 """Which tasks an action applies to, and which cores they may use."""
 
 from collections.abc import Collection, Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from simulator.cost import Partition
 from simulator.schedule.nodes import Group, Node, Order
@@ -26,17 +26,14 @@ def selections_at(
     for length in (length for length in _RUN_LENGTHS if place + length <= len(order)):
         for step in range(checked, length):
             partition = partitions[order[place + step]]
-            starts = [
-                start for start in starts if start + step < len(order) and partitions[order[start + step]] is partition
-            ]
+            starts = [start for start in starts if start + step < len(order)]
+            starts = [start for start in starts if partitions[order[start + step]] is partition]
         repeats = (task for start in starts for task in order[start : start + length])
         found.append(tuple(dict.fromkeys((*order[place : place + length], *repeats))))
         checked = length
-    if not place or partitions[order[place - 1]].split != partitions[first].split:
-        unlike = (
-            later for later in range(place, len(order)) if partitions[order[later]].split != partitions[first].split
-        )
-        found.append(tuple(order[place : next(unlike, None)]))
+    split = partitions[first].split
+    if not place or partitions[order[place - 1]].split != split:
+        found.append(tuple(takewhile(lambda task: partitions[task].split == split, order[place:])))
     if not place or order[place - 1] not in segment:
         found.append(tuple(task for task in order[place:] if task in segment))
     return list(dict.fromkeys(found))

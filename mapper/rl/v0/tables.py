@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mapper.rl.v0.actions import WIDTH, N, slot_loops
+from simulator.chip import Chip
 from simulator.cost import CostModel, LoopNest
 from simulator.graph import LoopKind, Role, Source, Task
 from simulator.jit import Floats, Ints
+from simulator.schedule.problem import Problem
 
 # A task's state. ORDER lists the slots, the one whose pieces are furthest apart first; LIMIT is the most parts.
 PARTS, ORDER, BOX, LIMIT = range(0, 4 * WIDTH, WIDTH)
@@ -47,34 +49,28 @@ def make_tables(model: CostModel) -> Tables:
     unrollings: list[list[float]] = []
     starts = [(0, 0)]
     for task in graph.tasks:
-        own = [_read(model, task, source, operand.late, numbers) for operand, source in task.reads]
+        own = [_read(problem, task, source, operand.late, numbers) for operand, source in task.reads]
         reads += own
         unrollings += _unrollings(model.nests[task.name], task, problem.chip.core.vector_lanes)
         starts.append((len(reads), len(unrollings)))
         loops = slot_loops(task)
         in_output = [slot == N or loop in task.output_loops for slot, loop in enumerate(loops)]
         rest = prod(task.loops[loop] for loop in task.output_loops if loop not in loops)
-        shapes.append(
-            [
-                rest * problem.stored_type(task.name).bits / 8,
-                rest * task.ops_per_output / problem.chip.core.vector_lanes,
-                sum(read[BYTES] for read in own if read[PRODUCER] == WEIGHT),
-                task.name in graph.results,
-                len(graph.readers[task.name]),
-                *in_output,
-            ]
-        )
+        output_bytes = rest * problem.stored_type(task.name).bits / 8
+        output_ops = rest * task.ops_per_output / problem.chip.core.vector_lanes
+        weight_bytes = sum(read[BYTES] for read in own if read[PRODUCER] == WEIGHT)
+        is_result = task.name in graph.results
+        shapes.append([output_bytes, output_ops, weight_bytes, is_result, len(graph.readers[task.name]), *in_output])
     return Tables(
         np.array(shapes, float),
         np.array(reads, float).reshape(-1, MATCH + WIDTH),
         np.array(unrollings, float),
         np.array(starts, np.int64),
-        _chip(model),
+        np.array(_chip_row(problem.chip), float),
     )
 
 
-def _read(model: CostModel, task: Task, source: Source, late: bool, numbers: dict[str, int]) -> list[float]:
-    problem = model.problem
+def _read(problem: Problem, task: Task, source: Source, late: bool, numbers: dict[str, int]) -> list[float]:
     loops = slot_loops(task)
     is_weight = problem.graph.tensors[source.tensor].role is Role.WEIGHT
     producer = problem.graph.by_name.get(source.tensor)
@@ -114,26 +110,22 @@ def _unrollings(nest: LoopNest, task: Task, lanes: int) -> list[list[float]]:
     return [row.tolist() for row, own in zip(rows, merits, strict=True) if (merits >= own).all(axis=1).sum() == 1]
 
 
-def _chip(model: CostModel) -> Floats:
-    chip = model.problem.chip
+def _chip_row(chip: Chip) -> list[float]:
     network = chip.network
     linked = len(network.tail) > 0
-    return np.array(
-        [
-            chip.core.sram,
-            1 / (1 / network.bandwidth).mean() if linked else 1e9,
-            chip.dram.bandwidth,
-            network.energy.mean() if linked else 0,
-            chip.dram.energy,
-            chip.energy.sram_write,
-            (chip.width + chip.height - 2) * 0.4,
-            chip.precision.accumulator.bits / chip.precision.activation.bits,
-            chip.core.overlap,
-            chip.has_dram,
-            len(chip.live_cores),
-        ],
-        float,
-    )
+    return [
+        chip.core.sram,
+        1 / (1 / network.bandwidth).mean() if linked else 1e9,
+        chip.dram.bandwidth,
+        network.energy.mean() if linked else 0,
+        chip.dram.energy,
+        chip.energy.sram_write,
+        (chip.width + chip.height - 2) * 0.4,
+        chip.precision.accumulator.bits / chip.precision.activation.bits,
+        chip.core.overlap,
+        chip.has_dram,
+        len(chip.live_cores),
+    ]
 
 
 def can_split(task: Task, loop: str) -> bool:
