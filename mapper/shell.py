@@ -14,7 +14,7 @@ from mapper.shell_completion import VerbCompleter
 from simulator import Context, Metrics, StmapError
 from simulator.errors import suggest
 from simulator.msl import MAX_BYTES, VERBS, Verbs, run_text, usage
-from simulator.schedule.printing import plain
+from simulator.schedule.printing import escape_controls
 from simulator.schedule.syntax import is_unfinished
 
 _BARE_HELP = re.compile(r"\s*(?:help\b|\?)[\s(]*(\w*)[\s)]*", re.IGNORECASE)
@@ -31,7 +31,7 @@ def run_shell(context: Context) -> None:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         shell.run(_piped_line, source="standard input")
         return
-    print(plain(f"{context.graph.name} on {context.chip.name}, batch {context.batch}"))
+    print(escape_controls(f"{context.graph.name} on {context.chip.name}, batch {context.batch}"))
     print("Tab completes, help lists the verbs, and Ctrl-D leaves.")
     print(_changes(None, context.evaluate()))
     # Completing while typing would swallow a Tab that follows a letter closely.
@@ -60,7 +60,7 @@ class _Shell:
                 self._execute(text, source, first_line)
             except StmapError as error:
                 sys.stdout.flush()
-                print(f"error: {plain(str(error))}", file=sys.stderr)
+                print(f"error: {escape_controls(str(error))}", file=sys.stderr)
             except KeyboardInterrupt:
                 # At a terminal, Ctrl-C drops the line or stops the current call. With piped input, it ends the shell.
                 if source is not None:
@@ -118,7 +118,7 @@ def _changes(before: Metrics | None, after: Metrics) -> str:
         parts.append(f"{label} {new:,.0f} {unit}{change}")
     lines = [", ".join(parts)]
     if violations := after.violations:
-        lines.append(plain(f"not legal: {violations[0]}"))
+        lines.append(escape_controls(f"not legal: {violations[0]}"))
     elif before is not None and not before.legal:
         lines.append("now legal")
     return "\n".join(lines)

@@ -14,7 +14,7 @@ from simulator.graph import BATCH, Task
 from simulator.msl import Verbs, keywords
 from simulator.schedule.leaf_edits import Output
 from simulator.schedule.nodes import LANES, Group, Weights
-from simulator.schedule.printing import loop_text, plain
+from simulator.schedule.printing import escape_controls, loop_text
 from simulator.schedule.syntax import literal, unquoted
 
 Candidates = Mapping[str, str]
@@ -106,7 +106,12 @@ def _is_given(keyword: str, arguments: str) -> bool:
 def _words(candidates: Candidates, typed: str, suffix: str) -> Iterator[Completion]:
     for word, note in candidates.items():
         if word.startswith(typed.lower()):
-            yield Completion(plain(word) + suffix, -len(typed), display=plain(word), display_meta=plain(note))
+            yield Completion(
+                escape_controls(word) + suffix,
+                -len(typed),
+                display=escape_controls(word),
+                display_meta=escape_controls(note),
+            )
 
 
 def _texts(candidates: Candidates, quote: str, typed: str) -> Iterator[Completion]:
@@ -114,4 +119,9 @@ def _texts(candidates: Candidates, quote: str, typed: str) -> Iterator[Completio
     part = typed.lower()
     starting = [text for text in candidates if text.lower().startswith(part)]
     for text in starting or [text for text in candidates if part in text.lower()]:
-        yield Completion(literal(text), -len(quote + typed), display=plain(text), display_meta=plain(candidates[text]))
+        yield Completion(
+            literal(text),
+            -len(quote + typed),
+            display=escape_controls(text),
+            display_meta=escape_controls(candidates[text]),
+        )

@@ -1,10 +1,8 @@
 """The interactive simulator: a mapping, the verbs that edit it, its history and its cost."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from collections.abc import Mapping as Table
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from simulator.chip import Chip
 from simulator.cost import CostModel, Metrics
@@ -19,7 +17,7 @@ from simulator.schedule.nodes import Mapping, Order, Unroll
 from simulator.schedule.printing import tree_text
 from simulator.schedule.problem import Problem
 from simulator.schedule.storage import read_mapping
-from simulator.schedule.targets import matches
+from simulator.schedule.targets import matching_names
 
 Position = Sequence[int]
 
@@ -28,14 +26,15 @@ class _Stack(NamedTuple):
     """A linked list, so that a fork shares its parent's history."""
 
     top: Mapping
-    rest: _Stack | None
+    rest: "_Stack | None"
 
 
 class Context:
     """A target is the name of a task or a group, or a glob over the tasks. A refused edit changes nothing."""
 
     def __init__(self, graph: Graph, chip: Chip, batch: int = 1, *, warm: bool = False) -> None:
-        self._model = CostModel(Problem(graph, chip, batch, warm))
+        self._problem = Problem(graph, chip, batch, warm)
+        self._model = CostModel(self._problem)
         self._mapping = rules.initial_mapping(self._problem)
         self._past: _Stack | None = None
         self._future: _Stack | None = None
@@ -124,11 +123,11 @@ class Context:
 
     def lock(self, target: str) -> None:
         """Fixes the decisions about a task or group, so that neither an edit nor a search changes them."""
-        self._apply(self._mapping.but(locks=self._mapping.locks.union(matches(self._mapping, target))))
+        self._apply(self._mapping.but(locks=self._mapping.locks.union(matching_names(self._mapping, target))))
 
     def unlock(self, target: str) -> None:
         """Frees a task or group, and all that it holds."""
-        names = [name for match in matches(self._mapping, target) for name in self._mapping.node(match).names]
+        names = [name for match in matching_names(self._mapping, target) for name in self._mapping.node(match).names]
         self._apply(self._mapping.but(locks=self._mapping.locks.difference(names)))
 
     # Questions
@@ -138,7 +137,7 @@ class Context:
         if target is not None and core is not None:
             raise StmapError("both a target and a core are given; evaluate one at a time")
         if target is not None:
-            return evaluate_nodes(self._model, self._mapping, matches(self._mapping, target))
+            return evaluate_nodes(self._model, self._mapping, matching_names(self._mapping, target))
         if core is not None:
             return evaluate_core(self._model, self._mapping, core_edits.actual_core(self.chip, self._mapping, core))
         return self._model.metrics(self._mapping)
@@ -149,7 +148,9 @@ class Context:
 
     def explain(self, target: str | None = None) -> str:
         """Breaks latency, energy and memory into their terms, and names the core, link or DRAM that limits."""
-        return explanation(self._model, self._mapping, None if target is None else matches(self._mapping, target))
+        return explanation(
+            self._model, self._mapping, None if target is None else matching_names(self._mapping, target)
+        )
 
     def locate(self, task: str, /, **point: int) -> coordinates.Place:
         """Where and when a point is computed: locate("conv", y=3, k=1). Loops that are left out are at 0."""
@@ -196,11 +197,11 @@ class Context:
             raise StmapError(f"there is no checkpoint {name!r}; {suggest(str(name), self._checkpoints)}")
         self._commit(self._checkpoints[str(name)])
 
-    def fork(self) -> Context:
+    def fork(self) -> Self:
         """An independent context in the same state, made in constant time."""
-        twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__)
-        return twin
+        copy = object.__new__(type(self))
+        copy.__dict__.update(self.__dict__)
+        return copy
 
     # Files
 
@@ -209,7 +210,7 @@ class Context:
         replace_result(folder, result_files(self._model, self._mapping))
 
     @classmethod
-    def load(cls, path: PathLike, *, chip: Chip | None = None, overrides: Iterable[str] = ()) -> Context:
+    def load(cls, path: PathLike, *, chip: Chip | None = None, overrides: Iterable[str] = ()) -> Self:
         """Opens a result folder, on its own chip, with `overrides` of that chip's fields, or on another `chip`."""
         problem, mapping = read_mapping(path, chip, overrides)
         context = cls(problem.graph, problem.chip, problem.batch, warm=problem.warm)
@@ -222,10 +223,6 @@ class Context:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state, _past=_stacked(state["_past"]), _future=_stacked(state["_future"]))
-
-    @property
-    def _problem(self) -> Problem:
-        return self._model.problem
 
     def _unrolls(self) -> dict[str, Unroll]:
         """Each task's unrolling, with the cost model's choice where the mapping leaves it open."""
@@ -250,9 +247,9 @@ def cost_model(context: Context) -> CostModel:
 
 def with_mapping(context: Context, mapping: Mapping) -> Context:
     """A fork at a mapping of the same problem, with nothing to undo."""
-    twin = context.fork()
-    twin._mapping, twin._past, twin._future = mapping, None, None
-    return twin
+    copy = context.fork()
+    copy._mapping, copy._past, copy._future = mapping, None, None
+    return copy
 
 
 def adopt(context: Context, fork: Context) -> None:
@@ -267,7 +264,9 @@ def checkpoint_names(context: Context) -> list[str]:
 def tree_of(context: Context, target: str | None = None) -> str:
     """What `show` prints."""
     mapping = context.mapping
-    nodes = mapping.root.children if target is None else [mapping.node(name) for name in matches(mapping, target)]
+    nodes = (
+        mapping.root.children if target is None else [mapping.node(name) for name in matching_names(mapping, target)]
+    )
     return tree_text(context.graph, mapping, nodes)
 
 

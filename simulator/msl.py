@@ -10,7 +10,7 @@ from simulator.context import Context, adopt, tree_of
 from simulator.cost import Metrics
 from simulator.errors import StmapError, suggest
 from simulator.files import PathLike, read_text
-from simulator.schedule.printing import plain
+from simulator.schedule.printing import escape_controls
 from simulator.schedule.syntax import Call, ScriptError, parse
 
 __all__ = ["run_script"]
@@ -53,7 +53,7 @@ def run_text(
         # Nothing runs until all of the text is known to be well formed.
         for call in [_checked(call, verbs) for call in parse(text)]:
             if (answer := _run(trial, call, verbs)) is not None:
-                (echo or print)("\n".join(map(plain, _answer_text(answer).split("\n"))))
+                (echo or print)("\n".join(map(escape_controls, _answer_text(answer).split("\n"))))
     except ScriptError as error:
         line = text.count("\n", 0, error.offset)
         column = error.offset - text.rfind("\n", 0, error.offset)
@@ -62,7 +62,7 @@ def run_text(
             place = f"{source}, line {first_line + line}, {place}"
         elif "\n" in text.rstrip():
             place = f"line {1 + line}, {place}"
-        raise StmapError(plain(f"{place}: {error}")) from None
+        raise StmapError(escape_controls(f"{place}: {error}")) from None
     adopt(context, trial)
 
 

@@ -23,7 +23,7 @@ from simulator.files import PathLike
 from simulator.graph import Graph
 from simulator.objectives import Objective, figure_name, unknown
 from simulator.results import JOURNAL
-from simulator.schedule.targets import whole
+from simulator.schedule.targets import checked_int
 
 DEFAULT_SECONDS = 5.0
 _MOST_WORKERS = 256
@@ -153,6 +153,6 @@ def _check_budget(seconds: float | None, evals: int | None, workers: int) -> Non
     if seconds is not None and not (isfinite(seconds) and seconds >= 0):
         raise StmapError(f"--seconds is {seconds}; give a number, 0 or more")
     if evals is not None:
-        whole(evals, "--evals", 0)
-    if whole(workers, "--workers") > _MOST_WORKERS:
+        checked_int(evals, "--evals", 0)
+    if checked_int(workers, "--workers") > _MOST_WORKERS:
         raise StmapError(f"--workers is {workers}; the limit is {_MOST_WORKERS}")

@@ -97,8 +97,8 @@ def _search_options(spec: Spec, chip: Chip) -> list[dict[str, Any]]:
     readers: dict[str, tuple[Callable[[Any], Any], Any]] = {
         "batch": (_batch, OPTIONS["batch"].default),
         "objective": (lambda value: _objective(value, chip), "edp"),
-        "flow": (lambda value: keyword(value, {name: name for name in FLOWS}, "a flow"), None),
-        "searcher": (lambda value: keyword(value, {name: name for name in SEARCHERS}, "a searcher"), None),
+        "flow": (lambda value: keyword(value, FLOWS, "a flow"), None),
+        "searcher": (lambda value: keyword(value, SEARCHERS, "a searcher"), None),
         "warm": (flag, OPTIONS["warm"].default),
         "evals": (parse_count, None),
         "seconds": (parse_seconds, None if "evals" in spec.axes else DEFAULT_SECONDS),

@@ -20,7 +20,7 @@ from simulator import StmapError
 from simulator.csv_rows import csv_text
 from simulator.files import PathLike, write_together
 from simulator.results import REPORT
-from simulator.schedule.targets import whole
+from simulator.schedule.targets import checked_int
 
 _MOST_WORKERS = 1024
 _TRIES = 2
@@ -42,7 +42,7 @@ def run_sweep(
 ) -> Summary:
     if workers is not None and scheduler is not None:
         raise StmapError("--workers counts local processes, and a cluster has its own; give it or --scheduler")
-    if workers is not None and whole(workers, "--workers") > _MOST_WORKERS:
+    if workers is not None and checked_int(workers, "--workers") > _MOST_WORKERS:
         raise StmapError(f"--workers is {workers}; the limit is {_MOST_WORKERS:,}")
     folder = sweep_folder.check_sweep_folder(out)
     points = expand(read_spec(spec), notice)

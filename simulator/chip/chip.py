@@ -55,10 +55,8 @@ class Chip(Section):
 
     def core_at(self, x: int, y: int) -> int:
         if not (0 <= x < self.width and 0 <= y < self.height):
-            raise StmapError(
-                f"[{x}, {y}] is outside the {self.width}×{self.height} grid of {self.name}; "
-                f"choose from [0, 0] to [{self.width - 1}, {self.height - 1}]"
-            )
+            remedy = f"choose from [0, 0] to [{self.width - 1}, {self.height - 1}]"
+            raise StmapError(f"[{x}, {y}] is outside the {self.width}×{self.height} grid of {self.name}; {remedy}")
         return y * self.width + x
 
     @cached_property
@@ -86,11 +84,8 @@ class Chip(Section):
 
     def to_data(self) -> dict[str, Any]:
         """Plain data, in the form of a chip file, from which `chip_from_data` makes an equal chip."""
-        return {
-            "format": FORMAT,
-            **self.model_dump(mode="json", exclude_defaults=True),
-            "faults": self.faults.model_dump(mode="json"),
-        }
+        stated = self.model_dump(mode="json", exclude_defaults=True)
+        return {"format": FORMAT, **stated, "faults": self.faults.model_dump(mode="json")}
 
     def __getstate__(self) -> dict[Any, Any]:
         return {**super().__getstate__(), "__dict__": self._fields()}
@@ -148,7 +143,7 @@ class Chip(Section):
     def _check_dead_links(self) -> None:
         import networkx as nx  # slow to import, and most chips have no dead link
 
-        wiring = Wiring.of(self.levels)
+        wiring = Wiring.grid(Wiring.along(self.levels, 0), Wiring.along(self.levels, 1))
         graph: nx.Graph[int] = nx.Graph(zip(wiring.tail.tolist(), wiring.head.tolist(), strict=True))
         dead = dict(zip(self._dead_links(), self.faults.links, strict=True))
         for cores, (a, b) in dead.items():

@@ -2,9 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, ValidationInfo, model_validator
 
@@ -16,18 +16,16 @@ from simulator.tensor.dtype import DType
 
 _LONGEST_NAME = 200
 _FLAGS = dict.fromkeys(("true", "yes", "on", "y", "1"), True) | dict.fromkeys(("false", "no", "off", "n", "0"), False)
-_DTYPES = {dtype.value: dtype for dtype in DType} | {
-    spelling: dtype
-    for dtype, spellings in {
-        DType.FP8: "f8 float8 e4m3 e5m2 float8e4m3 float8e4m3fn float8e5m2",
-        DType.F16: "fp16 float16 half",
-        DType.BF16: "bfloat16",
-        DType.F32: "fp32 float32 float single",
-        DType.F64: "fp64 float64 double",
-        DType.BOOL: "boolean",
-    }.items()
-    for spelling in spellings.split()
+_OTHER_SPELLINGS = {
+    DType.FP8: "f8 float8 e4m3 e5m2 float8e4m3 float8e4m3fn float8e5m2",
+    DType.F16: "fp16 float16 half",
+    DType.BF16: "bfloat16",
+    DType.F32: "fp32 float32 float single",
+    DType.F64: "fp64 float64 double",
+    DType.BOOL: "boolean",
 }
+_DTYPES = {dtype.value: dtype for dtype in DType}
+_DTYPES |= {spelling: dtype for dtype, spellings in _OTHER_SPELLINGS.items() for spelling in spellings.split()}
 _DTYPES |= {dtype[0] + str(dtype.bits): dtype for dtype in DType if "int" in dtype}
 
 
@@ -77,15 +75,15 @@ def _key_remedy(key: str, names: list[str]) -> str:
     return "put a space after the colon" if ":" in key else suggest(key[:_LONGEST_NAME], names)
 
 
-def keyword(value: object, choices: Mapping[str, Any], what: str) -> Any:
+def keyword(value: object, choices: Collection[str], what: str) -> str:
     """The one of `choices` that `value` spells."""
-    if isinstance(value, str | int) and normalize_key(str(value)) in choices:
-        return choices[normalize_key(str(value))]
+    if isinstance(value, str | int) and (word := normalize_key(str(value))) in choices:
+        return word
     raise FieldError(f"{shown(value)} is not {what}; {suggest(str(value)[:_LONGEST_NAME], choices)}")
 
 
 def flag(value: object) -> bool:
-    return bool(keyword(value, _FLAGS, "true or false"))
+    return _FLAGS[keyword(value, _FLAGS, "true or false")]
 
 
 def listed(value: object) -> Sequence[object]:
@@ -143,7 +141,7 @@ def _name(value: object) -> str:
 
 Name = Annotated[str, BeforeValidator(_name)]
 Flag = Annotated[bool, BeforeValidator(flag)]
-ElementType = Annotated[DType, BeforeValidator(lambda value: keyword(value, _DTYPES, "an element type"))]
+ElementType = Annotated[DType, BeforeValidator(lambda value: _DTYPES[keyword(value, _DTYPES, "an element type")])]
 Count = Annotated[int, BeforeValidator(lambda value: _number(units.parse_count, value, positive=True))]
 Size = Annotated[int, BeforeValidator(lambda value: _number(units.parse_bytes, value, positive=True))]
 SizeOrZero = Annotated[int, BeforeValidator(lambda value: _number(units.parse_bytes, value, positive=False))]

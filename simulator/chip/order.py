@@ -33,10 +33,10 @@ def core_order(grids: Sequence[_Cell]) -> _Walk:
     for grid in grids:
         outer = _corner_walks(*grid)
         # Blocks with an odd side cannot take every turn, and a snake asks for fewer kinds of turn.
-        snakes = [_snake(*grid), _turned(_snake(*grid[::-1]))]
+        snakes = [_snake(*grid), _transposed(_snake(*grid[::-1]))]
         walks = outer if size == (1, 1) else _nested(walks, size, outer + snakes)
         size = size[0] * grid[0], size[1] * grid[1]
-    return min(walks, key=_badness)
+    return min(walks, key=_walk_cost)
 
 
 def _corner_walks(width: int, height: int) -> list[_Walk]:
@@ -47,7 +47,7 @@ def _corner_walks(width: int, height: int) -> list[_Walk]:
     if width % 2 == 0 or height % 2 == 1:
         walks.append(_to_end_of_row(width, height))
     if height % 2 == 0 or width % 2 == 1:
-        walks.append(_turned(_to_end_of_row(height, width)))
+        walks.append(_transposed(_to_end_of_row(height, width)))
     if width % 2 == 1 or height % 2 == 1:
         walks.append(_to_far_corner(width, height))
     return walks
@@ -64,16 +64,16 @@ def _to_end_of_row(width: int, height: int) -> _Walk:
         return _to_end_of_row(left, height) + [(left + x, y) for x, y in _to_end_of_row(width - left, height)]
     # Hilbert's U: down the left part, across the whole bottom, and up the right part.
     top = _even_half(height)
-    down = _turned(_to_end_of_row(top, left))
+    down = _transposed(_to_end_of_row(top, left))
     across = [(x, top + y) for x, y in _to_end_of_row(width, height - top)]
-    up = [(width - 1 - x, top - 1 - y) for x, y in _turned(_to_end_of_row(top, width - left))]
+    up = [(width - 1 - x, top - 1 - y) for x, y in _transposed(_to_end_of_row(top, width - left))]
     return down + across + up
 
 
 def _to_far_corner(width: int, height: int) -> _Walk:
     """Ends at [width − 1, height − 1]. Needs an odd side."""
     if height > width:
-        return _turned(_to_far_corner(height, width))
+        return _transposed(_to_far_corner(height, width))
     if height == 1:
         return _to_end_of_row(width, 1)
     left = _even_half(width)
@@ -88,7 +88,7 @@ def _even_half(length: int) -> int:
     return (length + 2) // 4 * 2
 
 
-def _turned(walk: _Walk) -> _Walk:
+def _transposed(walk: _Walk) -> _Walk:
     return [(y, x) for x, y in walk]
 
 
@@ -96,20 +96,20 @@ def _nested(inner: list[_Walk], size: _Cell, outer: list[_Walk]) -> list[_Walk]:
     """The best walk to each corner that follows one of `outer` from block to block, and one of `inner` in each."""
     width, height = size
     ways = [
-        (*badness, [(width - 1 - x if flip_x else x, height - 1 - y if flip_y else y) for x, y in walk])
-        for walk, badness in zip(inner, map(_badness, inner), strict=True)
+        (*cost, [(width - 1 - x if flip_x else x, height - 1 - y if flip_y else y) for x, y in walk])
+        for walk, cost in zip(inner, map(_walk_cost, inner), strict=True)
         for flip_x, flip_y in product((False, True), repeat=2)
     ]
-    walks = [walk for blocks in outer for walk in _threaded(blocks, size, ways)]
+    walks = [walk for blocks in outer for walk in _best_walks_through(blocks, size, ways)]
     corners = set(product((0, max(x for x, _ in walks[0])), (0, max(y for _, y in walks[0]))))
     best: dict[_Cell, _Walk] = {}
-    for walk in sorted(walks, key=_badness):
+    for walk in sorted(walks, key=_walk_cost):
         if not best or walk[-1] in corners:
             best.setdefault(walk[-1], walk)
     return list(best.values())
 
 
-def _threaded(blocks: _Walk, size: _Cell, ways: list[tuple[int, float, _Walk]]) -> list[_Walk]:
+def _best_walks_through(blocks: _Walk, size: _Cell, ways: list[tuple[int, float, _Walk]]) -> list[_Walk]:
     """For each cell that it could end in, the best choice of a way through every block, by dynamic programming."""
     chains: dict[_Cell, _Chain | None] = {(-1, 0): None}
     for column, row in blocks:
@@ -124,10 +124,10 @@ def _threaded(blocks: _Walk, size: _Cell, ways: list[tuple[int, float, _Walk]]) 
             if end not in longer or cost < longer[end][:2]:
                 longer[end] = _Chain(*cost, (left, top), inside, chain)
         chains = dict(longer)
-    return [_unwound(chain) for chain in chains.values()]
+    return [_walk_of(chain) for chain in chains.values()]
 
 
-def _unwound(chain: _Chain | None) -> _Walk:
+def _walk_of(chain: _Chain | None) -> _Walk:
     backwards: _Walk = []
     while chain:
         backwards += [(chain.block[0] + x, chain.block[1] + y) for x, y in reversed(chain.inside)]
@@ -135,7 +135,7 @@ def _unwound(chain: _Chain | None) -> _Walk:
     return backwards[::-1]
 
 
-def _badness(walk: _Walk) -> tuple[int, float]:
+def _walk_cost(walk: _Walk) -> tuple[int, float]:
     """The length of its jumps, and then the mean width plus height of its aligned runs of 4, 8, 16… cells."""
     cells = np.array(walk)
     jumps = int(np.abs(np.diff(cells, axis=0)).sum()) - (len(walk) - 1)

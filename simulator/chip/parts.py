@@ -1,7 +1,7 @@
 """The sections of a chip description, in normalised units."""
 
 from math import prod
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
@@ -13,11 +13,10 @@ MAX_AXES = 8
 MAX_CELLS = 1 << 32
 
 Edge = Literal["west", "east", "north", "south"]
+Topology = Literal["mesh", "torus"]
 Link = tuple[Position, Position]
 
-_LOOPS = {loop: loop for loop in "ngkczyxtrs"}
-_EDGES = {edge: edge for edge in ("west", "east", "north", "south")}
-_TOPOLOGIES = {topology: topology for topology in ("mesh", "torus")}
+_LOOPS = tuple("ngkczyxtrs")
 
 
 def _loops(value: object) -> tuple[str, ...]:
@@ -27,7 +26,7 @@ def _loops(value: object) -> tuple[str, ...]:
 
 
 def _port(value: object) -> object:
-    return keyword(value, _EDGES, "an edge") if isinstance(value, str) else fields.position(value)
+    return keyword(value, get_args(Edge), "an edge") if isinstance(value, str) else fields.position(value)
 
 
 def _link(value: object) -> object:
@@ -98,7 +97,7 @@ class Level(Section):
 
     name: fields.Name
     grid: fields.Grid
-    topology: Annotated[Literal["mesh", "torus"], BeforeValidator(lambda v: keyword(v, _TOPOLOGIES, "a topology"))]
+    topology: Annotated[Topology, BeforeValidator(lambda value: keyword(value, get_args(Topology), "a topology"))]
     bandwidth: fields.BytesPerCycle
     latency: fields.Cycles
     energy: fields.PicojoulesPerByte

@@ -167,10 +167,8 @@ def _split(value: object, example: str) -> tuple[Fraction, str]:
 def _decimal(written: str) -> Fraction:
     digits = re.sub(r"[_ ']", "", written)
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", written):
-        raise StmapError(
-            f"the comma in {written!r} could mark decimals or thousands; "
-            f"write {digits.replace(',', '.')} or {digits.replace(',', '')}"
-        )
+        remedy = f"write {digits.replace(',', '.')} or {digits.replace(',', '')}"
+        raise StmapError(f"the comma in {written!r} could mark decimals or thousands; {remedy}")
     if re.fullmatch(r"\d*[.,]?\d*", digits):
         return Fraction(digits.replace(",", "."))
     for group, point in (",.", ".,"):

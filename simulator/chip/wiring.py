@@ -1,10 +1,9 @@
 """Which cores are joined by links, and the routes between them, in the form of `Network.last_link`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,8 +25,8 @@ class Wiring:
     level: _Ints
     kind: _Ints
 
-    @staticmethod
-    def along(levels: Sequence[Level], axis: int) -> Wiring:
+    @classmethod
+    def along(cls, levels: Sequence[Level], axis: int) -> Self:
         """The links of one row (axis 0) or one column (axis 1). Those that run forwards have the lower kinds."""
         nodes = prod(level.grid[axis] for level in levels)
         steps = np.arange(nodes - 1)
@@ -42,10 +41,10 @@ class Wiring:
                 forwards.append((firsts + span - 1, firsts, np.full_like(firsts, index)))
         kinds = forwards + [(head, tail, level) for tail, head, level in forwards]
         tails, heads, link_levels = (np.concatenate(column) for column in zip(*kinds, strict=True))
-        return Wiring(nodes, tails, heads, link_levels, np.repeat(np.arange(len(kinds)), [len(k[0]) for k in kinds]))
+        return cls(nodes, tails, heads, link_levels, np.repeat(np.arange(len(kinds)), [len(k[0]) for k in kinds]))
 
-    @staticmethod
-    def grid(row: Wiring, column: Wiring) -> Wiring:
+    @classmethod
+    def grid(cls, row: Self, column: Self) -> Self:
         """The links of each row in turn, then of each column. Routes prefer to end in a column: X first, then Y."""
         width, height = row.nodes, column.nodes
         row_starts, columns = np.arange(height)[:, None] * width, np.arange(width)[:, None]
@@ -56,7 +55,7 @@ class Wiring:
         def repeated(in_row: _Ints, in_column: _Ints) -> _Ints:
             return np.concatenate([np.tile(in_row, height), np.tile(in_column, width)])
 
-        return Wiring(
+        return cls(
             width * height,
             ends(row.tail, column.tail),
             ends(row.head, column.head),
@@ -64,11 +63,7 @@ class Wiring:
             repeated(row.kind + column.kind.max(initial=0) + 1, column.kind),
         )
 
-    @staticmethod
-    def of(levels: Sequence[Level]) -> Wiring:
-        return Wiring.grid(Wiring.along(levels, 0), Wiring.along(levels, 1))
-
-    def without(self, pairs: Sequence[tuple[int, int]]) -> Wiring:
+    def without(self, pairs: Sequence[tuple[int, int]]) -> "Wiring":
         """What is left when the links between each pair of nodes are gone, in both directions."""
         dead = [a * self.nodes + b for pair in pairs for a, b in (pair, pair[::-1])]
         alive = ~np.isin(self.tail * self.nodes + self.head, dead)

@@ -10,7 +10,7 @@ from simulator.cost.evaluation import Evaluation
 from simulator.cost.metrics import whole_cycles
 from simulator.cost.model import CostModel
 from simulator.schedule.nodes import Group, Leaf, Mapping, Node, Order
-from simulator.schedule.printing import plain
+from simulator.schedule.printing import escape_controls
 
 _MOST_ROWS = 6
 _MOST_NAMES = 2
@@ -23,7 +23,7 @@ def bottlenecks(model: CostModel, mapping: Mapping, count: int = 3) -> list[str]
     evaluation = model.evaluate(mapping)
     terms = _time_terms([cause for node in mapping.root.children for cause in causes(evaluation, node)])
     shares = [(cycles / evaluation.latency, label) for cycles, label in terms[:count]]
-    return [plain(f"{share:.0%} of the latency is {label}") for share, label in shares if share >= 0.01]
+    return [escape_controls(f"{share:.0%} of the latency is {label}") for share, label in shares if share >= 0.01]
 
 
 def explanation(model: CostModel, mapping: Mapping, names: Sequence[str] | None) -> str:
@@ -46,7 +46,7 @@ def explanation(model: CostModel, mapping: Mapping, names: Sequence[str] | None)
         *_table(f"energy {energy:,.0f} pJ", [(part, label) for label, part in energies.items()], energy),
         *_memory(model, evaluation, tasks),
     ]
-    return "\n".join(map(plain, lines))
+    return "\n".join(map(escape_controls, lines))
 
 
 def _table(title: str, terms: Iterable[Term], total: float) -> Iterator[str]:

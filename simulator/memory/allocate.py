@@ -36,10 +36,9 @@ def allocate_file(
         raise StmapError(f"{path}: the sizes add up to more than 2^60; use a coarser unit")
     live = live_bytes(*buffers)
     if capacity is not None and 0 <= capacity < live:
-        raise InfeasibleError(
-            f"{path}: {live:,} bytes are live at once, {live - capacity:,} more than the capacity of {capacity:,}; "
-            "raise the capacity, or shrink the buffers"
-        )
+        excess = f"{live - capacity:,} more than the capacity of {capacity:,}"
+        remedy = "raise the capacity, or shrink the buffers"
+        raise InfeasibleError(f"{path}: {live:,} bytes are live at once, {excess}; {remedy}")
     effort = _DEFAULT_EFFORT if seconds is None else None
     offsets = plan(*buffers, strategy=strategy, alignment=alignment, capacity=capacity, seconds=seconds, effort=effort)
     if overlap := find_overlap(*buffers, offsets):
@@ -50,9 +49,7 @@ def allocate_file(
     peak = peak_bytes(table.size, offsets)
     if capacity is not None and peak > capacity:
         remedy = "search for more seconds" if strategy == "best" else "use the strategy 'best'"
-        raise InfeasibleError(
-            f"{path}: the plan needs {peak:,} bytes, {peak - capacity:,} more than the capacity of {capacity:,}; "
-            f"raise the capacity, or {remedy}"
-        )
+        excess = f"{peak - capacity:,} more than the capacity of {capacity:,}"
+        raise InfeasibleError(f"{path}: the plan needs {peak:,} bytes, {excess}; raise the capacity, or {remedy}")
     table.write(out, offsets)
     return Allocation(len(table.ids), peak, live)

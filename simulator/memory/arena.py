@@ -22,10 +22,8 @@ class Arena:
         """A tensor at the start of a buffer, which it must not outgrow. Several may share one, to work in place."""
         needed = dtype.nbytes(layout.span[1])
         if needed > self._sizes[buffer]:
-            raise StmapError(
-                f"{dtype}{list(layout.shape)} needs {needed:,} bytes, but buffer {buffer} on {self.memory.device} "
-                f"has {self._sizes[buffer]:,}; plan a larger buffer"
-            )
+            room = f"buffer {buffer} on {self.memory.device} has {self._sizes[buffer]:,}"
+            raise StmapError(f"{dtype}{list(layout.shape)} needs {needed:,} bytes, but {room}; plan a larger buffer")
         return Tensor(self.memory, self._offsets[buffer], dtype, layout)
 
     def free(self, buffer: int) -> None:

@@ -61,15 +61,10 @@ def plan(
 
 def _check_buffers(lower: Ints, upper: Ints, size: Ints, alignment: int) -> None:
     if size.ndim != 1 or not lower.shape == upper.shape == size.shape:
-        raise StmapError(
-            f"lower, upper and size have shapes {lower.shape}, {upper.shape} and {size.shape}; "
-            "make them flat and equally long"
-        )
-    if (wrong := np.flatnonzero((lower > upper) | (size < 0))).size:
-        index = wrong[0]
-        raise StmapError(
-            f"buffer {index} has lifetime [{lower[index]}, {upper[index]}) and size {size[index]}; "
-            "lower must not exceed upper, nor the size be negative"
-        )
+        shapes = f"{lower.shape}, {upper.shape} and {size.shape}"
+        raise StmapError(f"lower, upper and size have shapes {shapes}; make them flat and equally long")
+    for index in np.flatnonzero((lower > upper) | (size < 0)):
+        cause = f"buffer {index} has lifetime [{lower[index]}, {upper[index]}) and size {size[index]}"
+        raise StmapError(f"{cause}; lower must not exceed upper, nor the size be negative")
     if size.sum(dtype=float) + len(size) * (alignment - 1) > LARGEST:
         raise StmapError("the aligned sizes add up to more than 2^60; use a coarser unit or a smaller alignment")

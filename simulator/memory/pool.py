@@ -29,10 +29,8 @@ class Pool:
         padded = round_up(size, self.alignment)
         index, (start, stop) = next((i, gap) for i, gap in enumerate(self._gaps) if gap[1] - gap[0] >= padded)
         if self.capacity is not None and start + size > self.capacity:
-            raise InfeasibleError(
-                f"no gap holds {size:,} bytes, with {self.used:,} of {self.capacity:,} in use; "
-                f"free a block, or raise the capacity to {start + size:,}"
-            )
+            cause = f"no gap holds {size:,} bytes, with {self.used:,} of {self.capacity:,} in use"
+            raise InfeasibleError(f"{cause}; free a block, or raise the capacity to {start + size:,}")
         self._gaps[index : index + 1] = [(start + padded, stop)] if start + padded < stop else []
         self._sizes[start] = size
         self.used += size

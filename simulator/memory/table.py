@@ -122,10 +122,8 @@ def _buffer(place: str, name: str, fields: list[str], delimiter: str) -> tuple[i
         raise StmapError(f"{place}: buffer {name!r} has lower {lower} after upper {upper}; swap them")
     if lower == upper and size:
         # Such a buffer could share any address, which is seldom what was meant.
-        raise StmapError(
-            f"{place}: buffer {name!r} is never live, as lower and upper are both {lower}; "
-            "upper is the first time after its last use, so add 1 to every upper if yours are inclusive"
-        )
+        remedy = "upper is the first time after its last use, so add 1 to every upper if yours are inclusive"
+        raise StmapError(f"{place}: buffer {name!r} is never live, as lower and upper are both {lower}; {remedy}")
     if size < 0:
         raise StmapError(f"{place}: buffer {name!r} has size {size}; use 0 or more bytes")
     return lower, upper, size

@@ -15,6 +15,14 @@ class Use(StrEnum):
     CARRIED = "carried"  # the output for readers in the next timestep, with a slot for each step over the batch
 
 
+_LABELS = {
+    Use.READ: "{tensor} for {task}",
+    Use.SUMS: "partial sums of {task}",
+    Use.STATE: "state of {task}",
+    Use.CARRIED: "last timestep's output of {task}",
+}
+
+
 @dataclass(frozen=True)
 class Buffer:
     """One buffer on each of some cores. Pieces that share a core share its buffer, in the order of their numbers.
@@ -33,17 +41,7 @@ class Buffer:
 
     @property
     def label(self) -> str:
-        match self.use:
-            case Use.READ:
-                return f"{self.tensor} for {self.task}"
-            case Use.SUMS:
-                return f"partial sums of {self.task}"
-            case Use.STATE:
-                return f"state of {self.task}"
-            case Use.CARRIED:
-                return f"last timestep's output of {self.task}"
-            case _:
-                return f"output of {self.task}"
+        return _LABELS.get(self.use, "output of {task}").format(task=self.task, tensor=self.tensor)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """Finds where and when a point of a task is computed, and what a core computes at a given time."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from collections.abc import Mapping as Table
 from dataclasses import dataclass, replace
@@ -15,9 +13,11 @@ from simulator.schedule import rules
 from simulator.schedule.iterations import ParentContext, PlacedLeaf
 from simulator.schedule.nodes import CELLS, LANES, Group, Leaf, Mapping, Node, Unroll
 from simulator.schedule.pieces import Box, pieces, tile_ranges, tiles
-from simulator.schedule.printing import plain
+from simulator.schedule.printing import escape_controls
 from simulator.schedule.problem import Problem
-from simulator.schedule.targets import USUAL_LOOPS, tasks_of, whole
+from simulator.schedule.targets import USUAL_LOOPS, checked_int, tasks_of
+
+Unrolls = Table[str, Unroll]  # by task
 
 
 class Turn(NamedTuple):
@@ -43,13 +43,13 @@ class Place:
     step: int  # the task's run, counted over the steps and bands of all the groups around it
     tile: int
     turns: tuple[Turn, ...]  # the position of each of those groups, outermost first
-    repeats: tuple[Place, ...] = ()  # where spares, and the halos of later bands, compute the point again
+    repeats: tuple["Place", ...] = ()  # where spares, and the halos of later bands, compute the point again
 
     def __str__(self) -> str:
         point = " ".join(f"{loop}={value}" for loop, value in self.point.items())
         lines = [f"{self.task} {point}", f"  {self._where()}", f"  {self._when()}"]
         lines += [f"  again on {place._where()}; {place._when()}" for place in self.repeats]
-        return "\n".join(map(plain, lines))
+        return "\n".join(map(escape_controls, lines))
 
     def _where(self) -> str:
         levels = [f"{name} {list(position)}" for name, position in self.levels.items()]
@@ -79,7 +79,7 @@ class Work:
         box = " ".join(f"{loop}={_range_text(points)}" for loop, points in self.box.items())
         when = f"phase {self.phase}, step {self.step} of {self.steps}"
         tile = "" if self.tile is None else f", tile {self.tile}"
-        return plain(f"{self.task} {box} ({when}{tile}{', spare' * self.spare})")
+        return escape_controls(f"{self.task} {box} ({when}{tile}{', spare' * self.spare})")
 
 
 def one_task(mapping: Mapping, target: Any) -> str:
@@ -92,7 +92,7 @@ def one_task(mapping: Mapping, target: Any) -> str:
 def locate(problem: Problem, mapping: Mapping, name: str, asked: Table[str, Any], unroll: Unroll) -> Place:
     """Where and when a point is computed. `unroll` is the actual unrolling, which the cost model may have chosen."""
     task, path = problem.graph.by_name[name], mapping.path(name)
-    point, placed = _point(problem, task, asked), _placed_leaf(problem, path)
+    point, placed = _point(problem, task, asked), ParentContext.above(problem, path).placed(mapping.leaf(name))
     phase = mapping.root.tasks.index(name)
     run_start = point[BATCH] - point[BATCH] % placed.iterations.samples
     step_starts = {run_start - offset for offset in placed.iterations.copy_starts()}
@@ -109,18 +109,11 @@ def locate(problem: Problem, mapping: Mapping, name: str, asked: Table[str, Any]
 
 
 def work_at(
-    problem: Problem,
-    mapping: Mapping,
-    core: int,
-    phase: Any,
-    step: Any,
-    tile: Any,
-    cell: Any,
-    unrolls: Table[str, Unroll],
+    problem: Problem, mapping: Mapping, core: int, phase: Any, step: Any, tile: Any, cell: Any, unrolls: Unrolls
 ) -> list[Work]:
     """What a core does, in running order. `core` is physical, unless the mapping is logical."""
-    step = whole(step, "step", 0)
-    tile = None if tile is None else whole(tile, "tile", 0)
+    step = checked_int(step, "step", 0)
+    tile = None if tile is None else checked_int(tile, "tile", 0)
     cell = None if cell is None else _checked_cell(problem.chip, cell)
     chosen = _chosen_tasks(mapping, phase)
     found = []
@@ -128,7 +121,7 @@ def work_at(
         if name not in chosen:
             continue
         task, path = problem.graph.by_name[name], mapping.path(name)
-        placed = _placed_leaf(problem, path)
+        placed = ParentContext.above(problem, path).placed(mapping.leaf(name))
         cores = placed.cores if mapping.binding is None else [mapping.binding[logical] for logical in placed.cores]
         if core not in cores or step >= placed.iterations.runs:
             continue
@@ -141,12 +134,6 @@ def work_at(
                 if points := box if cell is None else _on_cell(problem.chip, unrolls[name], box, cell):
                     found.append(Work(name, points, number, step, placed.iterations.runs, part, piece.spare))
     return found
-
-
-def _placed_leaf(problem: Problem, path: Sequence[Node]) -> PlacedLeaf:
-    leaf = path[-1]
-    assert isinstance(leaf, Leaf)
-    return ParentContext.above(problem, path).placed(leaf)
 
 
 def _groups(path: Sequence[Node]) -> list[Group]:
@@ -176,7 +163,7 @@ def _point(problem: Problem, task: Task, asked: Table[str, Any]) -> dict[str, in
     extents = {BATCH: problem.batch, **task.loops}
     point = dict.fromkeys(extents, 0)
     for given, value in asked.items():
-        loop, position = given.lower(), whole(value, given, 0)
+        loop, position = given.lower(), checked_int(value, given, 0)
         # Loops of one point are dropped from a task, but a user may still ask for y=0.
         if loop in USUAL_LOOPS and position == 0:
             continue
@@ -241,7 +228,7 @@ def _checked_cell(chip: Chip, cell: Any) -> tuple[int, ...]:
     if not sizes:
         raise StmapError(f"the cores of {chip.name} have no MAC array; leave out the cell")
     if isinstance(cell, list | tuple) and len(cell) == len(sizes):
-        found = tuple(whole(along, "a part of cell", 0) for along in cell)
+        found = tuple(checked_int(along, "a part of cell", 0) for along in cell)
         if all(along < size for along, size in zip(found, sizes, strict=True)):
             return found
     raise StmapError(f"cell {cell!r} is not in the array; use {[0] * len(sizes)} to {[size - 1 for size in sizes]}")
@@ -251,7 +238,7 @@ def _chosen_tasks(mapping: Mapping, phase: Any) -> set[str]:
     tasks = mapping.root.tasks
     if phase is None or isinstance(phase, str):
         return set(tasks if phase is None else tasks_of(mapping, phase))
-    if (number := whole(phase, "phase", 0)) >= len(tasks):
+    if (number := checked_int(phase, "phase", 0)) >= len(tasks):
         raise StmapError(f"there is no phase {number}; use 0 to {len(tasks) - 1}, or a task's name")
     return {tasks[number]}
 

@@ -9,7 +9,7 @@ from simulator.errors import StmapError
 from simulator.schedule.core_allocation import MAX_LOGICAL_CORES, core_limit, relabelled, replaced
 from simulator.schedule.nodes import Group, Leaf, Mapping, Node
 from simulator.schedule.problem import Problem
-from simulator.schedule.targets import is_list, matches, quoted, whole
+from simulator.schedule.targets import checked_int, is_list, matching_names, quoted
 
 _CORE_FORMS = 'give numbers, as in [0, 1] or "0-3,8", or positions, as in [[0, 0], [1, 0]]'
 _CORE_RANGE = re.compile(r"\s*([0-9]{1,9})\s*(?:[-\u2013]\s*([0-9]{1,9})\s*)?")
@@ -25,7 +25,7 @@ def place(problem: Problem, mapping: Mapping, target: str, where: Any) -> Mappin
         if is_list(core):
             mapping, core = _logical_at(problem.chip, mapping, core)
         cores.append(logical_core(mapping, core))
-    for name in matches(mapping, target):
+    for name in matching_names(mapping, target):
         path = mapping.path(name)
         node = path[-1]
         need = node.pieces * node.copies if isinstance(node, Leaf) else len(node.first_copy_cores) * node.copies
@@ -42,7 +42,7 @@ def bind(problem: Problem, mapping: Mapping, positions: Any) -> Mapping:
     """Binds logical cores to positions. Unlisted ones stay where they are, or take the live cores round-robin."""
     if not isinstance(positions, Table):
         raise StmapError(f"the binding is {quoted(positions)}; give logical cores and positions, as in {{0: [2, 3]}}")
-    chosen = {whole(core, "a logical core", 0): physical_core(problem.chip, at) for core, at in positions.items()}
+    chosen = {checked_int(core, "a logical core", 0): physical_core(problem.chip, at) for core, at in positions.items()}
     count = max((*chosen, *mapping.root.used_cores), default=0) + 1
     if count > MAX_LOGICAL_CORES:
         raise StmapError(f"logical core {count - 1} is beyond the limit of {MAX_LOGICAL_CORES}; use a lower number")
@@ -61,7 +61,7 @@ def merge(mapping: Mapping, kept: Any, dropped: Any) -> Mapping:
 
 
 def logical_core(mapping: Mapping, core: Any) -> int:
-    number, limit = whole(core, "a core", 0), core_limit(mapping)
+    number, limit = checked_int(core, "a core", 0), core_limit(mapping)
     if number >= limit:
         raise StmapError(f"there is no logical core {number}; use 0 to {limit - 1}")
     return number
@@ -80,7 +80,7 @@ def actual_core(chip: Chip, mapping: Mapping, core: Any) -> int:
 def physical_core(chip: Chip, position: Any) -> int:
     if not is_list(position) or len(position[:3]) != 2:
         raise StmapError(f"{quoted(position)} is not a position; give [x, y]")
-    x, y = whole(position[0], "x", 0), whole(position[1], "y", 0)
+    x, y = checked_int(position[0], "x", 0), checked_int(position[1], "y", 0)
     if (core := chip.core_at(x, y)) not in chip.live_cores:
         raise StmapError(f"the core at {[x, y]} is dead; choose another")
     return core

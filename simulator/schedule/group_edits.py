@@ -1,7 +1,7 @@
 """The rewrites of the tree's shape: fuse, pipeline, ungroup, reorder, steps and replicate."""
 
 from collections.abc import Collection, Sequence
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import Any
 
 from simulator.errors import StmapError
@@ -11,7 +11,7 @@ from simulator.schedule.core_allocation import copied, packed, replaced, resized
 from simulator.schedule.iterations import ParentContext
 from simulator.schedule.nodes import Group, Leaf, Mapping, Node, Order
 from simulator.schedule.problem import Problem
-from simulator.schedule.targets import group_path, matches, quoted, siblings, whole
+from simulator.schedule.targets import checked_int, group_path, matching_names, quoted, siblings
 
 MAX_DEPTH = 32
 
@@ -54,21 +54,21 @@ def reorder(problem: Problem, mapping: Mapping, targets: Sequence[str]) -> Mappi
     moved = children[min(positions) : max(positions) + 1]
     rules.check_order(problem, tuple(task for child in moved for task in child.tasks))
     result = _with_children(mapping, path, tuple(children))
-    _check_reordered(result, [name for target in targets for name in matches(mapping, target)])
+    _check_reordered(result, [name for target in targets for name in matching_names(mapping, target)])
     return result
 
 
 def steps(problem: Problem, mapping: Mapping, target: str, n: Any, y: Any) -> Mapping:
     path, group = group_path(mapping, target)
-    new = group.but(steps=whole(n, "n"), bands=whole(y, "y"))
+    new = group.but(steps=checked_int(n, "n"), bands=checked_int(y, "y"))
     return replaced(mapping, path, rules.revalidated(new, ParentContext.above(problem, path)))
 
 
-def replicate(problem: Problem, mapping: Mapping, target: str, count: Any, spare: Any) -> Mapping:
-    copies = whole(count, "the number of copies")
+def replicate(problem: Problem, mapping: Mapping, target: str, asked: Any, spare: Any) -> Mapping:
+    copies = checked_int(asked, "the number of copies")
     if not isinstance(spare, bool):
         raise StmapError(f"spare is {quoted(spare)}; give True or False")
-    for name in matches(mapping, target):
+    for name in matching_names(mapping, target):
         path = mapping.path(name)
         node = path[-1].but(spare=spare and copies > 1)
         if isinstance(node, Leaf):
@@ -137,10 +137,7 @@ def _height(node: Node) -> int:
 def _group_name(mapping: Mapping, name: Any) -> str:
     taken = mapping.root.child_with
     if name is None:
-        number = 1
-        while f"group{number}" in taken:
-            number += 1
-        return f"group{number}"
+        return next(free for number in count(1) if (free := f"group{number}") not in taken)
     if not isinstance(name, str) or not name:
         raise StmapError(f"{quoted(name)} cannot name a group; give some text in quotes")
     if name in taken:

@@ -1,11 +1,9 @@
 """What a leaf inherits from its ancestors: a slice of the batch, bands of rows, and a core for each of its pieces."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
 from math import prod
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from simulator.errors import StmapError
 from simulator.graph import BATCH, ROWS, Graph, Task
@@ -85,13 +83,13 @@ class IterationSlice(NamedTuple):
                 offsets = [offset + copy * stride * counted for offset in offsets for copy in range(count)]
         return offsets
 
-    def shared_depth(self, other: IterationSlice) -> int:
+    def shared_depth(self, other: Self) -> int:
         """How many outer levels this slice has in common with another."""
         pairs = zip(self.levels, other.levels, strict=False)
         unlike = (depth for depth, (mine, theirs) in enumerate(pairs) if mine != theirs)
         return next(unlike, min(len(self.levels), len(other.levels)))
 
-    def supplier_offsets(self, producer: IterationSlice) -> list[int]:
+    def supplier_offsets(self, producer: Self) -> list[int]:
         """For each copy, what to add to the number of the producer's copy: a spare reads from the matching spare."""
         depth = self.shared_depth(producer)
         mine = IterationSlice(self.levels[depth:], 1).copies
@@ -126,7 +124,7 @@ class ParentContext(NamedTuple):
     copied: tuple[Group, ...] = ()  # the ancestors that have several copies
 
     @staticmethod
-    def above(problem: Problem, path: Sequence[Node]) -> ParentContext:
+    def above(problem: Problem, path: Sequence[Node]) -> "ParentContext":
         """The context of the last node of a path from the root."""
         parent = ParentContext(problem.graph, problem.batch)
         for group in path[1:-1]:
@@ -134,7 +132,7 @@ class ParentContext(NamedTuple):
             parent = parent.inside(group)
         return parent
 
-    def inside(self, group: Group) -> ParentContext:
+    def inside(self, group: Group) -> "ParentContext":
         """The context of `group`'s children, given that this is the context of `group`."""
         parent = self._copied(group)
         if group.copy_cores:
@@ -169,19 +167,17 @@ class ParentContext(NamedTuple):
             for child in node.children:
                 yield from parent.placed_leaves(child)
 
-    def _copied(self, node: Node) -> ParentContext:
+    def _copied(self, node: Node) -> "ParentContext":
         if node.copies == 1:
             return self
         if node.spare:
             return self._replace(levels=(*self.levels, (BatchDivision.SPARES, node.copies)))
         return self._divided(node, BatchDivision.COPIES, node.copies)
 
-    def _divided(self, node: Node, division: BatchDivision, count: int) -> ParentContext:
+    def _divided(self, node: Node, division: BatchDivision, count: int) -> "ParentContext":
         if self.samples % count:
-            raise StmapError(
-                f"{count} {division.name.lower()} of {node.name!r} do not divide its {self.samples} of the batch; "
-                f"use a divisor of {self.samples}, or a larger batch"
-            )
+            cause = f"{count} {division.name.lower()} of {node.name!r} do not divide its {self.samples} of the batch"
+            raise StmapError(f"{cause}; use a divisor of {self.samples}, or a larger batch")
         return ParentContext(self.graph, self.samples // count, (*self.levels, (division, count)), *self[3:])
 
 

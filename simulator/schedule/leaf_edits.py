@@ -13,7 +13,7 @@ from simulator.schedule.core_allocation import MAX_LOGICAL_CORES, replaced, resi
 from simulator.schedule.iterations import ParentContext
 from simulator.schedule.nodes import Leaf, Mapping, Node, Parts, Weights, part_count
 from simulator.schedule.problem import Problem
-from simulator.schedule.targets import USUAL_LOOPS, choice, is_list, quoted, tasks_of, whole
+from simulator.schedule.targets import USUAL_LOOPS, checked_choice, checked_int, is_list, quoted, tasks_of
 
 
 class Output(StrEnum):
@@ -37,7 +37,7 @@ def split(problem: Problem, mapping: Mapping, target: str, parts: Table[str, Any
 
 
 def tile(problem: Problem, mapping: Mapping, target: str, counts: Table[str, Any]) -> Mapping:
-    asked = {loop.lower(): whole(count, loop) for loop, count in counts.items()}
+    asked = {loop.lower(): checked_int(count, loop) for loop, count in counts.items()}
 
     def edit(_: Mapping, path: list[Node], leaf: Leaf, task: Task) -> Node:
         new = leaf.but(tiles=_cut_loops(task, asked))
@@ -66,8 +66,8 @@ def unroll(problem: Problem, mapping: Mapping, target: str, loops: Sequence[Any]
 def store(problem: Problem, mapping: Mapping, target: str, output: Any, weights: Any, reader: Any) -> Mapping:
     if output is None and (weights is None or reader is not None):
         raise StmapError('nothing to set; give output="keep" or "spill", or weights="stream", "hold" or "pin"')
-    residence = None if output is None else choice(output, Output, "output")
-    weight_residence = None if weights is None else choice(weights, Weights, "weights")
+    residence = None if output is None else checked_choice(output, Output, "output")
+    weight_residence = None if weights is None else checked_choice(weights, Weights, "weights")
     chosen = None if reader is None else frozenset(tasks_of(mapping, reader))
     if chosen is not None:
         readers = [name for task in tasks_of(mapping, target) for name in problem.graph.readers[task]]
@@ -102,8 +102,8 @@ def _each_leaf(
 
 def _parts(loop: str, value: Any) -> Parts:
     if not is_list(value):
-        return whole(value, loop)
-    sizes = tuple(whole(size, f"a part of {loop}") for size in islice(value, MAX_LOGICAL_CORES + 1))
+        return checked_int(value, loop)
+    sizes = tuple(checked_int(size, f"a part of {loop}") for size in islice(value, MAX_LOGICAL_CORES + 1))
     if not 0 < len(sizes) <= MAX_LOGICAL_CORES:
         raise StmapError(f"the list for {loop} is empty or too long; give the sizes of 1 to {MAX_LOGICAL_CORES} parts")
     return sizes

@@ -7,7 +7,7 @@ from simulator.graph import Graph
 from simulator.schedule.nodes import Group, Leaf, Mapping, Node, Parts
 
 
-def plain(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Escapes control characters, so that a name from a model cannot send commands to a terminal."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
@@ -34,7 +34,7 @@ def _lines(graph: Graph, mapping: Mapping, node: Node, indent: str) -> Iterator[
     facts.append(f"core{'s' * (len(cores) > 1)} {core_text(cores)}")
     if node.name in mapping.locks:
         facts.append("locked")
-    yield plain(f"{indent}{node.name}: {'; '.join(facts)}")
+    yield escape_controls(f"{indent}{node.name}: {'; '.join(facts)}")
     for child in () if isinstance(node, Leaf) else node.children:
         yield from _lines(graph, mapping, child, indent + "  ")
 

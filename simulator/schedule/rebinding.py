@@ -11,27 +11,26 @@ def rebound(mapping: Mapping, old: Chip, new: Chip) -> Mapping:
     if mapping.binding is None or (old.width, old.live_cores) == (new.width, new.live_cores):
         return mapping
     same_grid = (old.width, old.height) == (new.width, new.height)
-    physical = (_around_faults if same_grid else _by_rank)(mapping, old, new)
+    before = {core: mapping.binding[core] for core in mapping.root.used_cores}
+    physical = _around_faults(before, new) if same_grid else _by_rank(before, old, new)
     taken = set(physical.values())
     idle = iter([*(core for core in new.live_cores if core not in taken), *new.live_cores * len(mapping.binding)])
     count = max(len(new.live_cores), max(physical, default=0) + 1)
     return mapping.but(binding=tuple(physical[core] if core in physical else next(idle) for core in range(count)))
 
 
-def _by_rank(mapping: Mapping, old: Chip, new: Chip) -> dict[int, int]:
+def _by_rank(physical: dict[int, int], old: Chip, new: Chip) -> dict[int, int]:
     """Moves each core to the core with the same rank in the new chip's default order."""
-    assert mapping.binding is not None
     rank = {core: place for place, core in enumerate(old.live_cores)}
-    ranks = {core: rank[mapping.binding[core]] for core in mapping.root.used_cores}
+    ranks = {core: rank[at] for core, at in physical.items()}
     if (needed := max(ranks.values(), default=0) + 1) > len(new.live_cores):
         raise StmapError(f"it uses {needed} cores, and there are {len(new.live_cores)}")
     return {core: new.live_cores[place] for core, place in ranks.items()}
 
 
-def _around_faults(mapping: Mapping, _old: Chip, new: Chip) -> dict[int, int]:
+def _around_faults(physical: dict[int, int], new: Chip) -> dict[int, int]:
     """Moves only the work of dead cores: to the nearest idle core or, if none is idle, the nearest least loaded."""
-    assert mapping.binding is not None
-    physical, live = {core: mapping.binding[core] for core in mapping.root.used_cores}, set(new.live_cores)
+    live = set(new.live_cores)
     load = Counter(set(physical.values()))
     moves = {}
     for dead in sorted(set(physical.values()) - live):

@@ -49,10 +49,8 @@ def check_split(task: Task, split: tuple[tuple[str, Parts], ...], iterations: It
             raise StmapError(f"loop {loop} of {task.name!r} cannot be split, as {_WHY_WHOLE[kind]}; split {others}")
         extent = iterations.extent(task, loop)
         if part_count(parts) > extent:
-            raise StmapError(
-                f"{part_count(parts)} parts are more than the {extent} points of loop {loop} in a run of "
-                f"{task.name!r}; split it in {extent} at most"
-            )
+            room = f"the {extent} points of loop {loop} in a run of {task.name!r}"
+            raise StmapError(f"{part_count(parts)} parts are more than {room}; split it in {extent} at most")
         if isinstance(parts, tuple) and loop == ROWS and iterations.rows:
             raise StmapError(f"{task.name!r} runs in bands, whose heights vary; split its loop y evenly")
         if isinstance(parts, tuple) and sum(parts) != extent:
@@ -65,10 +63,8 @@ def check_tiles(task: Task, leaf: Leaf, iterations: IterationSlice) -> None:
         if not kind.can_tile:
             raise StmapError(f"loop {loop} of {task.name!r} cannot be tiled, as {_WHY_WHOLE[kind]}; tile another")
         if count > (extent := piece_extent(task, leaf, iterations, loop)):
-            raise StmapError(
-                f"{count} tiles are more than the {extent} points of loop {loop} in a piece of {task.name!r}; "
-                f"use {extent} at most"
-            )
+            room = f"the {extent} points of loop {loop} in a piece of {task.name!r}"
+            raise StmapError(f"{count} tiles are more than {room}; use {extent} at most")
 
 
 def check_unroll(problem: Problem, task: Task, unroll: Unroll) -> None:

@@ -1,7 +1,5 @@
 """mapping.json: a problem and its mapping, in one file that opens without the model."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable
 from math import prod
@@ -47,7 +45,7 @@ class _Leaf(Record):
 class _Group(Record):
     group: Annotated[str, Field(min_length=1)]
     order: Order
-    children: Annotated[list[_Node], Field(min_length=1)]
+    children: Annotated[list["_Node"], Field(min_length=1)]
     steps: PositiveInt = 1
     bands: PositiveInt = 1
     copy_cores: tuple[tuple[NonNegativeInt, ...], ...] = ()

@@ -35,11 +35,8 @@ class ScriptError(StmapError):
     """A fault at an offset in a script's text."""
 
     def __init__(self, message: str, offset: int) -> None:
-        super().__init__(message, offset)
+        super().__init__(message)
         self.offset = offset
-
-    def __str__(self) -> str:
-        return str(self.args[0])
 
 
 class UnfinishedError(ScriptError):
@@ -205,7 +202,6 @@ class _Parser:
 
     def _number(self, token: _Token) -> int:
         if not re.fullmatch(rf"[-+]?[0-9]{{1,{MAX_DIGITS}}}", digits := token.text.replace("_", "")):
-            raise ScriptError(
-                f"{_shown(token)} is not a whole number of up to {MAX_DIGITS} digits; give one", token.offset
-            )
+            message = f"{_shown(token)} is not a whole number of up to {MAX_DIGITS} digits; give one"
+            raise ScriptError(message, token.offset)
         return int(digits)

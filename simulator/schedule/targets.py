@@ -28,7 +28,7 @@ def quoted(value: Any) -> str:
         return f"a huge {type(value).__name__}"
 
 
-def whole(value: Any, what: str, least: int = 1) -> int:
+def checked_int(value: Any, what: str, least: int = 1) -> int:
     try:
         number = None if isinstance(value, bool) else operator.index(value)
     except TypeError:
@@ -44,7 +44,7 @@ def is_list(value: Any) -> bool:
     return isinstance(value, list | tuple | range) or (isinstance(value, np.ndarray) and value.ndim > 0)
 
 
-def choice(value: Any, kind: type[_Choice], what: str) -> _Choice:
+def checked_choice(value: Any, kind: type[_Choice], what: str) -> _Choice:
     word = value if isinstance(value, str) else ""
     try:
         return kind(word.lower())
@@ -52,7 +52,7 @@ def choice(value: Any, kind: type[_Choice], what: str) -> _Choice:
         raise StmapError(f"{what} cannot be {quoted(value)}; {suggest(word, map(str, kind))}") from None
 
 
-def matches(mapping: Mapping, target: Any) -> list[str]:
+def matching_names(mapping: Mapping, target: Any) -> list[str]:
     """The task or group of this name, or else the tasks that match it as a glob, in running order."""
     if not isinstance(target, str):
         raise StmapError(f"{quoted(target)} is not a name; put the name of a task or group in quotes")
@@ -64,11 +64,11 @@ def matches(mapping: Mapping, target: Any) -> list[str]:
 
 
 def tasks_of(mapping: Mapping, target: Any) -> list[str]:
-    return [task for name in matches(mapping, target) for task in mapping.node(name).tasks]
+    return [task for name in matching_names(mapping, target) for task in mapping.node(name).tasks]
 
 
 def group_path(mapping: Mapping, target: Any) -> tuple[list[Node], Group]:
-    name, *others = matches(mapping, target)
+    name, *others = matching_names(mapping, target)
     path = mapping.path(name)
     if others or isinstance(group := path[-1], Leaf):
         raise StmapError(f"{target!r} is not a group; make one with fuse({target!r}, name=...)")
@@ -79,7 +79,7 @@ def siblings(mapping: Mapping, targets: Sequence[Any]) -> tuple[list[Node], Grou
     """The path to the lowest group above all targets, that group, and the positions of its children that they name."""
     if not targets:
         raise StmapError("no task or group is named; give at least one")
-    paths = [mapping.path(name) for target in targets for name in matches(mapping, target)]
+    paths = [mapping.path(name) for target in targets for name in matching_names(mapping, target)]
     depth = 1
     while all(len(path) > depth + 1 and path[depth] is paths[0][depth] for path in paths):
         depth += 1

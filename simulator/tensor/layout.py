@@ -66,10 +66,8 @@ class Layout:
             if left == 1 and runs:
                 left, stride = runs.pop()
             if left % length:
-                raise StmapError(
-                    f"shape {self.shape} with strides {self.strides} cannot be viewed as {lengths}; "
-                    "make it contiguous first"
-                )
+                cause = f"shape {self.shape} with strides {self.strides} cannot be viewed as {lengths}"
+                raise StmapError(f"{cause}; make it contiguous first")
             strides.append(stride)
             left //= length
             stride *= length
@@ -89,10 +87,8 @@ class Layout:
         whole = self.shape[axis]
         last = start + (length - 1) * step
         if not (0 <= start < whole and 0 <= last < whole if length else 0 <= start <= whole):
-            raise StmapError(
-                f"{length} elements from {start} in steps of {step} leave axis {axis} of shape {self.shape}; "
-                f"stay below {whole} and not below 0"
-            )
+            cause = f"{length} elements from {start} in steps of {step} leave axis {axis} of shape {self.shape}"
+            raise StmapError(f"{cause}; stay below {whole} and not below 0")
         shape, strides = list(self.shape), list(self.strides)
         shape[axis] = length
         strides[axis] *= step
@@ -126,10 +122,8 @@ class Layout:
         low, high = result.span
         floor, ceiling = self.span
         if low < high and (low < floor or high > ceiling):
-            raise StmapError(
-                f"shape {result.shape} with strides {result.strides} covers positions [{low}, {high}), "
-                f"outside [{floor}, {ceiling}); shorten an axis or a stride"
-            )
+            cause = f"shape {result.shape} with strides {result.strides} covers positions [{low}, {high})"
+            raise StmapError(f"{cause}, outside [{floor}, {ceiling}); shorten an axis or a stride")
         return result
 
     def _select(self, axes: Sequence[int]) -> "Layout":

@@ -78,10 +78,8 @@ class Memory:
 
     def check_range(self, start: int, stop: int) -> None:
         if not 0 <= start <= stop <= self.size:
-            raise StmapError(
-                f"addresses [{start:,}, {stop:,}) are outside the {self.size:,} bytes on {self.device}; "
-                "check the address and the size"
-            )
+            cause = f"addresses [{start:,}, {stop:,}) are outside the {self.size:,} bytes on {self.device}"
+            raise StmapError(f"{cause}; check the address and the size")
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.size:,} bytes on {self.device})"
@@ -97,9 +95,8 @@ class Memory:
         if values.dtype == dtype.numpy:
             return values
         if not dtype.is_float and not np.isfinite(values).all():
-            raise StmapError(
-                f"{dtype} on {self.device} cannot hold NaN or infinity; was the source freed or unwritten?"
-            )
+            cause = f"{dtype} on {self.device} cannot hold NaN or infinity"
+            raise StmapError(f"{cause}; was the source freed or unwritten?")
         # ml_dtypes lacks direct casts between some of its own types, all of which float32 holds exactly.
         return (values.astype(np.float32) if values.dtype.kind == "V" else values).astype(dtype.numpy)
 

@@ -14,6 +14,8 @@ from simulator.tensor.dtype import DType
 from simulator.tensor.layout import Layout
 from simulator.tensor.storage import HOST, Device, Memory
 
+Blob = bytes | bytearray | memoryview | NDArray[Any]
+
 
 @dataclass(slots=True, eq=False)
 class Tensor:
@@ -45,13 +47,7 @@ class Tensor:
         return cls.empty(shape, dtype, device).fill(1)
 
     @classmethod
-    def from_blob(
-        cls,
-        blob: bytes | bytearray | memoryview | NDArray[Any],
-        shape: Sequence[int],
-        dtype: DType,
-        device: Device = HOST,
-    ) -> "Tensor":
+    def from_blob(cls, blob: Blob, shape: Sequence[int], dtype: DType, device: Device = HOST) -> "Tensor":
         """Reads the bytes of `blob` as elements in row-major order, without a copy."""
         if not (blob.flags if isinstance(blob, np.ndarray) else memoryview(blob)).c_contiguous:
             raise StmapError("the blob is not one block of bytes in row-major order; use Tensor.from_numpy")

@@ -16,7 +16,7 @@ from mapper.search.space import Edit, Trial
 from simulator import Context, Metrics, StmapError
 from simulator.context import with_mapping
 from simulator.objectives import Objective
-from simulator.schedule.targets import whole
+from simulator.schedule.targets import checked_int
 
 _FIGURES = tuple(field.name for field in fields(Metrics) if field.repr)
 # An overflow or a broken limit costs less than in a flow, whose penalties would drown every other reward.
@@ -44,8 +44,8 @@ class EditingEnv(gymnasium.Env[Observation, np.int64]):
         advise: Advise | None = None,
     ) -> None:
         self._starts = [_prepared(start) for start in starts]
-        self._passes = whole(passes, "passes")
-        self._max_steps = None if max_steps is None else whole(max_steps, "max_steps")
+        self._passes = checked_int(passes, "passes")
+        self._max_steps = None if max_steps is None else checked_int(max_steps, "max_steps")
         self._greedy = greedy
         self._repair = repair
         self._advise = advise
