@@ -106,12 +106,7 @@ def _is_given(keyword: str, arguments: str) -> bool:
 def _words(candidates: Candidates, typed: str, suffix: str) -> Iterator[Completion]:
     for word, note in candidates.items():
         if word.startswith(typed.lower()):
-            yield Completion(
-                escape_controls(word) + suffix,
-                -len(typed),
-                display=escape_controls(word),
-                display_meta=escape_controls(note),
-            )
+            yield _completion(escape_controls(word) + suffix, typed, word, note)
 
 
 def _texts(candidates: Candidates, quote: str, typed: str) -> Iterator[Completion]:
@@ -119,9 +114,8 @@ def _texts(candidates: Candidates, quote: str, typed: str) -> Iterator[Completio
     part = typed.lower()
     starting = [text for text in candidates if text.lower().startswith(part)]
     for text in starting or [text for text in candidates if part in text.lower()]:
-        yield Completion(
-            literal(text),
-            -len(quote + typed),
-            display=escape_controls(text),
-            display_meta=escape_controls(candidates[text]),
-        )
+        yield _completion(literal(text), quote + typed, text, candidates[text])
+
+
+def _completion(text: str, replaced: str, shown: str, note: str) -> Completion:
+    return Completion(text, -len(replaced), display=escape_controls(shown), display_meta=escape_controls(note))

@@ -71,6 +71,11 @@ def is_result(folder: Path) -> bool:
     return has_mark(folder / FILE_NAME, FORMAT)
 
 
+def front_points(folder: Path) -> list[Path]:
+    """The results that make up a result's Pareto front."""
+    return [point for point in sorted((folder / FRONT).glob("[0-9][0-9]")) if is_result(point)]
+
+
 def result_files(model: CostModel, mapping: Mapping, history: Rows = (), **extras: float) -> dict[str, str]:
     """The text of each file that every result has. `extras` are added to metrics.json."""
     contents = (
@@ -96,9 +101,8 @@ def replace_result(folder: PathLike, files: abc.Mapping[str, str | bytes]) -> No
     path = check_folder(folder, _MARKS.keys() & files.keys())
     for inner in {Path(name).parent for name in files} - {Path()}:
         check_folder(path / inner)
-    points = [point for point in (path / FRONT).glob("[0-9][0-9]") if is_result(point)]
     earlier = [name for name in _earlier_files(path) if name not in _OWN_FILES]
-    earlier += [f"{FRONT}/{point.name}/{name}" for point in points for name in _earlier_files(point)]
+    earlier += [f"{FRONT}/{point.name}/{name}" for point in front_points(path) for name in _earlier_files(point)]
     write_together(path, files, remove=earlier)
 
 

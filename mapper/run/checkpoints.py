@@ -17,7 +17,7 @@ from mapper.search.state import Improvement, Search
 from simulator import Context, StmapError
 from simulator.context import cost_model
 from simulator.files import read_json
-from simulator.results import FRONT, METRICS, is_result, remove_result, replace_result, result_files
+from simulator.results import FRONT, METRICS, front_points, is_result, remove_result, replace_result, result_files
 from simulator.schedule.nodes import Mapping
 from simulator.schedule.storage import FILE_NAME, mapping_json
 
@@ -60,7 +60,7 @@ class Checkpointer:
 
 def drop_checkpoint(out: Path) -> None:
     if is_result(out / CHECKPOINT):
-        for point in _points(out / CHECKPOINT):
+        for point in front_points(out / CHECKPOINT):
             remove_result(point)
         with suppress(OSError):
             (out / CHECKPOINT / FRONT).rmdir()
@@ -80,7 +80,7 @@ def read_progress(out: Path, fresh: Context, *, with_front: bool) -> Progress | 
     differences |= {name: attrgetter(path)(saved) != attrgetter(path)(asked) for name, path in fields.items() if path}
     if differing := [name for name, differs in differences.items() if differs]:
         raise StmapError(f"{folder} was searched with another {differing[0]}; repeat that command, or drop --resume")
-    front = [Context.load(point).mapping for point in _points(folder)] if with_front else []
+    front = [Context.load(point).mapping for point in front_points(folder)] if with_front else []
     try:
         spent = read_json(folder / METRICS)
         rows = [row for row in read_table(folder / "history.csv") if row["cost"] is not None]
@@ -89,7 +89,3 @@ def read_progress(out: Path, fresh: Context, *, with_front: bool) -> Progress | 
         return Progress(context, seconds, evaluations, history, front)
     except (StmapError, ValueError, KeyError, TypeError):
         raise StmapError(f"{folder}: metrics.json or history.csv is damaged; use --start {folder} instead") from None
-
-
-def _points(folder: Path) -> list[Path]:
-    return [point for point in sorted((folder / FRONT).glob("[0-9][0-9]")) if is_result(point)]

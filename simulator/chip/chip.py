@@ -153,9 +153,7 @@ class Chip(Section):
         island = min(nx.connected_components(graph), key=len)
         if len(island) < self.cores:
             a, b = next(ends for (tail, head), ends in dead.items() if (tail in island) != (head in island))
-            problem = (
-                f"the dead links cut the network: {len(island)} of {self.cores} cores, from "
-                f"{list(self.position(min(island)))} on, cannot reach the rest; "
-                f"restore a link, such as the one between {list(a)} and {list(b)}"
-            )
+            lost = f"{len(island)} of {self.cores} cores, from {list(self.position(min(island)))} on"
+            remedy = f"restore a link, such as the one between {list(a)} and {list(b)}"
+            problem = f"the dead links cut the network: {lost}, cannot reach the rest; {remedy}"
             raise FieldError(problem, "faults", "links")

@@ -2,23 +2,53 @@
 
 import json
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import yaml
 from pydantic import ValidationError
 
 from simulator.chip.chip import FORMAT, Chip
 from simulator.chip.fields import FieldError, normalize_key
-from simulator.chip.overrides import Override, Overrides, parse_overrides
-from simulator.chip.safe_yaml import MAX_BYTES, Document, FieldPath, parse_yaml
+from simulator.chip.safe_yaml import MAX_BYTES, MAX_DEPTH, Document, FieldPath, parse_yaml
 from simulator.chip.units import parse_count, shown
 from simulator.errors import StmapError, suggest
 from simulator.files import PathLike, read_text
 
 _PRESETS = Path(__file__).with_name("presets")
 _LONGEST_KEY = 60
+Overrides = Mapping[str, object] | Iterable[str]
+
+
+class Override(NamedTuple):
+    """A change of one field of a chip description before it is checked, as `--set` makes."""
+
+    field: str
+    path: tuple[str, ...]
+    value: object
+
+    def applied_to(self, data: object, depth: int = 0) -> object:
+        """A copy of `data` with this field set. The index just past a list's end adds an entry."""
+        if depth == len(self.path):
+            return self.value
+        step = self.path[depth]
+        parent = ".".join(self.path[:depth]) or "the chip"
+        if isinstance(data, list | tuple):
+            if not re.fullmatch(r"[0-9]{1,6}", step) or int(step) > len(data):
+                remedy = f"give an index from 0 to {len(data) - 1}" if data else "set the whole list"
+                raise StmapError(f"--set {self.field}: the list {parent} has no entry {step!r}; {remedy}")
+            index = int(step)
+            old = data[index] if index < len(data) else None
+            return [*data[:index], self.applied_to(old, depth + 1), *data[index + 1 :]]
+        if data is None:
+            return [self.applied_to(None, depth + 1)] if step == "0" else {step: self.applied_to(None, depth + 1)}
+        if not isinstance(data, Mapping):
+            raise StmapError(f"--set {self.field}: {parent} is one value, with no field {step!r}; set {parent} itself")
+        key = next((key for key in data if normalize_key(str(key)) == normalize_key(step)), step)
+        return {**data, key: self.applied_to(data.get(key), depth + 1)}
 
 
 def preset_names() -> list[str]:
@@ -27,18 +57,18 @@ def preset_names() -> list[str]:
 
 def load_chip(chip: PathLike, overrides: Overrides = ()) -> Chip:
     """The chip in a YAML file, or the preset of that name, with `overrides` such as `core.sram=512KiB`."""
-    return _checked(parse_yaml(_text(chip), str(chip)), str(chip), parse_overrides(overrides))
+    return _checked(parse_yaml(_text(chip), str(chip)), str(chip), _parse_overrides(overrides))
 
 
 def chip_from_data(data: object, where: str, overrides: Overrides = ()) -> Chip:
     """The chip that `Chip.to_data` described. Messages begin with `where`."""
-    return _checked(Document(data, {}), where, parse_overrides(overrides))
+    return _checked(Document(data, {}), where, _parse_overrides(overrides))
 
 
 def chip_yaml(chip: PathLike, overrides: Overrides = ()) -> str:
     """A chip file to start from: the original text, or with `overrides` its values without the comments."""
     text = _text(chip)
-    changes = parse_overrides(overrides)
+    changes = _parse_overrides(overrides)
     document = parse_yaml(text, str(chip))
     _checked(document, str(chip), changes)
     if not changes:
@@ -117,3 +147,24 @@ def _place(path: FieldPath, document: Document, where: str, changes: list[Overri
 
 def _normalized_path(path: FieldPath) -> tuple[str, ...]:
     return tuple(normalize_key(str(step)) for step in path)
+
+
+def _parse_overrides(overrides: Overrides) -> list[Override]:
+    """From `field=value` texts, whose values are YAML, or from a mapping of dotted fields to values."""
+    if isinstance(overrides, Mapping):
+        return [_override(str(field), value) for field, value in overrides.items()]
+    parsed = []
+    for text in [overrides] if isinstance(overrides, str) else overrides:
+        field, equals, value = str(text).partition("=")
+        if not equals or not value.strip():
+            raise StmapError(f"--set {shown(text)}: gives no value; write it as in core.sram=512KiB")
+        parsed.append(_override(field, parse_yaml(value, f"--set {field}").data))
+    return parsed
+
+
+def _override(field: str, value: object) -> Override:
+    path = tuple(step.strip() for step in re.sub(r"\[(\d+)\]", r".\1", field).split("."))
+    if not all(path) or len(path) > MAX_DEPTH:
+        raise StmapError(f"--set {shown(field)}: not a field; write it as in core.sram or levels.0.grid")
+    # Values that come from a DataFrame or an array have NumPy's types.
+    return Override(field.strip(), path, value.tolist() if isinstance(value, np.ndarray | np.generic) else value)

@@ -35,7 +35,6 @@ class Dimension:
     per_second: _Scales = field(default_factory=dict)  # divided by the clock
     seconds: _Scales = field(default_factory=dict)  # multiplied by the clock
     bare_from: int | None = None  # from this size up, a number without a unit can only mean `unit`
-    ambiguous: Mapping[str, str] = field(default_factory=dict)  # a message for each pattern of ambiguous units
 
 
 def _prefixed(prefixes: Mapping[str, Fraction | int], *names: str, factor: Fraction | int = 1) -> _Scales:
@@ -54,44 +53,28 @@ _DATA |= _prefixed(_LARGE | _BINARY, "bit", "bits", factor=Fraction(1, 8))
 _JOULES = _prefixed(_SMALL, "j", "joule", "joules", factor=10**12)
 _CYCLES = _prefixed({"": 1}, "cycle", "cycles", "cyc", "clk")
 
-BYTES = Dimension(
-    "B",
-    "64 KiB",
-    _DATA,
-    bare_from=0,
-    ambiguous={"[KMGT]i?b": "could be bits or bytes; write a capital B for bytes, or 'bit'"},
-)
+_SECONDS = _prefixed(_SMALL, "s", "sec", "second", "seconds")
+_DATA_PER_CYCLE = _prefixed(_DATA, *(f"/{name}" for name in _CYCLES))
+_DATA_PER_SECOND = _prefixed(_DATA, "/s", "/sec", "/second", "ps")
+_JOULES_PER_DATA = _prefixed(_JOULES, "/b", "/byte") | _prefixed(_JOULES, "/bit", factor=8)
+
+BYTES = Dimension("B", "64 KiB", _DATA, bare_from=0)
 FREQUENCY = Dimension("Hz", "1 GHz", _prefixed(_LARGE, "hz", "hertz"), bare_from=10**7)
-BANDWIDTH = Dimension(
-    "B/cycle",
-    "24 GB/s or 32 B/cycle",
-    _prefixed(_DATA, *(f"/{name}" for name in _CYCLES)),
-    per_second=_prefixed(_DATA, "/s", "/sec", "/second", "ps"),
-    ambiguous={
-        "([kmgt]i?)?b(/[a-z]+|ps)|[KMGT](BPS|i?b/S)": "could be bits or bytes; write it as in GB/s, or as in Gbit/s"
-    },
-)
-DURATION = Dimension(
-    "cycles", "2 cycles or 10 ns", _CYCLES, seconds=_prefixed(_SMALL, "s", "sec", "second", "seconds"), bare_from=0
-)
-ENERGY = Dimension(
-    "pJ",
-    "0.1 pJ",
-    _prefixed(_JOULES, "", "/op", "/mac"),
-    ambiguous={"MJ": "could be milli or mega; write mJ, or use joules"},
-)
-ENERGY_PER_BYTE = Dimension(
-    "pJ/B",
-    "5.6 pJ/B",
-    _prefixed(_JOULES, "/b", "/byte") | _prefixed(_JOULES, "/bit", factor=8),
-    ambiguous={"[A-Za-z]*j/b": "could be per bit or per byte; write it as in pJ/B, or as in pJ/bit"},
-)
-POWER = Dimension(
-    "W",
-    "5 mW",
-    _prefixed(_SMALL | _powers(1000, "k kilo"), "w", "watt", "watts"),
-    ambiguous={"MW": "could be milli or mega; write mW, or use watts"},
-)
+BANDWIDTH = Dimension("B/cycle", "24 GB/s or 32 B/cycle", _DATA_PER_CYCLE, per_second=_DATA_PER_SECOND)
+DURATION = Dimension("cycles", "2 cycles or 10 ns", _CYCLES, seconds=_SECONDS, bare_from=0)
+ENERGY = Dimension("pJ", "0.1 pJ", _prefixed(_JOULES, "", "/op", "/mac"))
+ENERGY_PER_BYTE = Dimension("pJ/B", "5.6 pJ/B", _JOULES_PER_DATA)
+POWER = Dimension("W", "5 mW", _prefixed(_SMALL | _powers(1000, "k kilo"), "w", "watt", "watts"))
+
+# The pattern of the units that could be read in two ways, and what to say of them.
+_UNCLEAR_RATES = "([kmgt]i?)?b(/[a-z]+|ps)|[KMGT](BPS|i?b/S)"
+_AMBIGUOUS = {
+    BYTES: ("[KMGT]i?b", "could be bits or bytes; write a capital B for bytes, or 'bit'"),
+    BANDWIDTH: (_UNCLEAR_RATES, "could be bits or bytes; write it as in GB/s, or as in Gbit/s"),
+    ENERGY: ("MJ", "could be milli or mega; write mJ, or use joules"),
+    ENERGY_PER_BYTE: ("[A-Za-z]*j/b", "could be per bit or per byte; write it as in pJ/B, or as in pJ/bit"),
+    POWER: ("MW", "could be milli or mega; write mW, or use watts"),
+}
 
 
 def parse_quantity(value: object, dimension: Dimension, *, clock: float | None = None, bare: bool = False) -> float:
@@ -179,7 +162,8 @@ def _decimal(written: str) -> Fraction:
 
 def _scale(written: str, dimension: Dimension, clock: float | None) -> Fraction:
     unit = re.sub(r" per ", "/", written, flags=re.IGNORECASE).replace(" ", "")
-    for pattern, problem in dimension.ambiguous.items():
+    if dimension in _AMBIGUOUS:
+        pattern, problem = _AMBIGUOUS[dimension]
         if re.fullmatch(pattern, unit):
             raise StmapError(f"the unit {written!r} {problem}")
     if dimension in (BANDWIDTH, ENERGY_PER_BYTE):

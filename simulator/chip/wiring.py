@@ -55,13 +55,9 @@ class Wiring:
         def repeated(in_row: _Ints, in_column: _Ints) -> _Ints:
             return np.concatenate([np.tile(in_row, height), np.tile(in_column, width)])
 
-        return cls(
-            width * height,
-            ends(row.tail, column.tail),
-            ends(row.head, column.head),
-            repeated(row.level, column.level),
-            repeated(row.kind + column.kind.max(initial=0) + 1, column.kind),
-        )
+        tail, head = ends(row.tail, column.tail), ends(row.head, column.head)
+        kind = repeated(row.kind + column.kind.max(initial=0) + 1, column.kind)
+        return cls(width * height, tail, head, repeated(row.level, column.level), kind)
 
     def without(self, pairs: Sequence[tuple[int, int]]) -> "Wiring":
         """What is left when the links between each pair of nodes are gone, in both directions."""

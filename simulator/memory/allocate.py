@@ -42,10 +42,9 @@ def allocate_file(
     effort = _DEFAULT_EFFORT if seconds is None else None
     offsets = plan(*buffers, strategy=strategy, alignment=alignment, capacity=capacity, seconds=seconds, effort=effort)
     if overlap := find_overlap(*buffers, offsets):
-        raise RuntimeError(
-            f"{path}: the planner gave buffers {table.ids[overlap.first]!r} and {table.ids[overlap.second]!r} "
-            f"address {overlap.address:,} at time {overlap.time}; this is a bug in stmap"
-        )
+        both = f"buffers {table.ids[overlap.first]!r} and {table.ids[overlap.second]!r}"
+        clash = f"address {overlap.address:,} at time {overlap.time}"
+        raise RuntimeError(f"{path}: the planner gave {both} {clash}; this is a bug in stmap")
     peak = peak_bytes(table.size, offsets)
     if capacity is not None and peak > capacity:
         remedy = "search for more seconds" if strategy == "best" else "use the strategy 'best'"

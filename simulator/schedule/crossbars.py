@@ -41,12 +41,10 @@ def find_cells(graph: Graph, task: Task) -> Cells | None:
         return None
     spanned, fed = _loops(fixed), _loops([operand for operand in factors if operand is not fixed[0]])
     outputs = [loop for loop in task.output_loops if loop in spanned]
-    return Cells(
-        fixed[0],
-        tuple(loop for loop in task.loops if loop not in task.output_loops),
-        tuple(loop for loop in outputs if loop not in fed),
-        tuple(loop for loop in outputs if loop in fed),
-    )
+    rows = tuple(loop for loop in task.loops if loop not in task.output_loops)
+    columns = tuple(loop for loop in outputs if loop not in fed)
+    groups = tuple(loop for loop in outputs if loop in fed)
+    return Cells(fixed[0], rows, columns, groups)
 
 
 def _loops(operands: list[Operand]) -> set[str]:
