@@ -148,9 +148,8 @@ class Context:
 
     def explain(self, target: str | None = None) -> str:
         """Breaks latency, energy and memory into their terms, and names the core, link or DRAM that limits."""
-        return explanation(
-            self._model, self._mapping, None if target is None else matching_names(self._mapping, target)
-        )
+        names = None if target is None else matching_names(self._mapping, target)
+        return explanation(self._model, self._mapping, names)
 
     def locate(self, task: str, /, **point: int) -> coordinates.Place:
         """Where and when a point is computed: locate("conv", y=3, k=1). Loops that are left out are at 0."""
@@ -264,9 +263,7 @@ def checkpoint_names(context: Context) -> list[str]:
 def tree_of(context: Context, target: str | None = None) -> str:
     """What `show` prints."""
     mapping = context.mapping
-    nodes = (
-        mapping.root.children if target is None else [mapping.node(name) for name in matching_names(mapping, target)]
-    )
+    nodes = mapping.root.children if target is None else list(map(mapping.node, matching_names(mapping, target)))
     return tree_text(context.graph, mapping, nodes)
 
 

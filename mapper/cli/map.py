@@ -14,6 +14,7 @@ _OBJECTIVES = (
     "edp, latency, throughput, energy, power, memory, traffic, balance, locality or tolerance; "
     "or weights, as in latency:2,energy:1."
 )
+_SEARCHERS = "greedy, anneal, random, optuna or rl, for every module."
 _FLOWS = "auto (the default), rule, sequential, pipelined, fused, or repair (the default for --start with new faults)."
 
 
@@ -26,9 +27,7 @@ def command(
     limit: Annotated[list[str] | None, Option(metavar="LIMIT", help="A hard limit, as in 'power<=5W'.")] = None,
     pareto: Annotated[str | None, Option(metavar="A,B", help="Also writes the Pareto front of these figures.")] = None,
     flow: Annotated[str | None, Option(metavar="NAME", help=_FLOWS)] = None,
-    searcher: Annotated[
-        str | None, Option(metavar="NAME", help="greedy, anneal, random, optuna or rl, for every module.")
-    ] = None,
+    searcher: Annotated[str | None, Option(metavar="NAME", help=_SEARCHERS)] = None,
     seconds: Annotated[float | None, Option(metavar="S", help="The search's time; 5 by default.")] = None,
     evals: Annotated[int | None, Option(metavar="N", help="A budget in evaluations, which is reproducible.")] = None,
     seed: Annotated[int, Option(metavar="N", help="Seeds the search.")] = 0,
@@ -44,7 +43,7 @@ def command(
     from mapper.cli.progress import ProgressBar
     from mapper.cli.summary import summary, violations
     from mapper.run.optimize import optimize
-    from mapper.run.starting import read_start
+    from mapper.run.resuming import read_start
 
     context = open_context(model, chip, problem, warn=tell)
     watcher = ProgressBar()

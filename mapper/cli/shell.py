@@ -8,7 +8,7 @@ from mapper.problem_options import ProblemOptions, open_context
 @shared.with_problem_options()
 def command(model: shared.Model, chip: shared.ChipName, problem: ProblemOptions, start: shared.Start = None) -> None:
     """Maps by hand, a verb at a time."""
-    from mapper.run.starting import read_start, started_from
+    from mapper.run.resuming import read_start, started_from
     from mapper.shell import run_shell
 
     context = open_context(model, chip, problem, warn=tell)

@@ -12,6 +12,8 @@ from mapper.cli.output import answer, tell
 from mapper.problem_options import ProblemOptions, open_context, open_graph
 from simulator.errors import StmapError
 
+_UNPLANNED = "Episodes start with every task on one core, not from the rule flow."
+_POLICY = "A policy to start from; `shipped` for stmap's own."
 _OUT = Path("out/policy")
 
 
@@ -24,12 +26,8 @@ def command(
     problem: ProblemOptions,
     objective: Annotated[str, Option(metavar="NAME", help="As for `stmap map`.")] = "edp",
     steps: Annotated[int, Option(metavar="N", help="In all, those of a resumed training included.")] = 50_000,
-    unplanned: Annotated[
-        bool, Option("--unplanned", help="Episodes start with every task on one core, not from the rule flow.")
-    ] = False,
-    policy: Annotated[
-        str | None, Option(metavar="FILE", help="A policy to start from; `shipped` for stmap's own.")
-    ] = None,
+    unplanned: Annotated[bool, Option("--unplanned", help=_UNPLANNED)] = False,
+    policy: Annotated[str | None, Option(metavar="FILE", help=_POLICY)] = None,
     learning_rate: Annotated[float, Option(metavar="RATE", help="Adam's step size.")] = 1e-3,
     seed: Annotated[int, Option(metavar="N", help="Seeds the training.")] = 0,
     resume: Annotated[bool, Option("--resume", help="Goes on from the checkpoint in --out.")] = False,

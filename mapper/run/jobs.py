@@ -10,7 +10,7 @@ from threading import Event
 from typing import NamedTuple
 
 from mapper.passes.flows import FLOWS, Flow, run_module, run_rounds
-from mapper.run.checkpoints import Checkpointer, Progress
+from mapper.run.resuming import Checkpointer, Progress
 from mapper.search.budget import Budget
 from mapper.search.pareto import Front
 from mapper.search.space import Searcher

@@ -9,9 +9,8 @@ from typing import Any
 from mapper.passes.flows import Flow
 from mapper.planning.feasibility import check_can_fit
 from mapper.results.result import Result, check_out
-from mapper.run.checkpoints import drop_checkpoint, read_progress
 from mapper.run.jobs import Job, Outcome, Watcher, with_default_limit
-from mapper.run.starting import started_from
+from mapper.run.resuming import drop_checkpoint, read_progress, started_from
 from mapper.run.workers import run_workers
 from mapper.search.local import LOCAL_SEARCHERS
 from mapper.search.pareto import Front

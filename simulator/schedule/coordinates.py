@@ -1,7 +1,7 @@
 """Finds where and when a point of a task is computed, and what a core computes at a given time."""
 
-from collections.abc import Iterator, Sequence
 from collections.abc import Mapping as Table
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Any, NamedTuple
@@ -129,7 +129,8 @@ def work_at(
             if cores[piece.number] != core or not all(piece.box.values()):
                 continue
             # A cell's points are a box only within a tile.
-            parts = [(None, piece.box)] if tile is None and cell is None else _tiles(task, placed.leaf, piece.box, tile)
+            chosen_tiles = ((n, box) for n, box in enumerate(tiles(task, placed.leaf, piece.box)) if tile in (None, n))
+            parts = [(None, piece.box)] if tile is None and cell is None else chosen_tiles
             for part, box in parts:
                 if points := box if cell is None else _on_cell(problem.chip, unrolls[name], box, cell):
                     found.append(Work(name, points, number, step, placed.iterations.runs, part, piece.spare))
@@ -180,11 +181,6 @@ def _tile_with(task: Task, leaf: Leaf, box: Box, point: Table[str, int]) -> tupl
         digit = next(digit for digit, points in enumerate(ranges) if point[loop] in points)
         number, tile[loop] = number * len(ranges) + digit, ranges[digit]
     return number, tile
-
-
-def _tiles(task: Task, leaf: Leaf, box: Box, only: int | None) -> Iterator[tuple[int | None, Box]]:
-    """A piece's tiles with their numbers. If `only` is given, just the tile of that number."""
-    return ((number, tile) for number, tile in enumerate(tiles(task, leaf, box)) if only in (None, number))
 
 
 def _levels(chip: Chip, position: tuple[int, int] | None) -> dict[str, tuple[int, int]]:

@@ -25,10 +25,8 @@ def relabelled(node: Node, new: Table[int, int]) -> Node:
         return group
     # If several cores merge into one, each further copy keeps only its replica of the first of them.
     firsts = {new.get(core, core): position for position, core in reversed(list(enumerate(node.first_copy_cores)))}
-    replica_cores = tuple(
-        tuple(new.get(c := copy[firsts[core]], c) for core in group.first_copy_cores) for copy in node.copy_cores
-    )
-    return group.but(copy_cores=replica_cores)
+    kept = [firsts[core] for core in group.first_copy_cores]
+    return group.but(copy_cores=tuple(tuple(new.get(copy[at], copy[at]) for at in kept) for copy in node.copy_cores))
 
 
 def resized(mapping: Mapping, path: Sequence[Node], cores: Sequence[int], need: int) -> tuple[int, ...]:

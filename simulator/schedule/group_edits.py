@@ -27,7 +27,7 @@ def make_group(problem: Problem, mapping: Mapping, targets: Sequence[str], order
     inside = {task for member in members for task in member.tasks}
     children = tuple(_with_kept_outputs(problem.graph, member, inside, mapping.locks) for member in members)
     group = Group(_group_name(mapping, name), order, children)
-    if order is Order.PIPELINE and len(group.first_copy_cores) < sum(len(child.used_cores) for child in children):
+    if order is Order.PIPELINE and len(group.first_copy_cores) < _total_width(group):
         group = group.but(children=packed(mapping, [*path, group], children, group.first_copy_cores))
     return _with_children(mapping, path, (*before, group, *after))
 

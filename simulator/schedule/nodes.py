@@ -1,7 +1,5 @@
 """The nodes of a mapping. They are immutable and shared: an edit copies one path from a node to the root."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
@@ -95,7 +93,7 @@ class Leaf(_Value):
     def used_cores(self) -> tuple[int, ...]:
         return tuple(dict.fromkeys(self.cores))
 
-    def leaves(self) -> Iterator[Leaf]:
+    def leaves(self) -> Iterator[Self]:
         yield self
 
 
@@ -103,7 +101,7 @@ class Leaf(_Value):
 class Group(_Value):
     name: str
     order: Order
-    children: tuple[Node, ...]
+    children: tuple["Node", ...]
     steps: int = 1  # over the batch
     bands: int = 1  # over rows, inside each step
     copy_cores: tuple[tuple[int, ...], ...] = ()  # for each further copy, its counterpart of `first_copy_cores`
@@ -142,7 +140,7 @@ class Group(_Value):
         for child in self.children:
             yield from child.leaves()
 
-    def with_child(self, position: int, child: Node) -> Group:
+    def with_child(self, position: int, child: "Node") -> Self:
         """A copy with one child replaced. It reuses the cached `child_with` if the names below are unchanged."""
         old = self.children[position]
         group = self.but(children=(*self.children[:position], child, *self.children[position + 1 :]))

@@ -83,8 +83,8 @@ def test_a_checkpoint_keeps_the_front_to_the_last_weighting(tmp_path, monkeypatc
             if search.budget.used > 0.9:
                 raise SystemExit
 
-    monkeypatch.setattr("mapper.run.checkpoints._FIRST_SECONDS", 0)
-    monkeypatch.setattr("mapper.run.checkpoints._WORK_PER_SAVE", 0)
+    monkeypatch.setattr("mapper.run.resuming._FIRST_SECONDS", 0)
+    monkeypatch.setattr("mapper.run.resuming._WORK_PER_SAVE", 0)
     problem, options = (graph("tiny_mlp"), chip(), 4), {"pareto": "latency,energy,memory", "out": tmp_path}
     with pytest.raises(SystemExit):
         optimize(*problem, **options, evals=120, _watcher=Killer())

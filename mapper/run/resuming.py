@@ -1,6 +1,7 @@
-"""Saves a running search now and then, beside its result, so that it can go on after a kill."""
+"""Where a search starts from: a checkpoint, saved now and then so that it survives a kill, or an earlier mapping."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
@@ -10,15 +11,17 @@ from pydantic import TypeAdapter
 
 from mapper.problem_options import OPTIONS
 from mapper.results.saved import CHECKPOINT, read_table
-from mapper.run.starting import same_graph
 from mapper.search.pareto import Front
 from mapper.search.space import Trial
 from mapper.search.state import Improvement, Search
 from simulator import Context, StmapError
-from simulator.context import cost_model
+from simulator.context import cost_model, with_mapping
 from simulator.files import read_json
+from simulator.msl import run_script
 from simulator.results import FRONT, METRICS, front_points, is_result, remove_result, replace_result, result_files
 from simulator.schedule.nodes import Mapping
+from simulator.schedule.rebinding import rebound
+from simulator.schedule.rules import check_mapping
 from simulator.schedule.storage import FILE_NAME, mapping_json
 
 _FIRST_SECONDS = 2.0
@@ -67,6 +70,32 @@ def drop_checkpoint(out: Path) -> None:
         remove_result(out / CHECKPOINT)
 
 
+def read_start(context: Context, start: Path, echo: Callable[[str], None]) -> Context:
+    """The saved result at `start`; or else `context`, once the script at `start` has run on it."""
+    if start.is_dir() or start.suffix.lower() == ".json":
+        return Context.load(start)
+    run_script(context, start, echo=echo)
+    return context
+
+
+def started_from(context: Context, start: Context) -> Context:
+    """`context`, at the mapping of `start`."""
+    if not _same_graph(context, start):
+        raise StmapError("--start holds a mapping of another model, or other --dim values; give one of this model")
+    try:
+        check_mapping(cost_model(context).problem, mapping := rebound(start.mapping, start.chip, context.chip))
+    except StmapError as error:
+        where = f"batch {context.batch} on {context.chip.name}"
+        remedy = ", or" if ";" in str(error) else ";"
+        raise StmapError(f"--start does not suit {where}: {error}{remedy} drop --start") from None
+    return with_mapping(context, mapping)
+
+
+def _same_graph(first: Context, second: Context) -> bool:
+    mine, theirs = ([(task.name, task.loops) for task in context.graph.tasks] for context in (first, second))
+    return mine == theirs and first.graph.tensors == second.graph.tensors
+
+
 def read_progress(out: Path, fresh: Context, *, with_front: bool) -> Progress | None:
     """The checkpoint in `out`, or else its finished result; None if it has neither."""
     folder = next((path for path in (out / CHECKPOINT, out) if is_result(path)), None)
@@ -76,7 +105,7 @@ def read_progress(out: Path, fresh: Context, *, with_front: bool) -> Progress | 
     saved = cost_model(context).problem
     asked = cost_model(fresh).problem
     fields = {"chip": "chip", "batch": "batch"} | {option.flag: option.attribute for option in OPTIONS.values()}
-    differences = {"model": not same_graph(context, fresh)}
+    differences = {"model": not _same_graph(context, fresh)}
     differences |= {name: attrgetter(path)(saved) != attrgetter(path)(asked) for name, path in fields.items() if path}
     if differing := [name for name, differs in differences.items() if differs]:
         raise StmapError(f"{folder} was searched with another {differing[0]}; repeat that command, or drop --resume")
