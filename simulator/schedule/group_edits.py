@@ -1,7 +1,7 @@
 """The rewrites of the tree's shape: fuse, pipeline, ungroup, reorder, steps and replicate."""
 
 from collections.abc import Collection, Sequence
-from itertools import count, pairwise
+from itertools import pairwise
 from typing import Any
 
 from simulator.errors import StmapError
@@ -137,7 +137,10 @@ def _height(node: Node) -> int:
 def _group_name(mapping: Mapping, name: Any) -> str:
     taken = mapping.root.child_with
     if name is None:
-        return next(free for number in count(1) if (free := f"group{number}") not in taken)
+        number = 1
+        while f"group{number}" in taken:
+            number += 1
+        return f"group{number}"
     if not isinstance(name, str) or not name:
         raise StmapError(f"{quoted(name)} cannot name a group; give some text in quotes")
     if name in taken:
