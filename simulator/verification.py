@@ -16,7 +16,7 @@ from simulator.replay.lowering import lower
 from simulator.replay.numerical_check import NumericalCheck
 from simulator.replay.program import Program
 from simulator.replay.spikes import SpikeCheck
-from simulator.replay.timing import time_program
+from simulator.replay.timing.run_queue import time_program
 from simulator.replay.trace import trace_text
 from simulator.schedule.addresses import AddressPlan
 from simulator.schedule.nodes import Mapping, Unroll

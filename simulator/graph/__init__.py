@@ -1,24 +1,24 @@
 """The Task IR: tasks as loop nests over tensors."""
 
-from simulator.graph.graph import Fate, Graph, NodeFate, Origin, Output, Role, TensorInfo
+from simulator.graph.graph import Graph, ImportedAs, ImportedNode, Origin, Output, Role, TensorInfo
 from simulator.graph.index import Clamp, Index, constant, variable
-from simulator.graph.task import BATCH, ROWS, LoopKind, Operand, Source, Step, Task
+from simulator.graph.task import BATCH, ROWS, LoopKind, Operand, PointwiseOp, Source, Task
 
 __all__ = [
     "BATCH",
     "ROWS",
     "Clamp",
-    "Fate",
     "Graph",
+    "ImportedAs",
+    "ImportedNode",
     "Index",
     "LoopKind",
-    "NodeFate",
     "Operand",
     "Origin",
     "Output",
+    "PointwiseOp",
     "Role",
     "Source",
-    "Step",
     "Task",
     "TensorInfo",
     "constant",

@@ -1,7 +1,5 @@
 """A network, as tasks in topological order."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -43,7 +41,7 @@ class Output:
     value: Operand
 
 
-class Fate(StrEnum):
+class ImportedAs(StrEnum):
     TASK = "task"
     EPILOGUE = "epilogue"
     VIEW = "view"
@@ -53,12 +51,12 @@ class Fate(StrEnum):
 
 
 @dataclass(frozen=True)
-class NodeFate:
+class ImportedNode:
     """What became of a node of the model file."""
 
     name: str
     op: str
-    fate: Fate
+    fate: ImportedAs
     task: str | None = None
 
 
@@ -86,7 +84,7 @@ class Graph:
     outputs: tuple[Output, ...]
     origin: Origin
     weight_elements: int  # the model's parameters, tied ones counted once
-    nodes: tuple[NodeFate, ...] = ()
+    nodes: tuple[ImportedNode, ...] = ()
     warnings: tuple[str, ...] = ()
     timesteps: int = 1
     carriers: Mapping[str, str] = field(default_factory=dict)  # for each carried tensor, the task that writes it

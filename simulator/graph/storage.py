@@ -1,8 +1,8 @@
 """A graph as plain data, for mapping files."""
 
 import ast
+import json
 from collections.abc import Mapping
-from math import isfinite
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 from simulator.errors import StmapError
 from simulator.graph.graph import MAX_TIMESTEPS, Graph, Origin, Output, Role, TensorInfo
 from simulator.graph.index import Atom, Clamp, Div, Index, Mod, Var
-from simulator.graph.task import BATCH, LoopKind, Operand, Source, Step, Task
+from simulator.graph.task import BATCH, LoopKind, Operand, PointwiseOp, Source, Task
 from simulator.tensor import DType
 
 
@@ -113,7 +113,6 @@ def graph_from_record(record: GraphRecord) -> Graph:
         rates=record.rates,
     )
     _check(graph)
-    _check_carriers(graph)
     return graph
 
 
@@ -135,9 +134,6 @@ def _check(graph: Graph) -> None:
             limits = zip(source.index, shape, strict=True)
             if any(axis.bounds[0] < 0 or axis.bounds[1] >= size for axis, size in limits):
                 raise StmapError(f"task {task.name!r} reads outside {source.tensor!r}")
-
-
-def _check_carriers(graph: Graph) -> None:
     carried = {name for name, info in graph.tensors.items() if info.role is Role.CARRIED}
     for name in sorted(carried | graph.carriers.keys()):
         carrier = graph.by_name.get(graph.carriers.get(name, ""))
@@ -170,11 +166,7 @@ def _task_data(task: Task) -> dict[str, Any]:
 
 def _finite(value: Any) -> Any:
     """`value`, with the floats that JSON lacks as text. The replay takes its attributes from the model itself."""
-    if isinstance(value, Mapping):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    return str(value) if isinstance(value, float) and not isfinite(value) else value
+    return json.loads(json.dumps(value), parse_constant=lambda name: str(float(name)))
 
 
 def _operand_data(operand: Operand, loops: Mapping[str, int]) -> dict[str, Any]:
@@ -201,7 +193,7 @@ def _task(record: _Task) -> Task:
         kinds={loop: kind for loop, (_, kind) in record.loops.items()},
         operands=tuple(_operand(operand, loops) for operand in record.operands),
         attrs=record.attrs,
-        epilogue=tuple(Step(step.op, tuple(step.args), step.attrs) for step in record.epilogue),
+        epilogue=tuple(PointwiseOp(step.op, tuple(step.args), step.attrs) for step in record.epilogue),
         density=record.density,
         **{field: getattr(record, field) for field in _PLAIN_FIELDS},
     )

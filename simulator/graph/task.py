@@ -1,7 +1,5 @@
 """A task: a nest of loops over tensors."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -75,7 +73,7 @@ class Operand:
 
 
 @dataclass(frozen=True)
-class Step:
+class PointwiseOp:
     """A pointwise operation of an epilogue.
 
     Its arguments are `$` (the main result), `@i` (operand i), `#i` (step i's result) or `&i` (state variable i).
@@ -99,7 +97,7 @@ class Task:
     kinds: Mapping[str, LoopKind]
     operands: tuple[Operand, ...]
     attrs: Mapping[str, Any] = field(default_factory=dict)
-    epilogue: tuple[Step, ...] = ()
+    epilogue: tuple[PointwiseOp, ...] = ()
     macs_per_point: int = 0
     ops_per_point: int = 0  # on the vector lanes
     ops_per_output: int = 0  # on the vector lanes, once an element's reduction has ended; the epilogue included
@@ -116,6 +114,11 @@ class Task:
     @cached_property
     def output_loops(self) -> tuple[str, ...]:
         return tuple(loop for loop in self.loops if self.kinds[loop].in_output)
+
+    @cached_property
+    def reduced_axes(self) -> tuple[int, ...]:
+        """The positions of the loops that are not in the output."""
+        return tuple(axis for axis, loop in enumerate(self.loops) if not self.kinds[loop].in_output)
 
     @property
     def whole_box(self) -> dict[str, range]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
@@ -198,6 +198,18 @@ class View:
         indices = list(axes(shape))
         indices[axis] = indices[axis] * step + start
         return self.remap(shape, indices)
+
+    def select(self, axis: int, position: int) -> View:
+        return self.narrow(axis, position, 1).squeeze([axis])
+
+    def flip(self, axis: int) -> View:
+        return self.narrow(axis, self.shape[axis] - 1, self.shape[axis], -1)
+
+    def squeeze(self, dropped: Container[int]) -> View:
+        return self.reshape([extent for axis, extent in enumerate(self.shape) if axis not in dropped])
+
+    def unsqueeze(self, axis: int) -> View:
+        return self.reshape([*self.shape[:axis], 1, *self.shape[axis:]])
 
     def broadcast(self, shape: Sequence[int]) -> View:
         shape = tuple(shape)

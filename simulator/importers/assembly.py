@@ -10,8 +10,8 @@ import networkx as nx
 import numpy as np
 
 from simulator.errors import StmapError
-from simulator.graph import Fate, Graph, NodeFate, Operand, Origin, Output, Role, Source, Task, TensorInfo
-from simulator.graph.steps import is_integer
+from simulator.graph import Graph, ImportedAs, ImportedNode, Operand, Origin, Output, Role, Source, Task, TensorInfo
+from simulator.graph.pointwise import is_integer
 from simulator.graph.view import View
 from simulator.importers.builder import Builder
 from simulator.importers.constants import Constant
@@ -30,7 +30,7 @@ class NodeRecord:
 
     name: str
     op: str
-    fate: Fate = Fate.UNUSED  # TASK means any computation, until fusion has decided which task does it
+    fate: ImportedAs = ImportedAs.UNUSED  # TASK means any computation, until fusion has decided which task does it
     unfused: list[str] = field(default_factory=list)
     readers: list[NodeRecord] = field(default_factory=list)
     result: str = ""  # the model's name for its first output
@@ -136,21 +136,21 @@ def _in_model_order(tasks: Mapping[str, Task], unfused: Sequence[str]) -> list[T
     return [tasks[name] for name in nx.lexicographical_topological_sort(graph, place.__getitem__)]
 
 
-def _fates(records: Sequence[NodeRecord], fused: Fused, names: Mapping[str, str]) -> tuple[NodeFate, ...]:
-    fates: dict[int, NodeFate] = {}
+def _fates(records: Sequence[NodeRecord], fused: Fused, names: Mapping[str, str]) -> tuple[ImportedNode, ...]:
+    fates: dict[int, ImportedNode] = {}
     for record in reversed(records):
         fate, task = record.fate, None
-        if fate is Fate.TASK:
+        if fate is ImportedAs.TASK:
             own = [fused.tasks[name] for name in record.unfused if name in fused.tasks]
             hosts = [names[fused.host[name]] for name in record.unfused if name in fused.host]
             if own:
                 main = max(own, key=lambda task: (task.opaque, names[task.name] == record.name))
-                fate, task = Fate.OPAQUE if main.opaque else Fate.TASK, names[main.name]
+                fate, task = ImportedAs.OPAQUE if main.opaque else ImportedAs.TASK, names[main.name]
             else:
                 # The node has no task of its own: it was matched as part of a reader, or only its shape was used.
                 hosts += [found for reader in record.readers if (found := fates[id(reader)].task)]
-                fate, task = (Fate.EPILOGUE, hosts[0]) if hosts else (Fate.UNUSED, None)
-        fates[id(record)] = NodeFate(record.name, record.op, fate, task)
+                fate, task = (ImportedAs.EPILOGUE, hosts[0]) if hosts else (ImportedAs.UNUSED, None)
+        fates[id(record)] = ImportedNode(record.name, record.op, fate, task)
     return tuple(reversed(fates.values()))
 
 

@@ -1,18 +1,16 @@
 """Collects an unfused task for each operation of a model, in topological order. Fusion joins them afterwards."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from simulator.graph import Clamp, Index, LoopKind, Operand, Source, Step, Task, variable
-from simulator.graph.steps import OPERATIONS, run_step, working_type
+from simulator.graph import Clamp, Index, Operand, PointwiseOp, Source, Task
+from simulator.graph.pointwise import OPERATORS, run_pointwise, working_type
 from simulator.graph.view import LONGEST_INDEX, Array, View, axes, index_length
 from simulator.importers.constants import Constant, Constants
-from simulator.importers.loop_names import name_axes
+from simulator.importers.loops import Loop, name_axes
 
 # A view with more sources than this is copied: every reader would pay for it in every evaluation.
 _MAX_SOURCES = 64
@@ -21,17 +19,6 @@ _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1, "Pow": 1}
 
 class Undescribed(Exception):
     """This use of an operator cannot be described as loops. The message names the feature that prevents it."""
-
-
-@dataclass(frozen=True)
-class Loop:
-    name: str
-    extent: int
-    kind: LoopKind = LoopKind.PARALLEL
-
-    @property
-    def index(self) -> Index:
-        return variable(self.name, self.extent)
 
 
 class Definition(NamedTuple):
@@ -90,6 +77,10 @@ class Builder:
             raise Undescribed("a shape or setting that is stored in an external weight file")
         return self.constants.value(view)
 
+    def defined_by(self, view: View, op: str) -> Definition | None:
+        definition = self.definitions.get(view)
+        return definition if definition and definition.op == op else None
+
     def emit(
         self,
         op: str,
@@ -127,12 +118,12 @@ class Builder:
         args = [value if isinstance(value, View) else self.literal(value, like.dtype) for value in values]
         shape = np.broadcast_shapes(*(arg.shape for arg in args))
         if dtype is None:
-            dtype = np.dtype(bool) if OPERATIONS[op].boolean else args[1 if op == "Where" else 0].dtype
+            dtype = np.dtype(bool) if OPERATORS[op].boolean else args[1 if op == "Where" else 0].dtype
         if op in _NEUTRAL and not args[1].sources and args[1].fill == _NEUTRAL[op]:
             return args[0].broadcast(shape)
         types = [working_type(arg.dtype) for arg in args]
-        attrs = {**OPERATIONS[op].defaults, **attrs, **({} if set(types) == {"float32"} else {"types": types})}
-        step = Step(op, tuple(f"@{place}" for place in range(len(args))), attrs)
+        attrs = {**OPERATORS[op].defaults, **attrs, **({} if set(types) == {"float32"} else {"types": types})}
+        step = PointwiseOp(op, tuple(f"@{place}" for place in range(len(args))), attrs)
         if 0 in shape:
             return View(shape, dtype)
         if all(arg in self.constants for arg in args):
@@ -165,7 +156,7 @@ class Builder:
 
     def copy(self, view: View) -> View:
         """The same elements in one stored tensor."""
-        return self._pointwise(Step("Identity", ("@0",), {"types": ["float64"]}), [view], view.dtype)
+        return self._pointwise(PointwiseOp("Identity", ("@0",), {"types": ["float64"]}), [view], view.dtype)
 
     def plain(self, view: View) -> View:
         """The same elements from a single source without guards."""
@@ -214,21 +205,21 @@ class Builder:
         stored = self.constants.store(Constant(f"{self.label}.fill", (1,), view.dtype, lambda: value, True, {}))
         return View(view.shape, view.dtype, (*view.sources, *stored.sources), fill, padded=False)
 
-    def _pointwise(self, step: Step, args: Sequence[View], dtype: np.dtype[Any]) -> View:
+    def _pointwise(self, step: PointwiseOp, args: Sequence[View], dtype: np.dtype[Any]) -> View:
         loops = self.loops_over(args[0].shape, *args)
         point = [loop.index for loop in loops]
         operands = [arg.at(point) for arg in args]
-        ops = OPERATIONS[step.op].ops
+        ops = OPERATORS[step.op].ops
         return self.emit("pointwise", loops, operands, dtype, epilogue=(step,), ops_per_output=ops, pointwise=True)
 
-    def _fold_constants(self, step: Step, args: Sequence[View], dtype: np.dtype[Any]) -> View:
+    def _fold_constants(self, step: PointwiseOp, args: Sequence[View], dtype: np.dtype[Any]) -> View:
         """Folds a step on constants. It is computed only once along each axis that all of them broadcast over."""
         args = [_without_repeats(arg) for arg in args]
         shape = np.broadcast_shapes(*(arg.shape for arg in args))
         counted = 1 if step.op in ("QuantizeLinear", "DequantizeLinear") else None
         labels = [self.constants.stored[source.tensor].label for source in args[0].sources]
         label = labels[0] if labels and counted else self.label
-        return self.constants.derive(label, shape, dtype, lambda *a: run_step(step, a), args, counted)
+        return self.constants.derive(label, shape, dtype, lambda *a: run_pointwise(step, a), args, counted)
 
 
 def task_output(name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> View:

@@ -1,7 +1,5 @@
 """Tensors that are the same for every input. Their values are computed only when asked for."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -20,7 +20,7 @@ _MAX_TRIPS = 4096
 def _stacked(node: Node, parts: Sequence[Value], axis: int = 0) -> View:
     views = [part for part in parts if isinstance(part, View)]
     axis = from_front(axis, views[0].rank + 1)
-    return node.builder.concat([view.reshape([*view.shape[:axis], 1, *view.shape[axis:]]) for view in views], axis)
+    return node.builder.concat([view.unsqueeze(axis) for view in views], axis)
 
 
 def _holds(node: Node, condition: Value) -> bool:
@@ -61,12 +61,12 @@ def _scan(node: Node, prepare: Prepare) -> Sequence[Value]:
     for view, axis, backward in zip(node.inputs[-count:], *_directions(node, "input", count), strict=True):
         axis = from_front(axis, view.rank)
         view = view.transpose([axis, *(other for other in range(view.rank) if other != axis)])
-        scanned.append(view.narrow(0, view.shape[0] - 1, view.shape[0], -1) if backward else view)
+        scanned.append(view.flip(0) if backward else view)
     if not 0 < scanned[0].shape[0] <= _MAX_TRIPS:
         raise Undescribed(f"Scan makes no trips, or over {_MAX_TRIPS:,}")
     trips = []
     for trip in range(scanned[0].shape[0]):
-        results = body([*carried, *(view.narrow(0, trip, 1).reshape(view.shape[1:]) for view in scanned)])
+        results = body([*carried, *(view.select(0, trip) for view in scanned)])
         carried = results[: len(carried)]
         trips.append(results[len(carried) :])
     gathered = zip(zip(*trips, strict=True), *_directions(node, "output", len(trips[0])), strict=True)

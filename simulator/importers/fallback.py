@@ -1,7 +1,5 @@
 """Handles nodes that have no description, by expanding ONNX's definition, folding constants, or an opaque task."""
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -15,7 +13,8 @@ import onnx
 from simulator.errors import StmapError
 from simulator.graph import LoopKind
 from simulator.graph.view import Array, View
-from simulator.importers.builder import Loop, Undescribed
+from simulator.importers.builder import Undescribed
+from simulator.importers.loops import Loop
 from simulator.importers.node import Node, element_type
 
 TensorType = tuple[tuple[int, ...], np.dtype[Any]]

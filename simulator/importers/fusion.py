@@ -1,7 +1,5 @@
 """Fuses pointwise tasks into the epilogues of other tasks, wherever no value in between is needed elsewhere."""
 
-from __future__ import annotations
-
 import heapq
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -9,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from math import prod
 from typing import NamedTuple
 
-from simulator.graph import Index, Operand, Source, Step, Task, constant
+from simulator.graph import Index, Operand, PointwiseOp, Source, Task, constant
 from simulator.graph.index import Atom, Div, Mod, Var
 from simulator.graph.view import LONGEST_INDEX, flatten, index_length, substitute, unflatten
 
@@ -258,8 +256,8 @@ def _with_inlined(task: Task, place: int, producer: Task) -> Task:
     )
 
 
-def _renamed(steps: Iterable[Step], names: Mapping[str, str]) -> tuple[Step, ...]:
-    return tuple(Step(step.op, tuple(names.get(arg, arg) for arg in step.args), step.attrs) for step in steps)
+def _renamed(steps: Iterable[PointwiseOp], names: Mapping[str, str]) -> tuple[PointwiseOp, ...]:
+    return tuple(PointwiseOp(step.op, tuple(names.get(arg, arg) for arg in step.args), step.attrs) for step in steps)
 
 
 def _without_duplicates(task: Task) -> Task:

@@ -10,7 +10,7 @@ from simulator.errors import StmapError, suggest
 from simulator.files import PathLike
 from simulator.graph import Graph, Origin
 from simulator.importers.built_in import BUILT_IN, build_model, default_dims
-from simulator.importers.nir import Rates, is_nir, load_network
+from simulator.importers.nir.loading import Rates, load_network
 from simulator.importers.onnx_file import read_model
 from simulator.importers.walk import import_model
 
@@ -27,7 +27,7 @@ def load_graph(
 
     A spiking network runs for `timesteps` of length `dt`, and fires at one `rate` or at one for each layer.
     """
-    if is_nir(path := expanded_path(model)):
+    if (path := expanded_path(model)).suffix.lower() == ".nir":
         if dims:
             raise StmapError(f"{path}: a NIR file has no symbolic dimensions; leave out --dim")
         return load_network(path, timesteps, dt, rate)

@@ -1,8 +1,7 @@
 """An ONNX node as an operator's description sees it, and the table of those descriptions."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,11 +18,11 @@ DESCRIPTIONS: dict[str, Description] = {}
 _REQUIRED: Any = object()
 
 
-def describes(*ops: str) -> Callable[[Description], Description]:
-    """Registers a description. An operator outside ONNX's own domain is written `domain.Name`."""
+def describes(*ops: str, domain: str = "") -> Callable[[Description], Description]:
+    """Registers a description. An operator outside ONNX's own domain needs `domain`, or is written `domain.Name`."""
 
     def register(description: Description) -> Description:
-        DESCRIPTIONS.update(dict.fromkeys(ops, description))
+        DESCRIPTIONS.update({f"{domain}.{op}" if domain else op: description for op in ops})
         return description
 
     return register
@@ -35,31 +34,23 @@ def element_type(code: int) -> np.dtype[Any]:
     return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(code))
 
 
+@dataclass(eq=False)
 class Node:
     """An ONNX node with its input values. It records which attributes were read, so that none is silently ignored."""
 
-    def __init__(
-        self,
-        proto: onnx.NodeProto,
-        opsets: Mapping[str, int],
-        values: Sequence[Value | None],
-        uses: Mapping[str, int],
-        builder: Builder,
-    ) -> None:
-        self.proto = proto
-        self.op: str = proto.op_type
-        self.domain: str = "" if proto.domain == "ai.onnx" else proto.domain
-        self.opsets = opsets
-        self.opset = opsets.get(self.domain, 1)
-        self.values = values
-        self.builder = builder
-        self._uses = uses
-        self._attributes = {attribute.name: attribute for attribute in proto.attribute}
-        self.unread = set(self._attributes)
+    proto: onnx.NodeProto
+    opsets: Mapping[str, int]
+    values: Sequence[Value | None]
+    uses: Mapping[str, int]  # by value, how many nodes and outputs read it
+    builder: Builder
 
-    @property
-    def full_op(self) -> str:
-        return f"{self.domain}.{self.op}" if self.domain else self.op
+    def __post_init__(self) -> None:
+        self.op: str = self.proto.op_type
+        self.domain: str = "" if self.proto.domain == "ai.onnx" else self.proto.domain
+        self.opset = self.opsets.get(self.domain, 1)
+        self.full_op = f"{self.domain}.{self.op}" if self.domain else self.op
+        self._attributes = {attribute.name: attribute for attribute in self.proto.attribute}
+        self.unread = set(self._attributes)
 
     @property
     def inputs(self) -> list[View]:
@@ -104,10 +95,10 @@ class Node:
         return from_front(self.attribute("axis", default), self.input(0).rank if rank is None else rank)
 
     def is_wanted(self, output: int) -> bool:
-        return output < len(self.proto.output) and self._uses.get(self.proto.output[output], 0) > 0
+        return output < len(self.proto.output) and self.uses.get(self.proto.output[output], 0) > 0
 
     def is_only_reader(self, place: int) -> bool:
-        return self._uses[self.proto.input[place]] == 1
+        return self.uses[self.proto.input[place]] == 1
 
 
 def from_front(axis: int, rank: int) -> int:

@@ -1,8 +1,7 @@
 """What a replay is checked against: the original model, with values for its weights, under onnxruntime."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator, Mapping
+from collections import UserDict
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,8 @@ from simulator.importers.assembly import Imported
 from simulator.importers.constants import Constant
 from simulator.importers.fallback import run_model
 from simulator.importers.loading import expanded_path, open_model
-from simulator.importers.nir import SpikingReference, load_spiking_reference
+from simulator.importers.nir.loading import load_spiking_reference
+from simulator.importers.nir.simulation import SpikingReference
 from simulator.importers.samples import external_weights, sample_inputs
 from simulator.importers.subgraphs import stored_tensors
 from simulator.importers.walk import import_model
@@ -26,26 +26,18 @@ from simulator.importers.walk import import_model
 _THREADS = 2
 
 
-class _Weights(Mapping[str, Array]):
+class _Weights(UserDict[str, Any]):
     """Computes each weight when it is first asked for."""
 
     def __init__(self, constants: Mapping[str, Constant], file: str) -> None:
-        self._constants, self._file = constants, file
+        super().__init__(constants)
+        self._file = file
 
     def __getitem__(self, name: str) -> Array:
         try:
-            return self._constants[name].value
+            return np.asarray(self.data[name].value)
         except (ValueError, IndexError) as error:
             raise StmapError(f"{self._file}: weight {name!r} is damaged ({error}); export the model again") from None
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._constants
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._constants)
-
-    def __len__(self) -> int:
-        return len(self._constants)
 
 
 class Reference:

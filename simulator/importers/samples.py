@@ -10,7 +10,7 @@ import onnx
 
 from simulator.errors import StmapError
 from simulator.graph import Graph
-from simulator.graph.steps import is_integer, limits
+from simulator.graph.pointwise import is_integer, limits
 from simulator.graph.view import Array, View
 from simulator.importers.node import element_type
 from simulator.importers.operators.literals import is_external

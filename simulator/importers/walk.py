@@ -1,7 +1,5 @@
 """One pass over a model's nodes, which resolves every shape and describes every operator."""
 
-from __future__ import annotations
-
 from collections import ChainMap, Counter
 from collections.abc import Mapping, MutableMapping, Sequence
 from contextlib import suppress
@@ -10,7 +8,7 @@ from math import prod
 import onnx
 
 from simulator.errors import StmapError
-from simulator.graph import Fate, Origin
+from simulator.graph import ImportedAs, Origin
 from simulator.graph.view import Array, View
 from simulator.importers import fallback, operators
 from simulator.importers.assembly import MAX_TASKS, Imported, NodeRecord, UniqueNames, assemble
@@ -18,6 +16,7 @@ from simulator.importers.builder import Builder, Undescribed
 from simulator.importers.control_flow import CONTROL_FLOW, Body
 from simulator.importers.node import Node, Value, element_type
 from simulator.importers.onnx_file import bind_dimensions, declared_shape, fed_inputs
+from simulator.importers.operators.literals import stored_tensor
 from simulator.importers.subgraphs import function_body, in_order, opsets_of, reads
 
 Scope = MutableMapping[str, Value]
@@ -75,7 +74,7 @@ class _Walk:
         if graph.sparse_initializer:
             raise ValueError("it has sparse initializers, and only dense ones are supported")
         for tensor in graph.initializer:
-            scope[tensor.name] = operators.stored_tensor(self.builder, tensor.name, tensor)
+            scope[tensor.name] = stored_tensor(self.builder, tensor.name, tensor)
             self.builder.initializers.add(tensor.name)
 
     def _nodes(
@@ -122,12 +121,12 @@ class _Walk:
         scope.update((name, value) for name, value in zip(node.proto.output, results, strict=False) if name)
         record.unfused = [f"%t{number}" for number in range(first, len(builder.unfused))]
         if all(view in builder.constants for view in _views(results)):
-            record.fate = Fate.CONSTANT
+            record.fate = ImportedAs.CONSTANT
         elif record.unfused or builder.reused > reused:
-            record.fate = Fate.TASK
+            record.fate = ImportedAs.TASK
             record.unfused = record.unfused or [s.tensor for view in _views(results) for s in view.sources]
         else:
-            record.fate = Fate.VIEW
+            record.fate = ImportedAs.VIEW
 
     def _results(self, node: Node, scope: Scope) -> Sequence[Value]:
         constants = self.builder.constants

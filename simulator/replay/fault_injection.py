@@ -34,7 +34,7 @@ def has_spares(mapping: Mapping) -> bool:
 def inject_core_faults(program: Program, mapping: Mapping, reference: Reference | None, seed: int = 0) -> FaultReport:
     """Checks the data flow without each core. With a reference, some of those that pass are also run on values."""
     recovery, stores = Recovery(program, mapping), _stores(program)
-    used, fatal = recovery.used_cores, {}
+    used, fatal = sorted(recovery.copies_on), {}
     for core in used:
         if missing := _first_missing(recovery.without(core), core, stores, recovery):
             fatal[core] = missing

@@ -2,20 +2,31 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping
-from itertools import count
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, count
 from typing import Any
 
 from simulator.graph import BATCH
 from simulator.graph.view import even_runs
-from simulator.replay.program import Area, Block, Fragment, GatherPlan, Loop, Program, TaskProgram, Transfer, Work
+from simulator.replay.program import (
+    Area,
+    Block,
+    Fragment,
+    GatherPlan,
+    Loop,
+    PieceProgram,
+    Program,
+    TaskProgram,
+    Transfer,
+)
 from simulator.replay.regions import Region
 
 FORMAT = "stmap programs"
 VERSION = 1
 
 Data = dict[str, Any]
-ByCore = dict[int, list[Data]]
+_Statements = Iterator[tuple[int, Data]]
+"""Statements in program order, each with its core."""
 _Tables = list[list[list[list[Any]]]]
 """Fragments, by case and by tile."""
 
@@ -23,18 +34,7 @@ _Tables = list[list[list[list[Any]]]]
 def programs_text(program: Program) -> str:
     """Writes each core on a line of its own, so that a large file can still be searched."""
     problem, lister = program.problem, _Lister()
-    by_core: ByCore = defaultdict(list)
-    for task_program in program.task_programs():
-        _extend(by_core, _crossbar_weights(task_program))
-        if task_program.warm:
-            _extend(by_core, lister.preloads(task_program))
-    for number, segment in enumerate(program.segments):
-        body: ByCore = defaultdict(list)
-        for task_program in segment.task_programs():
-            if not task_program.warm:
-                _extend(body, lister.preloads(task_program))
-        _extend(body, lister.node(segment))
-        _extend(by_core, {core: [{"op": "segment", "number": number, "body": own}] for core, own in body.items()})
+    by_core = _by_core(lister.program(program))
     head = {
         "format": FORMAT,
         "version": VERSION,
@@ -58,29 +58,41 @@ class _Lister:
         self._trees: Mapping[Transfer, int] = defaultdict(count().__next__)
         self.blocks: Mapping[Block, int] = defaultdict(count().__next__)
 
-    def preloads(self, task_program: TaskProgram) -> ByCore:
-        found: ByCore = defaultdict(list)
+    def program(self, program: Program) -> _Statements:
+        for task_program in program.task_programs():
+            for number, buffers in enumerate(task_program.piece_buffers):
+                for read, transfer in buffers.cells.items():
+                    reader = {"task": task_program.task.name, "piece": number, "read": read}
+                    data = {"tensor": transfer.tensor, "region": _region(transfer.regions[()])}
+                    yield buffers.core, {"op": "cells", **reader, **data}
+            if task_program.warm:
+                yield from self._preloads(task_program)
+        for number, segment in enumerate(program.segments):
+            preloads = (self._preloads(own) for own in segment.task_programs() if not own.warm)
+            for core, body in _by_core(chain(*preloads, self._node(segment))).items():
+                yield core, {"op": "segment", "number": number, "body": body}
+
+    def _preloads(self, task_program: TaskProgram) -> _Statements:
+        op = "resident" if task_program.warm else "preload"
         for number, buffers in enumerate(task_program.piece_buffers):
             for read, transfer in buffers.resident.items():
                 reader = {"task": task_program.task.name, "piece": number, "read": read, "tree": self._trees[transfer]}
                 data = {"tensor": transfer.tensor, "region": _region(transfer.regions[()])}
                 target = {"bytes": transfer.sample_bytes(()), "to": _area(buffers.reads[read])}
-                op = "resident" if task_program.warm else "preload"
-                found[buffers.core].append({"op": op, **reader, **data, **target})
-        return found
+                yield buffers.core, {"op": op, **reader, **data, **target}
 
-    def node(self, node: TaskProgram | Loop) -> ByCore:
-        if isinstance(node, TaskProgram):
-            return self._task_program(node)
-        body: ByCore = defaultdict(list)
-        for position, child in enumerate(node.body):
-            lag = {"lag": node.stages[position].lag} if node.stages else {}
-            _extend(body, {core: [own[0] | lag] for core, own in self.node(child).items()})
-        head = {"op": "pipeline" if node.stages else "sequence", "group": node.name}
-        trips = {"steps": node.steps, "step_samples": node.step_samples, "bands": node.bands}
-        return {core: [head | trips | {"body": own}] for core, own in body.items()}
+    def _node(self, node: TaskProgram | Loop) -> _Statements:
+        return self._task_program(node) if isinstance(node, TaskProgram) else self._loop(node)
 
-    def _task_program(self, task_program: TaskProgram) -> ByCore:
+    def _loop(self, loop: Loop) -> _Statements:
+        lags = [{"lag": stage.lag} for stage in loop.stages] or [{}] * len(loop.body)
+        children = zip(loop.body, lags, strict=True)
+        head = {"op": "pipeline" if loop.stages else "sequence", "group": loop.name}
+        trips = {"steps": loop.steps, "step_samples": loop.step_samples, "bands": loop.bands}
+        bodies = _by_core((core, own | lag) for child, lag in children for core, own in self._node(child))
+        yield from ((core, head | trips | {"body": body}) for core, body in bodies.items())
+
+    def _task_program(self, task_program: TaskProgram) -> _Statements:
         bands: dict[int, list[Data]] = defaultdict(lambda: [{"sends": [], "pieces": []} for _ in task_program.bands])
         for band, works in enumerate(task_program.bands):
             owners = {work.number: work for work in works}
@@ -91,9 +103,9 @@ class _Lister:
             for work in works:
                 bands[work.buffers.core][band]["pieces"].append(self._piece(work, owners[work.owner]))
         head = {"op": "run", "task": task_program.task.name, "phase": task_program.phase}
-        return {core: [head | {"bands": own}] for core, own in bands.items()}
+        yield from ((core, head | {"bands": own}) for core, own in bands.items())
 
-    def _piece(self, work: Work, owner: Work) -> Data:
+    def _piece(self, work: PieceProgram, owner: PieceProgram) -> Data:
         buffers, body = work.buffers, [self._fetch(work, read, transfer) for read, transfer in work.transfers.items()]
         body.append({"op": "compute", "sums": _area(buffers.sums) if work.accumulates else None})
         if not work.owns:
@@ -111,7 +123,7 @@ class _Lister:
         tiles = [[loop, len(ranges)] for loop, ranges in work.tiles.items()]
         return {"piece": work.number, "box": box, "tiles": tiles, "body": body}
 
-    def _fetch(self, work: Work, read: int, transfer: Transfer) -> Data:
+    def _fetch(self, work: PieceProgram, read: int, transfer: Transfer) -> Data:
         op = "receive" if transfer.gather_plan else "gather" if transfer.indirect else "load"
         head = {"op": op, "read": read, **self._transfer_fields(transfer, work), "to": _area(work.buffers.reads[read])}
         keys, core = transfer.regions, work.buffers.core
@@ -124,7 +136,7 @@ class _Lister:
         ]
         return head | _cases(plan, cases)
 
-    def _sends(self, transfer: Transfer, reader: Work) -> dict[int, Data]:
+    def _sends(self, transfer: Transfer, reader: PieceProgram) -> dict[int, Data]:
         """By core, the instruction with which it sends its fragments of a kept tensor to the transfer's readers."""
         if (plan := transfer.gather_plan) is None:
             return {}
@@ -148,24 +160,16 @@ class _Lister:
         block, samples, region, size = fragment
         return [self.blocks[block], [samples.start, samples.stop], _region(region), size]
 
-    def _transfer_fields(self, transfer: Transfer, work: Work) -> Data:
+    def _transfer_fields(self, transfer: Transfer, work: PieceProgram) -> Data:
         loops = [list(work.tiles)[level] for level in transfer.levels]
         return {"tensor": transfer.tensor, "tree": self._trees[transfer], "late": transfer.late, "loops": loops}
 
 
-def _crossbar_weights(task_program: TaskProgram) -> ByCore:
-    found: ByCore = defaultdict(list)
-    for number, buffers in enumerate(task_program.piece_buffers):
-        for read, transfer in buffers.cells.items():
-            reader = {"task": task_program.task.name, "piece": number, "read": read}
-            data = {"tensor": transfer.tensor, "region": _region(transfer.regions[()])}
-            found[buffers.core].append({"op": "cells", **reader, **data})
-    return found
-
-
-def _extend(programs: ByCore, more: ByCore) -> None:
-    for core, statements in more.items():
-        programs[core] += statements
+def _by_core(statements: Iterable[tuple[int, Data]]) -> dict[int, list[Data]]:
+    programs = defaultdict(list)
+    for core, statement in statements:
+        programs[core].append(statement)
+    return programs
 
 
 def _compact(value: object) -> str:

@@ -5,7 +5,17 @@ from functools import cache
 
 from simulator.graph import BATCH, Role
 from simulator.replay.areas import Areas, dram_layout, spills
-from simulator.replay.program import Block, CoreBuffers, Loop, Program, RingBuffer, RunLoop, Stage, TaskProgram, Work
+from simulator.replay.program import (
+    Block,
+    CoreBuffers,
+    Loop,
+    PieceProgram,
+    Program,
+    RingBuffer,
+    RunLoop,
+    Stage,
+    TaskProgram,
+)
 from simulator.replay.regions import Region, output_bytes, output_region, region_bytes
 from simulator.replay.shard_map import ShardMap
 from simulator.replay.transfers import TileTransfers, resident_transfers, slot_bytes
@@ -27,7 +37,7 @@ def lower(problem: Problem, mapping: Mapping, addresses: AddressPlan, unrolls: T
     return Program(problem, addresses, dram_layout(problem, mapping), segments, plan_errors)
 
 
-def _largest_tile(work: Work) -> Box:
+def _largest_tile(work: PieceProgram) -> Box:
     return {**work.box, **{loop: max(ranges, key=len) for loop, ranges in work.tiles.items()}}
 
 
@@ -110,32 +120,32 @@ class _Lowering:
             else:
                 self._lower_fetched(task_program, read)
 
-    def _works(self, placed: PlacedLeaf, piece_buffers: list[CoreBuffers], band: int) -> list[Work]:
-        task, works = self._problem.graph.by_name[placed.leaf.name], dict[int, Work]()
+    def _works(self, placed: PlacedLeaf, piece_buffers: list[CoreBuffers], band: int) -> list[PieceProgram]:
+        task, works = self._problem.graph.by_name[placed.leaf.name], dict[int, PieceProgram]()
         spilled = spills(self._problem, task.name, placed.leaf.keep)
         for number, copy, box, owner, spare in pieces(task, placed, 0, band):
             if all(box.values()):
                 stores = spilled and owner == number and not spare
                 tiles = tile_ranges(task, placed.leaf, box)
-                works[number] = Work(task, number, copy, piece_buffers[number], box, tiles, owner, stores)
+                works[number] = PieceProgram(task, number, copy, piece_buffers[number], box, tiles, owner, stores)
                 if owner != number:
                     works[owner].senders.append(works[number])
         return list(works.values())
 
-    def _place_sums(self, works: list[Work]) -> None:
+    def _place_sums(self, works: list[PieceProgram]) -> None:
         task, buffers, dtype = works[0].task, works[0].buffers, self._problem.chip.precision.accumulator
         sums = (output_bytes(task, w.summed_box(_largest_tile(w)), dtype) for w in works if w.accumulates)
         received = (output_bytes(task, _largest_tile(w), dtype) for w in works if w.senders)
         buffers.sums = self.areas.allocate(task.name, Use.SUMS, None, buffers.core, max(sums, default=0))
         buffers.received_sums = self.areas.allocate(task.name, Use.SUMS, None, buffers.core, max(received, default=0))
 
-    def _place_output(self, works: list[Work]) -> None:
+    def _place_output(self, works: list[PieceProgram]) -> None:
         task, buffers = works[0].task, works[0].buffers
         size = max(output_bytes(task, _largest_tile(work), self._problem.stored_type(task.name)) for work in works)
         slots = self._slots(max(work.output_tiles for work in works))
         buffers.output = self.areas.allocate(task.name, Use.OUTPUT, None, buffers.core, size, slots)
 
-    def _place_kept(self, works: list[Work], iterations: IterationSlice) -> None:
+    def _place_kept(self, works: list[PieceProgram], iterations: IterationSlice) -> None:
         task, buffers = works[0].task, works[0].buffers
         dtype, offset = self._problem.stored_type(task.name), 0
         sizes = [self.areas.aligned(output_bytes(task, work.box, dtype)) for work in works]
@@ -147,7 +157,7 @@ class _Lowering:
             work.block = Block(buffers.output, offset, box, first, region_bytes(box, dtype))
             offset += 0 if iterations.inner else size
 
-    def _place_persistent(self, work: Work, iterations: IterationSlice) -> None:
+    def _place_persistent(self, work: PieceProgram, iterations: IterationSlice) -> None:
         """Allocates what outlasts a timestep: state and a carried output. Each has a slot for every step."""
         task, problem, region = work.task, self._problem, output_region(work.task, work.box)
 

@@ -12,7 +12,7 @@ from simulator.graph.view import Array, Read
 from simulator.replay.arithmetic import accumulate, combine
 from simulator.replay.memories import Memories, is_poisoned, write
 from simulator.replay.operands import Operands
-from simulator.replay.program import Area, Block, Program, ReplayError, TaskProgram, Tile, Work, runs
+from simulator.replay.program import Area, Block, PieceProgram, Program, ReplayError, TaskProgram, Tile, runs
 from simulator.replay.regions import Region, output_region, region_bytes, region_text
 from simulator.schedule.pieces import Box
 from simulator.tensor import DType, Tensor
@@ -66,7 +66,7 @@ def start_program(program: Program, weights: Mapping[str, Array]) -> Memories:
     return memories
 
 
-def _clear(memories: Memories, work: Work, block: Block, dtype: DType) -> None:
+def _clear(memories: Memories, work: PieceProgram, block: Block, dtype: DType) -> None:
     for slot, sample in product(range(block.area.slots), range(len(work.box[BATCH]))):
         view = memories.on_core(block.area, block.area.slot(slot) + sample * block.sample_bytes, dtype, block.box)
         write(view, np.zeros(view.shape))
@@ -120,7 +120,13 @@ class _Piece:
     """Executes one run of a piece, an output tile at a time, so that an owner can add its senders' sums to each."""
 
     def __init__(
-        self, program: Program, memories: Memories, task_program: TaskProgram, work: Work, first_sample: int, band: int
+        self,
+        program: Program,
+        memories: Memories,
+        task_program: TaskProgram,
+        work: PieceProgram,
+        first_sample: int,
+        band: int,
     ) -> None:
         problem = program.problem
         self._memories, self._work, self._first_sample, self._band = memories, work, first_sample, band
@@ -184,9 +190,8 @@ class _Piece:
     def _outputs(self, tile: Tile) -> list[Tensor]:
         if (block := self._work.block) is None:
             return self._slot_views(self._work.buffers.output, self._outputs_made, self._dtype, tile.box, tile.box)
-        addresses = (self._ring.address(block, self._first_sample + own, self._band) for own in tile.box[BATCH])
         region = output_region(self._task, tile.box)
-        return [self._memories.on_core(block.area, address, self._dtype, block.box, region) for address in addresses]
+        return [self._block_view(block, self._dtype, sample, region) for sample in tile.box[BATCH]]
 
     def _slot_views(self, area: Area | None, turn: int, dtype: DType, whole: Box, part: Box) -> list[Tensor]:
         """A view of each sample of `part`, in a slot that holds the outputs of `whole` one sample after another."""

@@ -3,27 +3,27 @@
 from collections import ChainMap
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
-from math import inf, prod
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
 from simulator.errors import StmapError
-from simulator.graph import Role
-from simulator.graph.view import Array, Read
+from simulator.graph import Graph, LoopKind, Source, Task
+from simulator.graph.view import Array, Read, View
 from simulator.importers import Reference
-from simulator.replay.arithmetic import accumulate, finish, interpret, outputs, reader_of
+from simulator.replay.arithmetic import accumulate, finish
 from simulator.replay.machine import Site, StoppedError, run_program
 from simulator.replay.memories import shadow_bytes
 from simulator.replay.program import Program
-from simulator.replay.rounding_ties import finish_like, has_rounding
+from simulator.replay.rounding_ties import finish_like
+from simulator.schedule.pieces import Box
 
 TOLERANCE = 1e-3
 """The largest difference that is allowed, relative to the largest reference value."""
 
 # A larger batch repeats these inputs. Their number is prime, so that a mix-up of samples between steps shows.
-_DISTINCT_INPUTS = 7
+DISTINCT_INPUTS = 7
 _MAX_SHADOW_BYTES = 16 * 2**30
 
 
@@ -52,7 +52,7 @@ class NumericalCheck:
     def __init__(self, program: Program, reference: Reference, seed: int) -> None:
         check_host_memory(program)
         rng, batch = np.random.default_rng(seed), program.problem.batch
-        distinct = [_test_case(reference, reference.sample_inputs(rng)) for _ in range(min(batch, _DISTINCT_INPUTS))]
+        distinct = [_test_case(reference, reference.sample_inputs(rng)) for _ in range(min(batch, DISTINCT_INPUTS))]
         self._program, self._reference = program, reference
         self._cases = [distinct[sample % len(distinct)] for sample in range(batch)]
 
@@ -61,10 +61,9 @@ class NumericalCheck:
         wrong: list[tuple[Site, float]] = []
 
         def checked(site: Site, total: Array, read: Read) -> Array:
-            case, name = self._cases[site.sample], site.task.name
-            values = self._finish(site, total, read)
-            expected = case.tensors[name][output_slices(site)]
-            if not wrong and (error := _error(values, expected, case.scales[name])) > TOLERANCE:
+            values, expected = self._finish(site, total, read)
+            scale = self._cases[site.sample].scales[site.task.name]
+            if not wrong and (error := _error(values, expected, scale)) > TOLERANCE:
                 wrong.append((site, error))
             return values
 
@@ -84,20 +83,19 @@ class NumericalCheck:
         tensor = np.full((len(self._cases), *self._reference.graph.tensors[task].shape), np.nan, np.float32)
 
         def recorded(site: Site, total: Array, read: Read) -> Array:
-            values = self._finish(site, total, read)
+            values, _ = self._finish(site, total, read)
             if site.task.name == task:
-                tensor[site.sample, ...][output_slices(site)] = values
+                tensor[site.sample, ...][output_slices(site.task, site.box)] = values
             return values
 
         with suppress(StoppedError):
             run_program(self._program, self._reference.weights, [case.inputs for case in self._cases], recorded)
         return tensor
 
-    def _finish(self, site: Site, total: Array, read: Read) -> Array:
-        if not has_rounding(site.task):
-            return finish(site.task, site.box, total, read)
-        wanted = self._cases[site.sample].tensors[site.task.name][output_slices(site)]
-        return finish_like(site.task, site.box, total, read, wanted)
+    def _finish(self, site: Site, total: Array, read: Read) -> tuple[Array, Array]:
+        """A tile's outputs, and those of the unmapped graph."""
+        wanted = self._cases[site.sample].tensors[site.task.name][output_slices(site.task, site.box)]
+        return finish_like(site.task, site.box, total, read, wanted), wanted
 
     def _compare(self, results: list[dict[str, Array]]) -> tuple[float, list[str]]:
         worst, problems = 0.0, []
@@ -115,24 +113,51 @@ class NumericalCheck:
 
 
 def _test_case(reference: Reference, inputs: Mapping[str, Array]) -> _TestCase:
-    graph, tensors = reference.graph, dict[str, Array]()
     expected, rounded = reference.run_with_roundings(inputs)
-    stored: Mapping[str, Array] = ChainMap(tensors, inputs, reference.weights)  # type: ignore[arg-type]
-    read = reader_of(stored)
-    for task in graph.tasks:
-        if task.name in rounded and np.size(rounded[task.name]) == prod(task.output_shape):
-            wanted = np.reshape(rounded[task.name], task.output_shape).astype(np.float64)
-            tensors[task.name] = finish_like(task, task.whole_box, accumulate(task, task.whole_box, read), read, wanted)
-        else:
-            tensors[task.name] = interpret(replace(graph, tasks=(task,), outputs=()), {}, stored)[task.name]
-    scales = {name: _largest(values) for name, values in tensors.items()}
-    sources = {source.tensor for output in graph.outputs for source in output.value.sources}
-    tensors |= {name: np.asarray(stored[name]) for name in sources if graph.tensors[name].role is not Role.ACTIVATION}
+    tensors = interpret(reference.graph, reference.weights, inputs, rounded)
+    scales = {name: _largest(tensors[name]) for name in reference.graph.by_name}
     return _TestCase(inputs, expected, tensors, scales)
 
 
-def output_slices(site: Site) -> tuple[slice, ...]:
-    return tuple(slice(site.box[loop].start, site.box[loop].stop) for loop in site.task.output_loops)
+def interpret(
+    graph: Graph, weights: Mapping[str, Array], inputs: Mapping[str, Array], rounded: Mapping[str, Array] = {}
+) -> dict[str, Array]:
+    """Computes every task's tensor without splitting or tiling, and adds the inputs and weights that are outputs.
+
+    `rounded` has the model's own values for tasks that quantise. They decide the roundings that fall on a tie.
+    """
+    tensors: dict[str, Array] = {}
+    stored: Mapping[str, Array] = ChainMap(tensors, inputs, weights)  # type: ignore[arg-type]
+
+    def read(source: Source, indices: tuple[Array, ...]) -> Array:
+        return np.asarray(np.asarray(stored[source.tensor])[indices])
+
+    for task in graph.tasks:
+        result = tensors[task.name] = np.full(task.output_shape, np.nan)
+        boxes = [task.whole_box]
+        for loop in (loop for loop in task.loops if task.kinds[loop] is LoopKind.ORDERED):
+            boxes = [box | {loop: range(step, step + 1)} for box in boxes for step in range(task.loops[loop])]
+        for box in boxes:
+            total, place = accumulate(task, box, read), output_slices(task, box)
+            if task.name in rounded and np.size(rounded[task.name]) == result.size:
+                wanted = np.reshape(rounded[task.name], result.shape).astype(np.float64)
+                result[place] = finish_like(task, box, total, read, wanted[place])
+            else:
+                result[place] = finish(task, box, total, read)
+    passed_through = {source.tensor for output in graph.outputs for source in output.value.sources} - tensors.keys()
+    return tensors | {name: np.asarray(stored[name]) for name in passed_through}
+
+
+def outputs(graph: Graph, tensors: Mapping[str, Array]) -> dict[str, Array]:
+    """The network's outputs, from the stored tensors that they are views of."""
+    views = {
+        out.name: View(out.shape, np.dtype(np.float64), out.value.sources, out.value.fill) for out in graph.outputs
+    }
+    return {name: view.evaluate(tensors.__getitem__).astype(np.float64) for name, view in views.items()}
+
+
+def output_slices(task: Task, box: Box) -> tuple[slice, ...]:
+    return tuple(slice(box[loop].start, box[loop].stop) for loop in task.output_loops)
 
 
 def _largest(values: Array) -> float:

@@ -7,9 +7,8 @@ import numpy as np
 from simulator.graph import BATCH, Source
 from simulator.graph.view import Array, Read
 from simulator.replay.arithmetic import gather
-from simulator.replay.arithmetic.boxes import reduced_axes
 from simulator.replay.memories import Memories, is_poisoned, write
-from simulator.replay.program import ReplayError, Tile, Transfer, Work
+from simulator.replay.program import PieceProgram, ReplayError, Tile, Transfer
 from simulator.replay.regions import Key, Region, region_bytes, region_text
 from simulator.tensor import Tensor
 
@@ -17,7 +16,7 @@ _Parts = list[tuple[Region, Tensor]]
 
 
 class Operands:
-    def __init__(self, memories: Memories, work: Work, first_sample: int, band: int) -> None:
+    def __init__(self, memories: Memories, work: PieceProgram, first_sample: int, band: int) -> None:
         self._memories, self._work, self._first_sample, self._band = memories, work, first_sample, band
         self._fetch_counts = dict.fromkeys(work.transfers, 0)
         # By read: the region that is on the core and, for each sample of the tile, the views that make it up.
@@ -55,7 +54,7 @@ class Operands:
                 raise ReplayError(f"reads {source.tensor}, none of which is on its core")
             values = _assembled(region, samples[place % len(samples)])
             if (transfer := self._work.transfers.get(position)) and transfer.indirect:
-                values = np.expand_dims(values, reduced_axes(self._work.task))
+                values = np.expand_dims(values, self._work.task.reduced_axes)
             else:
                 values = np.asarray(values[_inside(source.tensor, region, indices)])
             if is_poisoned(values):

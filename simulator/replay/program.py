@@ -142,7 +142,7 @@ class Tile(NamedTuple):
 
 
 @dataclass(eq=False)
-class Work:
+class PieceProgram:
     """What one piece does in one band. Its samples are relative to the first sample of the step."""
 
     task: Task
@@ -153,7 +153,7 @@ class Work:
     tiles: Mapping[str, Sequence[range]]  # outermost first
     owner: int  # the piece that adds up the partial sums and finishes the output
     stores: bool  # it writes its output to DRAM
-    senders: list[Work] = field(default_factory=list)  # the pieces that send it partial sums
+    senders: list[PieceProgram] = field(default_factory=list)  # the pieces that send it partial sums
     transfers: dict[int, Transfer] = field(default_factory=dict)  # by read; lookups come last, after their indices
     block: Block | None = None  # if its output is kept
     state: Block | None = None  # the state of its neurons; the first axis of the box is the state variable
@@ -219,7 +219,7 @@ class TaskProgram:
     unroll: Unroll
     ring: RingBuffer
     piece_buffers: list[CoreBuffers]
-    bands: list[list[Work]]  # by band, the pieces that are not empty
+    bands: list[list[PieceProgram]]  # by band, the pieces that are not empty
     preloads: list[Transfer] = field(default_factory=list)
     warm: bool = False  # its preloaded weights are in place before time starts
 
@@ -228,10 +228,10 @@ class TaskProgram:
         """The trip count of its ordered loop. All its pieces go through that loop in lockstep."""
         return prod(self.task.loops[loop] for loop, kind in self.task.kinds.items() if kind is LoopKind.ORDERED)
 
-    def works(self) -> Iterator[Work]:
+    def works(self) -> Iterator[PieceProgram]:
         return chain.from_iterable(self.bands)
 
-    def by_piece(self) -> dict[int, list[Work]]:
+    def by_piece(self) -> dict[int, list[PieceProgram]]:
         """Each piece's work in all bands, in the order of the pieces' numbers."""
         number = attrgetter("number")
         return {piece: list(works) for piece, works in groupby(sorted(self.works(), key=number), number)}
@@ -248,7 +248,7 @@ class Stage(NamedTuple):
     consumers: tuple[tuple[int, int], ...]  # (a sibling that reads its output, how many turns its slots hold)
 
 
-class Turn(NamedTuple):
+class ChildRun(NamedTuple):
     child: int
     number: int
     first_sample: int
@@ -266,7 +266,7 @@ class Loop:
     body: tuple[TaskProgram | Loop, ...]
     stages: tuple[Stage, ...]  # empty for a sequence
 
-    def turns(self, first_sample: int, band: int) -> Iterator[Turn]:
+    def turns(self, first_sample: int, band: int) -> Iterator[ChildRun]:
         """Each turn of each child, in program order."""
         lags = [stage.lag for stage in self.stages] or [0] * len(self.body)
         count = self.steps * self.bands
@@ -274,7 +274,7 @@ class Loop:
             for child, lag in enumerate(lags):
                 if 0 <= (turn := beat - lag) < count:
                     step, own_band = divmod(turn, self.bands)
-                    yield Turn(child, turn, first_sample + step * self.step_samples, band + own_band)
+                    yield ChildRun(child, turn, first_sample + step * self.step_samples, band + own_band)
 
     def task_programs(self) -> Iterator[TaskProgram]:
         return chain.from_iterable(child.task_programs() for child in self.body)
@@ -300,7 +300,7 @@ class Program:
     def task_programs(self) -> Iterator[TaskProgram]:
         return chain.from_iterable(segment.task_programs() for segment in self.segments)
 
-    def works(self) -> Iterator[Work]:
+    def works(self) -> Iterator[PieceProgram]:
         return chain.from_iterable(task_program.works() for task_program in self.task_programs())
 
 

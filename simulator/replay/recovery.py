@@ -6,7 +6,7 @@ from functools import cache
 from itertools import product
 from typing import NamedTuple
 
-from simulator.replay.program import Block, Fragment, Loop, Program, TaskProgram, Transfer, Work
+from simulator.replay.program import Block, Fragment, Loop, PieceProgram, Program, TaskProgram, Transfer
 from simulator.schedule import nodes
 
 _CopyIndex = tuple[int, ...]
@@ -43,17 +43,13 @@ class Recovery:
     def __init__(self, program: Program, mapping: nodes.Mapping) -> None:
         self._program, self.blocks_read = program, cache(blocks_read)
         self._replicas: dict[TaskProgram, _Replicas] = {}
-        self._copies_on: dict[int, set[tuple[TaskProgram, int]]] = {}
+        self.copies_on: dict[int, set[tuple[TaskProgram, int]]] = {}
         for task_program in program.task_programs():
             replicated = tuple(node for node in mapping.path(task_program.task.name) if node.copies > 1)
             indices = list(product(*(range(node.copies) for node in replicated)))
             self._replicas[task_program] = _Replicas(replicated, indices)
             for work in task_program.works():
-                self._copies_on.setdefault(work.buffers.core, set()).add((task_program, work.copy))
-
-    @property
-    def used_cores(self) -> list[int]:
-        return sorted(self._copies_on)
+                self.copies_on.setdefault(work.buffers.core, set()).add((task_program, work.copy))
 
     def without(self, dead: int) -> Program:
         """The program without core `dead`. If no spare can take over, readers wait for blocks that nothing writes."""
@@ -67,7 +63,7 @@ class Recovery:
         transfers = {transfer for work in live for transfer in work.transfers.values()}
         wanted = frozenset[Block]().union(*map(self.blocks_read, transfers))
         moved: dict[Block, Block] = {}
-        changed: dict[Work, Work] = {}
+        changed: dict[PieceProgram, PieceProgram] = {}
         for lost, substitute in replaced:
             spare = changed.setdefault(substitute, replace(substitute))
             spare.stores |= lost.stores
@@ -81,7 +77,7 @@ class Recovery:
         affected = (transfer for transfer in transfers if not self.blocks_read(transfer).isdisjoint(moved))
         rerouted = {transfer: _rerouted(transfer, moved) for transfer in affected}
 
-        def patched(work: Work) -> Work:
+        def patched(work: PieceProgram) -> PieceProgram:
             work = changed.get(work, work)
             if rerouted.keys().isdisjoint(work.transfers.values()):
                 return work
@@ -97,7 +93,7 @@ class Recovery:
 
     def _running(self, dead: int) -> dict[TaskProgram, set[int]]:
         """By task, the copies that still run. A stall spreads outwards until a node has a spare left."""
-        hit, stalled = self._copies_on.get(dead, set()), set[tuple[str, _CopyIndex]]()
+        hit, stalled = self.copies_on.get(dead, set()), set[tuple[str, _CopyIndex]]()
         for task_program, copy in hit:
             replicas = self._replicas[task_program]
             for depth, node in reversed(list(enumerate(replicas.replicated))):
@@ -116,7 +112,7 @@ class Recovery:
             for task_program, replicas in self._replicas.items()
         }
 
-    def _replaced(self, task_program: TaskProgram, running: set[int]) -> Iterator[tuple[Work, Work]]:
+    def _replaced(self, task_program: TaskProgram, running: set[int]) -> Iterator[tuple[PieceProgram, PieceProgram]]:
         """Pairs each piece that no longer runs with the piece that takes over its work."""
         replicas = self._replicas[task_program]
         pieces = len(task_program.piece_buffers) // len(replicas.indices)  # in each copy

@@ -6,18 +6,15 @@ from itertools import product
 
 import numpy as np
 
-from simulator.graph import Operand, Step, Task
+from simulator.graph import Operand, PointwiseOp, Task
 from simulator.graph.view import Array, Read
-from simulator.replay.arithmetic import Box, accumulate, finish
+from simulator.replay.arithmetic import accumulate, finish
+from simulator.schedule.pieces import Box
 
 TIE_WIDTH = 1e-3
 """How near to a tie counts as one, in quantisation steps: several times the float32 error of a sum of 256 steps."""
 
 _MAX_INDEPENDENT = 4  # with more roundings than this, all are biased the same way, to bound the combinations
-
-
-def has_rounding(task: Task) -> bool:
-    return any(step.op == "QuantizeLinear" for step in task.epilogue)
 
 
 def finish_like(task: Task, box: Box, total: Array, read: Read, expected: Array) -> Array:
@@ -38,13 +35,13 @@ def _biased_variants(task: Task) -> tuple[Task, ...]:
 
 
 def _biased(task: Task, signs: tuple[int, ...]) -> Task:
-    operands, steps, renumbered = list(task.operands), list[Step](), dict[str, str]()
+    operands, steps, renumbered = list(task.operands), list[PointwiseOp](), dict[str, str]()
     for number, step in enumerate(task.epilogue):
         args = [renumbered.get(arg, arg) for arg in step.args]
         if step.op == "QuantizeLinear":
             operands.append(Operand((), signs[len(operands) - len(task.operands)] * TIE_WIDTH, late=True))
-            steps.append(Step("Mul", (args[1], f"@{len(operands) - 1}")))
-            steps.append(Step("Add", (args[0], f"#{len(steps) - 1}")))
+            steps.append(PointwiseOp("Mul", (args[1], f"@{len(operands) - 1}")))
+            steps.append(PointwiseOp("Add", (args[0], f"#{len(steps) - 1}")))
             args[0] = f"#{len(steps) - 1}"
         renumbered[f"#{number}"] = f"#{len(steps)}"
         steps.append(replace(step, args=tuple(args)))

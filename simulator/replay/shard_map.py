@@ -6,7 +6,7 @@ from itertools import groupby, product
 from math import prod
 
 from simulator.graph import BATCH
-from simulator.replay.program import Block, Fragment, GatherPlan, TaskProgram, Work
+from simulator.replay.program import Block, Fragment, GatherPlan, PieceProgram, TaskProgram
 from simulator.replay.regions import Region, TileRegions, region_bytes
 from simulator.schedule.iterations import BatchDivision, IterationSlice
 from simulator.tensor import DType
@@ -48,7 +48,7 @@ class ShardMap:
     """Where the shards of a task's kept output lie or, with `carried`, those of its output for the next timestep."""
 
     def __init__(self, task_program: TaskProgram, dtype: DType, carried: bool = False) -> None:
-        def block_of(work: Work) -> Block | None:
+        def block_of(work: PieceProgram) -> Block | None:
             return work.carried if carried else work.block
 
         self._ring, self._dtype = task_program.ring, dtype

@@ -9,16 +9,15 @@ import numpy as np
 from simulator.graph import Role
 from simulator.graph.view import Array, Read
 from simulator.importers import SpikingReference
-from simulator.replay.arithmetic import advance, outputs
+from simulator.replay.arithmetic import NO_STATE, run_epilogue
 from simulator.replay.machine import Site, StoppedError, run_once, start_program
 from simulator.replay.memories import is_poisoned, write
-from simulator.replay.numerical_check import CheckResult, check_host_memory, output_slices
+from simulator.replay.numerical_check import DISTINCT_INPUTS, CheckResult, check_host_memory, output_slices, outputs
 from simulator.replay.program import Program, ReplayError
 
 TOLERANCE = 1e-9
 """Relative to a layer's largest value in a timestep, or to 1 if that is more. A wrong spike is an error of 1."""
 
-_DISTINCT_INPUTS = 7
 _USUAL_INPUT_RATE = 0.5  # replaces a rate of 1, as spikes everywhere would hide a wrong address
 
 
@@ -38,7 +37,7 @@ class SpikeCheck:
 
     def _run(self, recorded: str | None) -> tuple[CheckResult, Array]:
         graph, reference, rng = self._graph, self._reference, np.random.default_rng(self._seed)
-        simulations = [reference.start() for _ in range(min(self._batch, _DISTINCT_INPUTS))]
+        simulations = [reference.start() for _ in range(min(self._batch, DISTINCT_INPUTS))]
         shape = (self._batch, graph.timesteps, *graph.tensors[recorded].shape) if recorded else (0,)
         record, fired = np.full(shape, np.nan, np.float32), Counter[str]()
         problems, wrong_task, worst = list[str](), None, 0.0
@@ -46,16 +45,17 @@ class SpikeCheck:
         def compare(site: Site, what: str, found: Array, expected: Array) -> None:
             nonlocal wrong_task
             expected = expected.reshape(site.task.output_shape)
-            if wrong_task is None and (error := _error(found, expected[output_slices(site)], expected)) > TOLERANCE:
+            error = _error(found, expected[output_slices(site.task, site.box)], expected)
+            if wrong_task is None and error > TOLERANCE:
                 wrong_task = site.task.name
                 problems.append(f"{site}, timestep {timestep}: its {what} differ from the network's by {error:.3g}")
 
         def finish(site: Site, total: Array, read: Read) -> Array:
             task, snapshot = site.task, snapshots[site.sample % len(snapshots)]
-            state = np.zeros(0) if site.state is None else site.state.numpy()
+            state = NO_STATE if site.state is None else site.state.numpy()
             if is_poisoned(state):
                 raise ReplayError("reads state that is unwritten or freed")
-            values, state = advance(task, site.box, total, read, state)
+            values, state = run_epilogue(task, site.box, total, read, state)
             if site.state is not None:
                 write(site.state, state)
             if (node := reference.node_of.get(task.name)) is not None:
@@ -63,7 +63,7 @@ class SpikeCheck:
                 if task.neurons:
                     compare(site, "potentials", state[-1], snapshot.potentials[node])
             if task.name == recorded:
-                record[site.sample, timestep, ...][output_slices(site)] = values
+                record[site.sample, timestep, ...][output_slices(task, site.box)] = values
             return values
 
         try:

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Any
 
 from simulator.replay.program import Program
-from simulator.replay.timing import Timing
+from simulator.replay.timing.run_queue import Timing
 
 MAX_EVENTS = 100_000
 """The limit for the cores' tracks, which keep the earliest runs. The segments' track is always complete."""

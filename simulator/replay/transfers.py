@@ -5,7 +5,7 @@ from itertools import product
 from math import prod
 
 from simulator.graph import BATCH, Role, Source
-from simulator.replay.program import TaskProgram, Transfer, Work, bytes_by_core
+from simulator.replay.program import PieceProgram, TaskProgram, Transfer, bytes_by_core
 from simulator.replay.regions import Region, TileRegions, output_region
 from simulator.replay.shard_map import ShardMap
 from simulator.schedule.pieces import Box
@@ -48,7 +48,7 @@ class TileTransfers:
         self._suppliers = iterations.supplier_offsets(shard_map.iterations) if shard_map else [0] * iterations.copies
         self._regions: dict[Hashable, TileRegions] = {}
 
-    def in_band(self, band: int, works: Sequence[Work]) -> list[tuple[Work, Transfer]]:
+    def in_band(self, band: int, works: Sequence[PieceProgram]) -> list[tuple[PieceProgram, Transfer]]:
         """Each piece's transfer. Pieces share one if they fetch the same regions from the same copy in lockstep."""
         trees: dict[Hashable, Transfer] = {}
         found = []
@@ -70,7 +70,7 @@ class TileTransfers:
             found.append((work, transfer))
         return found
 
-    def _trips(self, work: Work) -> tuple[int, ...]:
+    def _trips(self, work: PieceProgram) -> tuple[int, ...]:
         """The trip counts of the tile loops, with 1 for each loop that never causes another fetch."""
         ignored = {level for level, _ in work.reduction_loops} if self._late else set()
         trips = [1 if level in ignored else len(ranges) for level, ranges in enumerate(work.tiles.values())]
@@ -80,7 +80,7 @@ class TileTransfers:
             trips[level] = 1
         return tuple(trips)
 
-    def _tile_regions(self, work: Work) -> TileRegions:
+    def _tile_regions(self, work: PieceProgram) -> TileRegions:
         spans = tuple(work.box[loop] for loop in self._indexing_loops)
         if (regions := self._regions.get(spans)) is None:
             tiled = {loop: ranges for loop, ranges in work.tiles.items() if loop in self._indexing_loops}

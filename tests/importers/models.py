@@ -9,7 +9,8 @@ from onnx import helper, numpy_helper
 from simulator.graph import LoopKind
 from simulator.importers import load_reference
 from simulator.importers.loading import open_model
-from simulator.replay.arithmetic import accumulate, combine, finish, interpret, outputs
+from simulator.replay.arithmetic import accumulate, combine, finish
+from simulator.replay.numerical_check import interpret, outputs
 
 
 class Net:

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from simulator.graph import Fate, Role
+from simulator.graph import ImportedAs, Role
 from tests.importers.models import Net
 
 
@@ -24,9 +24,9 @@ def test_a_bias_and_a_batch_norm_fold_into_one_scale_and_shift(net):
     assert ([step.op for step in task.epilogue], task.ops_per_output) == (["Mul", "Add", "Relu"], 3)
     assert graph.weight_elements == 4 * 4 * 9 + 5 * 4
     assert fates(graph) == {
-        "Conv": (Fate.TASK, "a"),
-        "BatchNormalization": (Fate.EPILOGUE, "a"),
-        "Relu": (Fate.EPILOGUE, "a"),
+        "Conv": (ImportedAs.TASK, "a"),
+        "BatchNormalization": (ImportedAs.EPILOGUE, "a"),
+        "Relu": (ImportedAs.EPILOGUE, "a"),
     }
 
 
@@ -101,7 +101,7 @@ def test_a_slice_of_a_concat_reads_one_producer(net):
     both = net.Concat(conv(net, x, "a"), conv(net, x, "b"), axis=1)
     graph = net.check(conv(net, net.Slice(both, [4], [8], [1]), "c"))
     assert [task.name for task in graph.tasks] == ["b", "c"]
-    assert fates(graph)["Concat"] == (Fate.VIEW, None)
+    assert fates(graph)["Concat"] == (ImportedAs.VIEW, None)
 
 
 def test_repeated_shuffles_are_copied_before_their_index_explodes(net):

@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 from simulator.errors import StmapError
-from simulator.graph import Fate
+from simulator.graph import ImportedAs
 from simulator.importers import BUILT_IN, assembly, load_graph, load_reference
 from tests.importers.models import check, check_structure
 
@@ -49,7 +49,7 @@ def test_built_in_models(name):
     graph = load_graph(name)
     check_structure(graph)
     assert (graph.macs, graph.weight_elements) == SIZES[name]
-    assert not {node.fate for node in graph.nodes} & {Fate.OPAQUE, Fate.UNUSED}
+    assert not {node.fate for node in graph.nodes} & {ImportedAs.OPAQUE, ImportedAs.UNUSED}
 
 
 def test_weights_made_by_constant_of_shape_count():
@@ -195,7 +195,7 @@ def test_nodes_out_of_order_or_unused(net):
     net.Relu(x)
     net.NonZero(x)
     fates = {node.op: node.fate for node in load_graph(net.save(result)).nodes}
-    assert fates == {"Relu": Fate.TASK, "Neg": Fate.EPILOGUE, "NonZero": Fate.UNUSED}
+    assert fates == {"Relu": ImportedAs.TASK, "Neg": ImportedAs.EPILOGUE, "NonZero": ImportedAs.UNUSED}
 
 
 def test_too_many_tasks(monkeypatch):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from simulator.graph import Fate, LoopKind
+from simulator.graph import ImportedAs, LoopKind
 from tests.importers.models import Net
 
 MICROSOFT = {"domain": "com.microsoft"}
@@ -107,7 +107,7 @@ def test_assignment_to_a_slice(net):
 
 def test_reversing_whole_sequences_is_a_view(net):
     graph = net.check(net.Relu(net.ReverseSequence(net.input(5, 2, 3), [5, 5])))
-    assert [node.fate for node in graph.nodes] == [Fate.VIEW, Fate.TASK]
+    assert [node.fate for node in graph.nodes] == [ImportedAs.VIEW, ImportedAs.TASK]
 
 
 def bytes_of(net, *shape, dtype=np.int8):
@@ -165,7 +165,7 @@ def test_attention_with_grouped_queries_is_expanded(tmp_path):
     net = Net(tmp_path, 23)
     graph = net.check(net.Attention(net.input(1, 4, 5, 8), net.input(1, 2, 5, 8), net.input(1, 2, 5, 8), is_causal=1))
     assert graph.macs == 2 * 4 * 5 * 5 * 8
-    assert [node.fate for node in graph.nodes] == [Fate.TASK]
+    assert [node.fate for node in graph.nodes] == [ImportedAs.TASK]
 
 
 def test_a_local_function_takes_its_attributes_from_each_call(net):
@@ -213,9 +213,14 @@ def test_an_operator_without_a_description_is_opaque(net):
     )
     graph = net.check(net.Det(pooled), net.Neg(places), opaque=2)
     assert graph.warnings[0].startswith("odd: MaxPool with its indices has no description")
-    assert [node.fate for node in graph.nodes] == [Fate.TASK, Fate.OPAQUE, Fate.OPAQUE, Fate.TASK]
+    assert [node.fate for node in graph.nodes] == [
+        ImportedAs.TASK,
+        ImportedAs.OPAQUE,
+        ImportedAs.OPAQUE,
+        ImportedAs.TASK,
+    ]
 
 
 def test_any_operator_on_constants_is_folded(net):
     graph = net.check(net.Mul(net.input(3), net.Det(net.weight(3, 2, 2))))
-    assert [node.fate for node in graph.nodes] == [Fate.CONSTANT, Fate.TASK]
+    assert [node.fate for node in graph.nodes] == [ImportedAs.CONSTANT, ImportedAs.TASK]

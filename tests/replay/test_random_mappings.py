@@ -7,7 +7,7 @@ import pytest
 from hypothesis import assume, given, settings
 
 from simulator import Context, load_chip, load_graph
-from simulator.replay.timing import time_program
+from simulator.replay.timing.run_queue import time_program
 from tests.cost.cases import contexts
 from tests.replay.cases import DATA, program_of, random_context, two_conv, verified
 from tests.strategies import edit_at_random, randoms

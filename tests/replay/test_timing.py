@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from simulator.replay.timing import time_program
+from simulator.replay.timing.run_queue import time_program
 from simulator.replay.trace import trace_text
 from simulator.verification import trace_json
 from tests.replay.cases import planned, program_of, two_conv, worked_example

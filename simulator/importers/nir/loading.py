@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from simulator.errors import StmapError, suggest
-from simulator.graph import Fate, Graph, NodeFate, Origin
+from simulator.graph import Graph, ImportedAs, ImportedNode, Origin
 from simulator.graph.graph import MAX_TIMESTEPS
 from simulator.importers.nir.network import Network, default_dt, discretise
 from simulator.importers.nir.reading import FIRING, read_file
@@ -19,10 +19,6 @@ Rates = float | Mapping[str, float]
 """One firing rate, or one for each of some layers, with "*" for the others."""
 
 DEFAULT_TIMESTEPS = 16
-
-
-def is_nir(path: Path) -> bool:
-    return path.suffix.lower() == ".nir"
 
 
 def load_network(path: Path, timesteps: int | None, dt: float | None, rate: Rates | None) -> Graph:
@@ -45,7 +41,7 @@ def load_spiking_reference(path: Path, dt: float | None) -> SpikingReference:
     reference = describe(network, Origin(str(path.absolute()), flat.sha256, dt=length))
     # A delay that only closes a loop was replaced by its ".early" version, so it is still in use.
     gone = (name for name in flat.raw_nodes if name not in network and f"{name}.early" not in network)
-    unused = (NodeFate(name, flat.raw_nodes[name].kind, Fate.UNUSED) for name in gone)
+    unused = (ImportedNode(name, flat.raw_nodes[name].kind, ImportedAs.UNUSED) for name in gone)
     return replace(reference, graph=replace(reference.graph, nodes=(*reference.graph.nodes, *unused)))
 
 
@@ -67,5 +63,5 @@ def _firing_rates(path: Path, network: Network, rate: Rates) -> dict[str, float]
         for name, node in network.items():
             if node.kind in ("Scale", "Delay", "Flatten", "Output", "SumPool2d", "AvgPool2d"):
                 arriving = sum(rates[edge.source] for edge in node.inputs)
-                rates[name] = min(arriving * prod(slide.taps for slide in node.slides), 1.0)
+                rates[name] = min(arriving * prod(axis.tap.extent for axis in node.window), 1.0)
     return rates

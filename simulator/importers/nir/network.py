@@ -30,20 +30,18 @@ def default_dt(flat: FlatGraph) -> float:
 
 def discretise(path: Path, flat: FlatGraph, dt: float) -> Network:
     """Shapes the nodes, cuts the loops and sorts the result. Nodes that no output depends on are left out."""
-    nodes = _shaped(path, flat, dt)
+    if not (outputs := [name for name, raw in flat.raw_nodes.items() if raw.kind == "Output"]):
+        raise StmapError(f"{path}: the graph has no Output node; add one after its last layer")
+    nodes = _shaped(path, flat, _needed_for(flat.edges, outputs), dt)
     late = _late_edges(nodes)
     for name, node in nodes.items():
         nodes[name] = replace(node, inputs=tuple(Edge(e.source, (e.source, name) in late) for e in node.inputs))
     _shorten_delays(nodes)
-    used = _needed_for([(e.source, name) for name, node in nodes.items() for e in node.inputs], _outputs(flat))
+    used = _needed_for([(e.source, name) for name, node in nodes.items() for e in node.inputs], outputs)
     now: nx.DiGraph[str] = nx.DiGraph()
     now.add_nodes_from(used)
     now.add_edges_from((edge.source, name) for name in used for edge in nodes[name].inputs if not edge.late)
     return {name: nodes[name] for name in nx.lexicographical_topological_sort(now)}
-
-
-def _outputs(flat: FlatGraph) -> list[str]:
-    return [name for name, raw in flat.raw_nodes.items() if raw.kind == "Output"]
 
 
 def _needed_for(edges: list[_Pair], outputs: list[str]) -> set[str]:
@@ -52,16 +50,9 @@ def _needed_for(edges: list[_Pair], outputs: list[str]) -> set[str]:
     return set(outputs).union(*(nx.ancestors(graph, output) for output in outputs))
 
 
-def _shaped(path: Path, flat: FlatGraph, dt: float) -> dict[str, Node]:
-    """The nodes that an output depends on, in order of distance from the inputs."""
-    if not (outputs := _outputs(flat)):
-        raise StmapError(f"{path}: the graph has no Output node; add one after its last layer")
-    used = _needed_for(flat.edges, outputs)
-    sources, readers = {name: list[str]() for name in used}, {name: list[str]() for name in used}
-    for tail, head in flat.edges:
-        if head in used:
-            sources[head].append(tail)
-            readers[tail].append(head)
+def _shaped(path: Path, flat: FlatGraph, used: set[str], dt: float) -> dict[str, Node]:
+    """The nodes in `used`, in order of distance from the inputs."""
+    graph: nx.MultiDiGraph[str] = nx.MultiDiGraph([(tail, head) for tail, head in flat.edges if head in used])
     nodes: dict[str, Node] = {}
     waiting = deque((name, "") for name in sorted(used) if flat.raw_nodes[name].kind == "Input")
     while waiting:
@@ -72,8 +63,8 @@ def _shaped(path: Path, flat: FlatGraph, dt: float) -> dict[str, Node]:
                 raise ValueError(f"{producer!r} feeds it")
             if name not in nodes:
                 node = shaped_node(raw, nodes[producer].shape, dt) if producer else input_node(raw)
-                nodes[name] = replace(node, inputs=tuple(Edge(source, False) for source in sources[name]))
-                waiting += [(reader, name) for reader in readers[name]]
+                nodes[name] = replace(node, inputs=tuple(Edge(source, False) for source, _ in graph.in_edges([name])))
+                waiting += [(reader, name) for _, reader in graph.out_edges([name])]
             elif prod(nodes[producer].shape) != prod(own := nodes[name].input_shape):
                 raise ValueError(f"it sums inputs of {list(own)} and, from {producer!r}, {list(nodes[producer].shape)}")
         except (ValueError, TypeError) as error:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simulator.graph.view import Array
+from simulator.importers.loops import Loop, WindowAxis, positions, tap_loops
 from simulator.importers.nir.reading import RawNode
 
 Shape = tuple[int, ...]
@@ -31,20 +32,6 @@ _PER_ELEMENT = {
 }
 
 
-class WindowAxis(NamedTuple):
-    """How a window moves along one axis."""
-
-    taps: int
-    stride: int
-    dilation: int
-    before: int
-    after: int
-
-    @property
-    def span(self) -> int:
-        return (self.taps - 1) * self.dilation + 1
-
-
 class Edge(NamedTuple):
     source: str
     late: bool  # it brings the value of the timestep before
@@ -58,7 +45,7 @@ class Node:
     input_shape: Shape
     shape: Shape
     values: Mapping[str, Array] = field(default_factory=dict)  # a delay is in timesteps
-    slides: tuple[WindowAxis, ...] = ()
+    window: tuple[WindowAxis, ...] = ()
     groups: int = 1
     inputs: tuple[Edge, ...] = ()
 
@@ -76,9 +63,9 @@ def shaped_node(raw: RawNode, shape: Shape, dt: float) -> Node:
     if kind.startswith("Conv"):
         return _convolution(raw, shape)
     if "Pool" in kind:
-        slides = _slides(fields, _each(fields["kernel_size"], 2))
         shape = _images(shape, 2)
-        return Node(kind, shape, _checked((shape[0], *_positions(shape[1:], slides))), {}, slides)
+        window = _window(fields, shape[1:], _each(fields["kernel_size"], 2))
+        return Node(kind, shape, _checked((shape[0], *(axis.position.extent for axis in window))), {}, window)
     if kind == "Flatten":
         # Some exporters count a batch axis that the shape lacks; the node after this takes the elements either way.
         first, last = (min(int(fields[end]), len(shape) - 1) for end in ("start_dim", "end_dim"))
@@ -113,10 +100,10 @@ def _convolution(raw: RawNode, shape: Shape) -> Node:
     shape = _images(shape, rank)
     if weight.ndim != rank + 2 or groups < 1 or len(weight) % groups or weight.shape[1] * groups != shape[0]:
         raise ValueError(f"its weight of {list(weight.shape)} in {groups} groups does not suit {list(shape)}")
-    slides = _slides(raw.fields, weight.shape[2:])
+    window = _window(raw.fields, shape[1:], weight.shape[2:])
     bias = _per_element("bias", raw.fields["bias"], weight.shape[:1]).reshape(-1, *[1] * rank)
-    result = _checked((len(weight), *_positions(shape[1:], slides)))
-    return Node(raw.kind, shape, result, {"weight": weight, "bias": bias}, slides, groups)
+    result = _checked((len(weight), *(axis.position.extent for axis in window)))
+    return Node(raw.kind, shape, result, {"weight": weight, "bias": bias}, window, groups)
 
 
 def _images(shape: Shape, rank: int) -> Shape:
@@ -126,7 +113,7 @@ def _images(shape: Shape, rank: int) -> Shape:
     return (1, *shape)[-rank - 1 :]
 
 
-def _slides(fields: Mapping[str, Any], taps: Shape) -> tuple[WindowAxis, ...]:
+def _window(fields: Mapping[str, Any], sizes: Shape, taps: Shape) -> tuple[WindowAxis, ...]:
     strides, dilations = (_each(fields.get(name, 1), len(taps)) for name in ("stride", "dilation"))
     if isinstance(padding := fields["padding"], str):
         totals = [(count - 1) * step * (padding == "same") for count, step in zip(taps, dilations, strict=True)]
@@ -134,12 +121,12 @@ def _slides(fields: Mapping[str, Any], taps: Shape) -> tuple[WindowAxis, ...]:
         totals = [2 * side for side in _each(padding, len(taps))]
     if min(*taps, *strides, *dilations) < 1 or min(totals) < 0:
         raise ValueError("its window, stride or dilation is below 1, or its padding below 0")
-    axes = zip(taps, strides, dilations, totals, strict=True)
-    return tuple(WindowAxis(count, stride, step, total // 2, total - total // 2) for count, stride, step, total in axes)
-
-
-def _positions(sizes: Shape, slides: tuple[WindowAxis, ...]) -> Shape:
-    return tuple((size + s.before + s.after - s.span) // s.stride + 1 for size, s in zip(sizes, slides, strict=True))
+    window = []
+    axes = zip(positions(len(taps)), sizes, tap_loops(taps), strides, dilations, totals, strict=True)
+    for name, size, tap, stride, dilation, total in axes:
+        count = (size + total - (tap.extent - 1) * dilation - 1) // stride + 1
+        window.append(WindowAxis(Loop(name, count), tap, stride, dilation, total // 2, total - total // 2))
+    return tuple(window)
 
 
 def _each(value: Any, rank: int) -> Shape:

@@ -1,7 +1,8 @@
 """Reads a NIR file as one flat graph of nodes. The `nir` package makes each node; nesting is undone here."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -139,14 +140,9 @@ def _bypassed(path: Path, edges: list[tuple[str, str]], ports: list[str]) -> lis
     for port in ports:
         if (port, port) in edges:
             raise StmapError(f"{path}: {port!r} feeds itself through ports alone; put a node in the loop")
-        edges = list(_without(port, edges))
+        sources = [tail for tail, head in edges if head == port]
+        readers = [head for tail, head in edges if tail == port]
+        edges = [edge for edge in edges if port not in edge] + list(product(sources, readers))
         if len(edges) > _MAX_EDGES:
             raise StmapError(f"{path}: over the limit of {_MAX_EDGES:,} edges; export a part of the network")
     return sorted(edges)
-
-
-def _without(port: str, edges: list[tuple[str, str]]) -> Iterator[tuple[str, str]]:
-    sources = [tail for tail, head in edges if head == port]
-    for tail, head in edges:
-        if head != port:
-            yield from ((source, head) for source in (sources if tail == port else [tail]))

@@ -61,7 +61,7 @@ class Simulation:
         given = node.values
         if node.kind in NEURONS:
             return self._integrate(name, node, x)
-        if node.slides:
+        if node.window:
             return _convolve(node, x)
         match node.kind:
             case "Affine" | "Linear":
@@ -95,11 +95,11 @@ class Simulation:
 
 
 def _convolve(node: Node, x: Array) -> Array:
-    slides, rank = node.slides, len(node.slides)
-    padded = np.pad(x, [(0, 0), *((slide.before, slide.after) for slide in slides)])
-    windows = sliding_window_view(padded, [slide.span for slide in slides], tuple(range(1, rank + 1)))
-    steps = [1, *(slide.stride for slide in slides), *(slide.dilation for slide in slides)]
-    taps = prod(slide.taps for slide in slides)
+    window, rank = node.window, len(node.window)
+    padded = np.pad(x, [(0, 0), *((axis.before, axis.after) for axis in window)])
+    windows = sliding_window_view(padded, [axis.span for axis in window], tuple(range(1, rank + 1)))
+    steps = [1, *(axis.stride for axis in window), *(axis.dilation for axis in window)]
+    taps = prod(axis.tap.extent for axis in window)
     windows = windows[tuple(slice(None, None, step) for step in steps)].reshape(len(x), -1, taps)
     if "weight" not in node.values:
         return np.asarray(windows.mean(axis=-1) if node.kind == "AvgPool2d" else windows.sum(axis=-1))

@@ -1,22 +1,23 @@
 """Builds a task from a main operation and the pointwise nodes that are fused into it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from math import prod
 
 import numpy as np
 
-from simulator.graph import LoopKind, Operand, Step, Task
-from simulator.graph.steps import OPERATIONS
+from simulator.graph import LoopKind, Operand, PointwiseOp, Task
+from simulator.graph.pointwise import OPERATORS
 from simulator.graph.view import Array, View
-from simulator.importers.builder import Loop
-from simulator.importers.loop_names import positions, windows
+from simulator.importers.loops import Loop, positions
 from simulator.importers.nir.nodes import Node, Shape
+from simulator.importers.nir.reading import FIRING, NEURONS
 
 REAL = np.dtype(np.float64)
 """A spike is a threshold on a sum, so sums are wide enough that the order of adding hardly matters."""
 
 Store = Callable[[str, Array], View]
-"""Makes a weight tensor of a node's parameter."""
+"""Gives the view through which a task reads a parameter of a node."""
 
 _NEUTRAL = {"Add": 0.0, "Mul": 1.0}
 
@@ -27,7 +28,7 @@ class TaskBuilder:
     loops: list[Loop]
     operands: list[Operand]
     shape: Shape  # of the last node that was fused in, whose outputs are in the same order
-    steps: list[Step] = field(default_factory=list)
+    steps: list[PointwiseOp] = field(default_factory=list)
     result: str = "$"
     updates: tuple[str, ...] = ()
     neurons: bool = False
@@ -46,7 +47,7 @@ class TaskBuilder:
         if isinstance(first, str) and isinstance(last, View) and not last.sources and last.fill == _NEUTRAL.get(op):
             return first
         names = tuple(arg if isinstance(arg, str) else self.operand(arg) for arg in args)
-        self.steps.append(Step(op, names, {"types": [REAL.name] * len(args)}))
+        self.steps.append(PointwiseOp(op, names, {"types": [REAL.name] * len(args)}))
         return f"#{len(self.steps) - 1}"
 
     def task(self, name: str) -> Task:
@@ -61,7 +62,7 @@ class TaskBuilder:
             tuple(self.operands),
             epilogue=tuple(self.steps),
             macs_per_point=int(self.op == "contract"),
-            ops_per_output=max(sum(OPERATIONS[step.op].ops for step in self.steps), self.op == "copy"),
+            ops_per_output=max(sum(OPERATORS[step.op].ops for step in self.steps), self.op == "copy"),
             updates=self.updates,
             neurons=self.neurons,
             fires=self.fires,
@@ -76,7 +77,7 @@ def copy_of(view: View) -> TaskBuilder:
 
 def product(node: Node, x: View, store: Store) -> TaskBuilder:
     """Starts a task for a dense layer, convolution or pool. A pool's synapses share one immediate weight."""
-    if not node.slides:
+    if not node.window:
         weight = store("weight", node.values["weight"])
         y, k = Loop("y", x.size // weight.shape[1]), Loop("k", weight.shape[0])
         c = Loop("c", weight.shape[1], LoopKind.CONTRACTED)
@@ -85,13 +86,8 @@ def product(node: Node, x: View, store: Store) -> TaskBuilder:
     groups = node.groups if "weight" in node.values else x.shape[0]
     g, k = Loop("g", groups), Loop("k", node.shape[0] // groups)
     c = Loop("c", x.shape[0] // groups, LoopKind.CONTRACTED)
-    places = _loops(positions(len(node.slides)), node.shape[1:], LoopKind.PARALLEL)
-    taps = _loops(windows(len(node.slides)), [slide.taps for slide in node.slides], LoopKind.WINDOW)
-    window = (
-        place.index * slide.stride + tap.index * slide.dilation - slide.before
-        for place, tap, slide in zip(places, taps, node.slides, strict=True)
-    )
-    spikes = Operand(x.around([g.index * c.extent + c.index, *window]))
+    places, taps = [axis.position for axis in node.window], [axis.tap for axis in node.window]
+    spikes = Operand(x.around([g.index * c.extent + c.index, *(axis.index for axis in node.window)]))
     if "weight" in node.values:
         at = [g.index * k.extent + k.index, c.index, *(tap.index for tap in taps)]
         synapses = store("weight", node.values["weight"]).at(at)
@@ -100,5 +96,66 @@ def product(node: Node, x: View, store: Store) -> TaskBuilder:
     return TaskBuilder("contract", [g, k, *places, c, *taps], [spikes, synapses], node.shape)
 
 
-def _loops(names: Sequence[str], extents: Sequence[int], kind: LoopKind) -> list[Loop]:
-    return [Loop(name, extent, kind) for name, extent in zip(names, extents, strict=True)]
+def append_node(builder: TaskBuilder, node: Node, dt: float, store: Store) -> None:
+    """Appends what a node does to an element in one timestep to a task's epilogue."""
+
+    def parameter(name: str, values: Array) -> View:
+        """A parameter that is the same for all elements becomes an immediate, and takes no memory."""
+        if values.size == 1:
+            return View(node.shape, REAL, (), float(values.item()))
+        return store(name, values).broadcast(node.shape)
+
+    x, values = builder.result, node.values
+    if node.kind in NEURONS:
+        x = _neuron(builder, node, dt, parameter)
+    elif node.kind == "Delay":
+        x = _delay(builder, node, parameter)
+    elif node.kind == "Threshold":
+        x = builder.step("Greater", x, parameter("threshold", values["threshold"]))
+    elif node.kind == "Scale":
+        x = builder.step("Mul", x, parameter("scale", values["scale"]))
+    elif node.kind == "AvgPool2d":
+        x = builder.step("Div", x, parameter("taps", np.array(prod(axis.tap.extent for axis in node.window))))
+    elif "bias" in values:
+        x = builder.step("Add", x, parameter("bias", values["bias"]))
+    builder.result, builder.shape = x, node.shape
+    builder.neurons, builder.fires = node.kind in NEURONS, builder.fires or node.kind in FIRING
+
+
+def _neuron(builder: TaskBuilder, node: Node, dt: float, parameter: Store) -> str:
+    """Adds a forward Euler update. The state is the synaptic current, if there is one, then the membrane potential."""
+    step, values, current = builder.step, node.values, builder.result
+
+    def given(name: str) -> View:
+        return parameter(name, values[name])
+
+    def relaxed(state: str, change: str, tau: str) -> str:
+        return step("Add", state, step("Mul", change, parameter(tau, dt / values[tau])))
+
+    if "tau_syn" in values:
+        current = relaxed("&0", step("Sub", step("Mul", current, given("w_in")), "&0"), "tau_syn")
+        builder.updates = (current,)
+    potential = f"&{len(builder.updates)}"
+    if "v_leak" in values:
+        change = step("Add", step("Sub", given("v_leak"), potential), step("Mul", current, given("r")))
+        potential = relaxed(potential, change, "tau" if "tau" in values else "tau_mem")
+    else:
+        potential = step("Add", potential, step("Mul", current, parameter("r", dt * values["r"])))
+    result = potential
+    if node.kind in FIRING:
+        result = step("Greater", potential, given("v_threshold"))
+        potential = step("Where", result, given("v_reset"), potential)
+    builder.updates = (*builder.updates, potential)
+    return result
+
+
+def _delay(builder: TaskBuilder, node: Node, parameter: Store) -> str:
+    """Adds a delay line. State variable i is the input of i + 1 timesteps ago."""
+    shortest, *others = (int(steps) for steps in np.unique(node.values["delay"]))
+    history = (builder.result, *(f"&{word}" for word in range(max(shortest, *others, 0))))
+    builder.updates, result = history[:-1], history[shortest]
+    own = builder.operand(parameter("delay", node.values["delay"])) if others else ""
+    for steps in others:
+        chosen = builder.step("Equal", own, parameter("delay", np.array(steps)))
+        result = builder.step("Where", chosen, history[steps], result)
+    return result

@@ -9,16 +9,15 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from simulator.graph import Fate, Graph, NodeFate, Operand, Origin, Output, Role, Task, TensorInfo
+from simulator.graph import Graph, ImportedAs, ImportedNode, Operand, Origin, Output, Role, Task, TensorInfo
 from simulator.graph.view import Array, View
 from simulator.importers.assembly import UniqueNames
 from simulator.importers.builder import task_output
-from simulator.importers.nir.dynamics import append_node
 from simulator.importers.nir.network import Network
-from simulator.importers.nir.nodes import Edge, Node, Shape
+from simulator.importers.nir.nodes import Edge, Node
 from simulator.importers.nir.reading import PRODUCTS
 from simulator.importers.nir.simulation import SpikingReference
-from simulator.importers.nir.task_builder import REAL, TaskBuilder, copy_of, product
+from simulator.importers.nir.task_builder import REAL, TaskBuilder, append_node, copy_of, product
 from simulator.tensor import DType
 
 
@@ -33,7 +32,7 @@ def describe(network: Network, origin: Origin) -> SpikingReference:
         outputs=tuple(writer.outputs),
         origin=origin,
         weight_elements=sum(values.size for values in writer.weights.values()),
-        nodes=tuple(NodeFate(name, node.kind, *writer.fate(name)) for name, node in network.items()),
+        nodes=tuple(ImportedNode(name, node.kind, *writer.fate(name)) for name, node in network.items()),
         carriers=writer.carriers,
     )
     return SpikingReference(graph, writer.weights, writer.node_of, network)
@@ -78,13 +77,13 @@ class _Writer:
         elif isinstance(value, TaskBuilder) and not self._can_fuse_more(name, value):
             self._view(Edge(name, False))
 
-    def fate(self, name: str) -> tuple[Fate, str | None]:
+    def fate(self, name: str) -> tuple[ImportedAs, str | None]:
         last = name
         while last in self._hosts:
             last = self._hosts[last]
         if last not in self.tasks:
-            return Fate.VIEW, None
-        return Fate.EPILOGUE if name in self._hosts.values() else Fate.TASK, last
+            return ImportedAs.VIEW, None
+        return ImportedAs.EPILOGUE if name in self._hosts.values() else ImportedAs.TASK, last
 
     def _can_fuse_more(self, name: str, builder: TaskBuilder) -> bool:
         """Whether more nodes can be fused in. A task has one node's state, and never writes what it reads late."""
@@ -122,7 +121,7 @@ class _Writer:
 
     def _carry(self, name: str, node: Node) -> None:
         """Makes a node's output available to the next timestep, in the shape that its readers already expect."""
-        view, shape = self._view(Edge(name, False)), _squeezed(node.shape)
+        view, shape = self._view(Edge(name, False)), tuple(extent for extent in node.shape if extent > 1)
         task = self.tasks.get(name)
         if task is None or task.output_shape != shape or any(s.tensor in self._carried.values() for _, s in task.reads):
             task = self.tasks[self._as_view(name, copy_of(view), "copy").sources[0].tensor]
@@ -142,7 +141,3 @@ class _Writer:
         name = self._names.reserve(f"{node}.{parameter}")
         self.weights[name], self.tensors[name] = values, TensorInfo(values.shape, DType.F32, Role.WEIGHT)
         return View.of(name, values.shape, REAL)
-
-
-def _squeezed(shape: Shape) -> Shape:
-    return tuple(extent for extent in shape if extent > 1)

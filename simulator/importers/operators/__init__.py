@@ -1,26 +1,14 @@
 """Descriptions of ONNX's operators, a family to a file. Importing a family registers it."""
 
+from importlib import import_module
+from pkgutil import iter_modules
+
 from simulator.graph.view import View
 from simulator.importers.builder import Undescribed
 from simulator.importers.node import DESCRIPTIONS, Node, Value
-from simulator.importers.operators import (  # noqa: F401
-    literals,
-    lookups,
-    microsoft,
-    norms,
-    pointwise,
-    products,
-    quantised,
-    recurrent,
-    reductions,
-    resize,
-    scatters,
-    views,
-    windows,
-)
-from simulator.importers.operators.literals import stored_tensor
 
-__all__ = ["describe", "stored_tensor"]
+for _family in iter_modules(__path__):
+    import_module(f"{__name__}.{_family.name}")
 
 
 def describe(node: Node) -> list[Value]:

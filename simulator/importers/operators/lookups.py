@@ -1,6 +1,6 @@
 """Operators in which one tensor says where to read another."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from math import prod
 
 import numpy as np
@@ -15,31 +15,34 @@ from simulator.importers.operators.views import along, take
 _MAX_RUNS = 4
 
 
-def lookup(
-    builder: Builder, table: View, shape: tuple[int, ...], direct: Mapping[int, int], picked: Mapping[int, View]
-) -> View:
-    """Each axis of `table` follows an axis of the result (`direct`), or a view of indices of the result's shape."""
-    is_known = all(builder.constants.is_known(indices) for indices in picked.values())
+def lookup(builder: Builder, table: View, shape: tuple[int, ...], first: int, *chosen: View) -> View:
+    """Reads `table` at indices: a view of the result's shape for each of its axes from `first` on.
+
+    The table's earlier axes follow the result's first axes, and its later ones the result's last.
+    """
+    picked = dict(enumerate(chosen, first))
+    direct = [axis if axis < first else axis + len(shape) - table.rank for axis in range(table.rank)]
+    is_known = all(builder.constants.is_known(indices) for indices in chosen)
     if not prod(shape):
         return View(shape, table.dtype)
     if is_known:
         found = {axis: _affine(builder, indices, table.shape[axis]) for axis, indices in picked.items()}
         if all(index is not None for index in found.values()):
             return table.remap(shape, [found.get(axis) or axes(shape)[direct[axis]] for axis in range(table.rank)])
-    if table in builder.constants and all(indices in builder.constants for indices in picked.values()):
+    if table in builder.constants and all(indices in builder.constants for indices in chosen):
 
-        def compute(values: Array, *chosen: Array) -> Array:
-            places = dict(zip(picked, chosen, strict=True))
+        def compute(values: Array, *indices: Array) -> Array:
+            places = dict(zip(picked, indices, strict=True))
             point = np.indices(shape, sparse=True)
             at = tuple(places[axis] if axis in places else point[direct[axis]] for axis in range(table.rank))
             return np.broadcast_to(values[at], shape)
 
-        return builder.constants.derive(builder.label, shape, table.dtype, compute, [table, *picked.values()], 1)
-    loops = builder.loops_over(shape, *picked.values())
+        return builder.constants.derive(builder.label, shape, table.dtype, compute, [table, *chosen], 1)
+    loops = builder.loops_over(shape, *chosen)
     point = [loop.index for loop in loops]
     picks = {axis: variable(f"p{place}", table.shape[axis]) for place, axis in enumerate(picked)}
     row = builder.plain(table).at([picks[axis] if axis in picks else point[direct[axis]] for axis in range(table.rank)])
-    operands = [row, *(indices.at(point) for indices in picked.values())]
+    operands = [row, *(indices.at(point) for indices in chosen)]
     return builder.emit("copy", loops, operands, table.dtype, ops_per_point=1)
 
 
@@ -71,17 +74,16 @@ def _gather(node: Node) -> View:
         runs = even_runs([place + table.shape[axis] * (place < 0) for place in node.numbers(1)])
         if 0 < len(runs) <= _MAX_RUNS:
             return take(builder, table, axis, runs)
-    direct = {own: own if own < axis else own + indices.rank - 1 for own in range(table.rank) if own != axis}
-    return lookup(builder, table, shape, direct, {axis: placed(indices, axis, shape)})
+    return lookup(builder, table, shape, axis, placed(indices, axis, shape))
 
 
 @describes("GatherElements")
 def _gather_elements(node: Node) -> View:
     table, indices, axis = node.input(0), node.input(1), node.axis(0)
-    direct = {own: own for own in range(table.rank) if own != axis}
-    if indices.rank != table.rank or any(indices.shape[own] > table.shape[own] for own in direct):
+    others = (own for own in range(table.rank) if own != axis)
+    if indices.rank != table.rank or any(indices.shape[own] > table.shape[own] for own in others):
         raise ValueError(f"indices of shape {list(indices.shape)} do not suit data of {list(table.shape)}")
-    return lookup(node.builder, table, indices.shape, direct, {axis: indices})
+    return lookup(node.builder, table, indices.shape, axis, indices)
 
 
 @describes("GatherND")
@@ -89,11 +91,8 @@ def _gather_nd(node: Node) -> View:
     table, indices, batch = node.input(0), node.input(1), node.attribute("batch_dims", 0)
     *outer, depth = indices.shape
     shape = (*outer, *table.shape[batch + depth :])
-    direct = {own: own for own in range(batch)}
-    direct |= {own: own - table.rank + len(shape) for own in range(batch + depth, table.rank)}
-    components = (indices.narrow(len(outer), place, 1).reshape(outer) for place in range(depth))
-    picked = {batch + place: placed(component, 0, shape) for place, component in enumerate(components)}
-    return lookup(node.builder, table, shape, direct, picked)
+    components = (placed(indices.select(len(outer), place), 0, shape) for place in range(depth))
+    return lookup(node.builder, table, shape, batch, *components)
 
 
 @describes("ReverseSequence")
@@ -103,8 +102,7 @@ def _reverse_sequence(node: Node) -> View:
     steps = along(builder.literal(np.arange(x.shape[time])), time, x.rank)
     mirrored = builder.apply("Sub", builder.apply("Sub", lengths, 1), steps)
     places = builder.apply("Where", builder.apply("Less", steps, lengths), mirrored, steps)
-    direct = {own: own for own in range(x.rank) if own != time}
-    return lookup(builder, x, x.shape, direct, {time: places.broadcast(x.shape)})
+    return lookup(builder, x, x.shape, time, places.broadcast(x.shape))
 
 
 @describes("TensorScatter")
@@ -117,8 +115,7 @@ def _tensor_scatter(node: Node) -> View:
     if node.attribute("mode", "linear") == "circular":
         offset = builder.apply("Mod", offset, cache.shape[axis])
     inside = builder.apply("Clip", offset, 0, update.shape[axis] - 1)
-    direct = {own: own for own in range(cache.rank) if own != axis}
-    written = lookup(builder, update, cache.shape, direct, {axis: inside.broadcast(cache.shape)})
+    written = lookup(builder, update, cache.shape, axis, inside.broadcast(cache.shape))
     return builder.apply("Where", builder.apply("Equal", inside, offset), written, cache)
 
 
@@ -132,7 +129,7 @@ def _grid_sample(node: Node) -> View:
     count, corners = x.rank - 2, node.attribute("align_corners", 0)
     taps = 1 if mode == "nearest" else 2
     shape = (*x.shape[:2], *points.shape[1:-1], *[taps] * count)
-    picked, weights = {}, []
+    picked, weights = [], []
     for axis, size in enumerate(x.shape[2:]):
         given = points.narrow(points.rank - 1, count - 1 - axis, 1)
         given = given.reshape([shape[0], 1, *points.shape[1:-1], *[1] * count])
@@ -145,8 +142,8 @@ def _grid_sample(node: Node) -> View:
         nearness = builder.apply("Sub", 1, builder.apply("Abs", builder.apply("Sub", point, place)))
         weight = nearness if taps == 2 else builder.literal(1, points.dtype)
         weights.append(builder.apply("Where", builder.apply("Equal", inside, place), weight, 0))
-        picked[axis + 2] = inside.broadcast(shape)
-    values = lookup(builder, x, shape, {0: 0, 1: 1}, picked)
+        picked.append(inside.broadcast(shape))
+    values = lookup(builder, x, shape, 2, *picked)
     for weight in weights:
         values = builder.apply("Mul", values, weight)
     summed = reduce_over(builder, values, range(x.rank, len(shape)), suffix=".sum") if taps == 2 else values

@@ -6,11 +6,11 @@ import numpy as np
 
 from simulator.graph import LoopKind
 from simulator.graph.view import View
-from simulator.importers.builder import Builder, Loop, Undescribed
+from simulator.importers.builder import Builder, Undescribed
+from simulator.importers.loops import Loop
 from simulator.importers.node import Node, Value, describes
-from simulator.importers.operators.idioms import LONGEST_NORM
 from simulator.importers.operators.pointwise import scale_and_shift
-from simulator.importers.operators.reductions import mean, reduce_over, whole_axes
+from simulator.importers.operators.reductions import LONGEST_NORM, mean, reduce_over, whole_axes
 from simulator.importers.operators.views import along
 from simulator.importers.operators.windows import image_loops
 

@@ -5,11 +5,11 @@ from math import prod
 
 import numpy as np
 
-from simulator.graph.steps import OPERATIONS
+from simulator.graph.pointwise import OPERATORS
 from simulator.graph.view import View
 from simulator.importers.builder import Affine, Builder, Undescribed
 from simulator.importers.node import Node, describes, element_type
-from simulator.importers.operators.idioms import match_norm
+from simulator.importers.operators.reductions import match_norm
 from simulator.importers.operators.views import along
 
 _DESCRIBED_APART = {"Identity", "Cast", "QuantizeLinear", "DequantizeLinear", "Clip", "Max", "Min", "PRelu"}
@@ -46,9 +46,9 @@ def _operands(node: Node) -> list[View]:
     return args
 
 
-@describes(*OPERATIONS.keys() - _DESCRIBED_APART - _ARITHMETIC)
+@describes(*OPERATORS.keys() - _DESCRIBED_APART - _ARITHMETIC)
 def _plain(node: Node) -> View:
-    attrs = {name: node.attribute(name, default) for name, default in OPERATIONS[node.op].defaults.items()}
+    attrs = {name: node.attribute(name, default) for name, default in OPERATORS[node.op].defaults.items()}
     args = _operands(node)
     if any(arg.dtype.kind in "OUSc" for arg in args):
         raise Undescribed("strings")
@@ -114,7 +114,7 @@ def _triangle(node: Node) -> View:
 def _one_hot(node: Node) -> View:
     builder, indices, depth, values = node.builder, node.input(0), int(node.numbers(1)[0]), node.input(2)
     axis = node.axis(-1, indices.rank + 1)
-    indices = builder.cast(indices, np.int64).reshape([*indices.shape[:axis], 1, *indices.shape[axis:]])
+    indices = builder.cast(indices, np.int64).unsqueeze(axis)
     classes = along(builder.literal(np.arange(depth)), axis, indices.rank)
     counted_back = builder.apply("Equal", builder.apply("Add", indices, depth), classes)
     hit = builder.apply("Or", builder.apply("Equal", indices, classes), counted_back)

@@ -1,11 +1,11 @@
 """Matrix products, all as cases of Einstein summation."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 from simulator.graph import LoopKind, constant
 from simulator.graph.view import View, axes
-from simulator.importers.builder import Builder, Loop
-from simulator.importers.loop_names import distinct, positions
+from simulator.importers.builder import Builder
+from simulator.importers.loops import Loop, distinct, positions
 from simulator.importers.node import Node, describes
 from simulator.importers.operators.pointwise import scale_and_shift
 from simulator.importers.operators.reductions import reduce_over
@@ -68,16 +68,18 @@ def _matmul(node: Node) -> View:
     return matmul(node.builder, node.input(0), node.input(1))
 
 
-def transposed_if(view: View, wanted: bool) -> View:
-    """Swaps the last two axes."""
-    return view.transpose([*range(view.rank - 2), view.rank - 1, view.rank - 2]) if wanted and view.rank > 1 else view
+def transposed_pair(node: Node, first: int, second: int) -> Iterator[View]:
+    """Two inputs, with their last two axes swapped where `transA` and `transB` say so."""
+    for place, flag in ((first, "transA"), (second, "transB")):
+        x = node.input(place)
+        yield x.transpose([*range(x.rank - 2), x.rank - 1, x.rank - 2]) if node.attribute(flag, 0) and x.rank > 1 else x
 
 
 @describes("Gemm")
 def _gemm(node: Node) -> View:
     builder, bias = node.builder, node.optional(2)
     node.ignore("broadcast")
-    a, b = (transposed_if(node.input(i), node.attribute(name, 0)) for i, name in enumerate(("transA", "transB")))
+    a, b = transposed_pair(node, 0, 1)
     if b.rank != 2 or (a.rank != 2 and node.opset < 29):
         raise ValueError(f"shapes {list(a.shape)} and {list(b.shape)} are not both matrices")
     alpha, beta = node.attribute("alpha", 1.0), node.attribute("beta", 1.0)

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from simulator.graph import LoopKind, Operand
-from simulator.graph.steps import OPERATIONS
+from simulator.graph.pointwise import OPERATORS
 from simulator.graph.view import View
-from simulator.importers.builder import Loop, Undescribed, task_output
+from simulator.importers.builder import Undescribed, task_output
+from simulator.importers.loops import Loop
 from simulator.importers.node import Node, Value, describes
 from simulator.importers.operators.products import matmul
 
@@ -25,25 +26,17 @@ _OPS_PER_GATE = {"LSTM": 4, "GRU": 4, "RNN": 2}
 def _activations(node: Node, directions: int) -> list[list[dict[str, Any]]]:
     usual = _ACTIVATIONS[node.op]
     settings = {name: list(node.attribute(f"activation_{name}", [])) for name in ("alpha", "beta")}
-    spellings = {name.lower(): name for name in OPERATIONS}
+    spellings = {name.lower(): name for name in OPERATORS}
     found = []
     for name in node.attribute("activations", usual * directions):
         if name.lower() not in spellings:
             raise Undescribed(f"activation {name}")
         op = spellings[name.lower()]
-        attrs = {key: settings[key].pop(0) if settings.get(key) else v for key, v in OPERATIONS[op].defaults.items()}
+        attrs = {key: settings[key].pop(0) if settings.get(key) else v for key, v in OPERATORS[op].defaults.items()}
         found.append({"op": op, "attrs": attrs})
     if len(found) < len(usual) * directions:
         raise ValueError(f"it has {len(found)} activations, and needs {len(usual) * directions}")
     return [found[len(usual) * own : len(usual) * (own + 1)] for own in range(directions)]
-
-
-def _part(view: View, place: int, axis: int = 0) -> View:
-    return view.narrow(axis, place, 1).reshape(view.shape[:axis] + view.shape[axis + 1 :])
-
-
-def _backwards(view: View) -> View:
-    return view.narrow(0, view.shape[0] - 1, view.shape[0], -1)
 
 
 @describes("LSTM", "GRU", "RNN")
@@ -65,7 +58,7 @@ def recurrent_layer(node: Node) -> list[Value]:
     sequences, finals = [], []
     for own, is_backward in enumerate(backward):
         states = _direction(node, x, own, is_backward, activations[own])
-        sequence = _backwards(states[0]) if is_backward else states[0]
+        sequence = states[0].flip(0) if is_backward else states[0]
         sequences.append(sequence.reshape([x.shape[0], 1, x.shape[1], hidden]))
         finals.append([state.narrow(0, x.shape[0] - 1, 1) for state in states])
     whole = builder.concat(sequences, 1)
@@ -84,15 +77,15 @@ def _direction(node: Node, x: View, own: int, is_backward: bool, activations: li
     halves = 2 if node.op == "GRU" and not node.attribute("linear_before_reset", 0) else 1
     cell = {"LSTM": "lstm", "RNN": "rnn", "GRU": "gru" if halves == 1 else "gru_in_halves"}[node.op]
 
-    projected = matmul(builder, x, _by_unit(node, _part(node.input(1), own)).transpose([1, 0]), f"{suffix}.input")
+    projected = matmul(builder, x, _by_unit(node, node.input(1).select(0, own)).transpose([1, 0]), f"{suffix}.input")
     inner_bias = View((hidden,), x.dtype)
     if biases := node.optional(3):
-        first, second = (_part(_part(biases, own).reshape([2, gates * hidden]), half) for half in (0, 1))
+        first, second = (biases.select(0, own).reshape([2, gates * hidden]).select(0, half) for half in (0, 1))
         if cell == "gru":  # the candidate's recurrent bias is inside the reset
             inner_bias = second.narrow(0, 2 * hidden, hidden)
             second = builder.concat([second.narrow(0, 0, 2 * hidden), View((hidden,), x.dtype)], 0)
         projected = builder.apply("Add", projected, _by_unit(node, builder.apply("Add", first, second)))
-    projected = _backwards(projected) if is_backward else projected
+    projected = projected.flip(0) if is_backward else projected
 
     time, b, k = Loop("time", steps * halves, LoopKind.ORDERED), Loop("b", batch), Loop("k", hidden)
     h, c = Loop("h", gates if halves == 1 else 2, LoopKind.WHOLE), Loop("c", hidden, LoopKind.CONTRACTED)
@@ -101,20 +94,20 @@ def _direction(node: Node, x: View, own: int, is_backward: bool, activations: li
 
     def earlier(slot: int, feature: Loop, back: int = 1) -> Operand:
         start = initial[slot].broadcast((back, batch, hidden))
-        history = builder.concat([start, _part(written, slot, 3).narrow(0, 0, time.extent - back)], 0)
+        history = builder.concat([start, written.select(3, slot).narrow(0, 0, time.extent - back)], 0)
         return history.at([time.index, b.index, feature.index])
 
     row = k.index * gates + (time.index % halves * 2 + h.index).clamp(0, gates - 1)
     late = [projected.at([time.index // halves, b.index, row])]
     if cell == "lstm":
-        peepholes = _part(given, own) if (given := node.optional(7)) else View((3 * hidden,), x.dtype)
+        peepholes = given.select(0, own) if (given := node.optional(7)) else View((3 * hidden,), x.dtype)
         late += [earlier(1, k), peepholes.at([h.index.clamp(0, 2) * hidden + k.index])]
     elif cell == "gru":
         late += [earlier(0, k), inner_bias.at([k.index])]
     elif cell == "gru_in_halves":
-        states = builder.concat([initial[0], _part(written, 0, 3).narrow(0, 1, steps - 1, 2)], 0)
+        states = builder.concat([initial[0], written.select(3, 0).narrow(0, 1, steps - 1, 2)], 0)
         late += [states.at([time.index // 2, b.index, k.index]), earlier(1, k)]
-    weights = _by_unit(node, _part(node.input(2), own)).at([row, c.index])
+    weights = _by_unit(node, node.input(2).select(0, own)).at([row, c.index])
     operands = [earlier(0, c), weights, *(replace(o, late=True) for o in late)]
     attrs = {"cell": cell, "activations": activations, "clip": node.attribute("clip", None)}
     if node.op == "LSTM" and node.attribute("input_forget", 0):
@@ -123,7 +116,7 @@ def _direction(node: Node, x: View, own: int, is_backward: bool, activations: li
     costs = {"macs_per_point": 1, "ops_per_output": _OPS_PER_GATE[node.op], "density": density}
     result = builder.emit("recurrent", [time, b, k, h, c], operands, x.dtype, suffix, attrs=attrs, **costs)
     finished = result.narrow(0, halves - 1, steps, halves)
-    return [_part(finished, slot, 3) for slot in range(2 if cell == "lstm" else 1)]
+    return [finished.select(3, slot) for slot in range(2 if cell == "lstm" else 1)]
 
 
 def _by_unit(node: Node, stacked: View) -> View:

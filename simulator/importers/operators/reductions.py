@@ -9,8 +9,8 @@ import numpy as np
 
 from simulator.graph import LoopKind
 from simulator.graph.view import View
-from simulator.importers.builder import Builder, Definition, Loop, Undescribed
-from simulator.importers.loop_names import distinct
+from simulator.importers.builder import Builder, Definition, Undescribed
+from simulator.importers.loops import TAPS, Loop, distinct
 from simulator.importers.node import Node, Value, describes, from_front
 
 
@@ -32,11 +32,11 @@ _REDUCTIONS = {
     "ReduceLogSum": _Reduction("sum", then="Log"),
     "ReduceLogSumExp": _Reduction("log_sum_exp"),
 }
-_REDUCED_NAMES = {"z": "t", "y": "r", "x": "s"}
+LONGEST_NORM = 8192  # a longer norm is left as reductions that can be tiled
 _OPS_PER_ELEMENT = {"softmax": 5, "log_softmax": 5, "hardmax": 2, "norm": 3, "running": 1}
 
 
-def squared_view(builder: Builder, view: View) -> View | None:
+def _squared_view(builder: Builder, view: View) -> View | None:
     """The view that `view` is the square of."""
     match builder.definitions.get(view):
         case Definition("Pow", (base, View(sources=(), fill=2.0))) if base.shape == view.shape:
@@ -47,7 +47,7 @@ def squared_view(builder: Builder, view: View) -> View | None:
 
 
 def _reduction_loops(loops: Sequence[Loop], reduced: Sequence[int], kind: LoopKind) -> list[Loop]:
-    names = distinct([_REDUCED_NAMES.get(loops[axis].name, "c") for axis in reduced])
+    names = distinct([TAPS.get(loops[axis].name, "c") for axis in reduced])
     renamed = {axis: Loop(name, loops[axis].extent, kind) for axis, name in zip(reduced, names, strict=True)}
     return [renamed.get(axis, loop) for axis, loop in enumerate(loops)]
 
@@ -67,7 +67,7 @@ def reduce_over(
     about: View | None = None,
 ) -> View:
     """Reduces over some axes of `x`, or of `x - about`, and leaves them with extent 1."""
-    if power is None and (base := squared_view(builder, x)):
+    if power is None and (base := _squared_view(builder, x)):
         x, power = base, 2
     loops = _reduction_loops(loops or builder.loops_over(x.shape, x), reduced, LoopKind.REDUCED)
     attrs = {"fold": how} if power is None else {"fold": how, "power": power}
@@ -99,10 +99,6 @@ def softmax(builder: Builder, op: str, x: View, axis: int, opset: int) -> View:
     return whole_axes(builder, op, x, [axis] if opset >= 13 else range(axis, x.rank))
 
 
-def _without(view: View, dropped: Sequence[int]) -> View:
-    return view.reshape([extent for axis, extent in enumerate(view.shape) if axis not in dropped])
-
-
 @describes(*_REDUCTIONS)
 def _reduce(node: Node) -> View:
     builder, x = node.builder, node.input(0)
@@ -112,7 +108,7 @@ def _reduce(node: Node) -> View:
     result = mean(builder, x, reduced) if node.op == "ReduceMean" else reduce_over(builder, x, reduced, how, power)
     if then:
         result = builder.cast(builder.apply(then, result), x.dtype)
-    return result if node.attribute("keepdims", 1) else _without(result, reduced)
+    return result if node.attribute("keepdims", 1) else result.squeeze(reduced)
 
 
 @describes("ArgMax", "ArgMin")
@@ -139,7 +135,7 @@ def _top(node: Node) -> list[Value]:
     # Keeping a heap of the best costs a few comparisons for each element read.
     ops = -(-x.shape[axis] * max(count, 2).bit_length() // max(2 * count, 1))
     both = builder.emit("rank", [*ranks, loops[axis]], [operand], x.dtype, attrs=attrs, ops_per_output=ops)
-    places, values = (both.narrow(0, half, 1).reshape(both.shape[1:]) for half in (0, 1))
+    places, values = (both.select(0, half) for half in (0, 1))
     return [values, View(places.shape, np.dtype(np.int64), places.sources, padded=False)]
 
 
@@ -158,3 +154,38 @@ def _running(node: Node) -> View:
     attrs = {name: bool(node.attribute(name, 0)) for name in ("exclusive", "reverse")}
     how = "sum" if node.op == "CumSum" else "product"
     return whole_axes(node.builder, "running", x, [from_front(node.numbers(1)[0], x.rank)], fold=how, **attrs)
+
+
+def match_norm(builder: Builder, op: str, a: View, b: View) -> View | None:
+    """`op` of `a` and `b` as a norm, if it is x / sqrt(mean(x²) + ε), where x may be centred.
+
+    Exporters decompose layer and RMS norms in this way. Recognised, each is one task instead of four.
+    """
+    if op == "Div":
+        return _norm(builder, a, builder.defined_by(b, "Sqrt"))
+    if op == "Mul":
+        return _norm(builder, a, _inverse_root(builder, b)) or _norm(builder, b, _inverse_root(builder, a))
+    return None
+
+
+def _inverse_root(builder: Builder, view: View) -> Definition | None:
+    match builder.definitions.get(view):
+        case Definition("Reciprocal", (root,)) | Definition("Div", (View(sources=(), fill=1.0), root)):
+            return builder.defined_by(root, "Sqrt")
+        case Definition("Pow", (_, View(sources=(), fill=-0.5))) as definition:
+            return definition
+    return None
+
+
+def _norm(builder: Builder, x: View, root: Definition | None) -> View | None:
+    shifted = root and builder.defined_by(root.args[0], "Add")
+    if not shifted or shifted.args[1].sources or shifted.args[1].size != 1 or shifted.args[1].rank > x.rank:
+        return None
+    mean = builder.defined_by(shifted.args[0], "Mean")
+    if not mean or _squared_view(builder, mean.args[0]) is not x or x.size > LONGEST_NORM * shifted.args[0].size:
+        return None
+    centre = False
+    difference = builder.defined_by(x, "Sub")
+    if difference and builder.definitions.get(difference.args[1]) == Definition("Mean", difference.args[:1], mean.axes):
+        x, centre = difference.args[0], True
+    return whole_axes(builder, "norm", x, mean.axes, centre=centre, epsilon=shifted.args[1].fill)

@@ -8,12 +8,11 @@ import numpy as np
 
 from simulator.graph import Index, LoopKind
 from simulator.graph.view import Array, View
-from simulator.importers.builder import Loop, Undescribed
-from simulator.importers.loop_names import distinct
+from simulator.importers.builder import Undescribed
+from simulator.importers.loops import TAPS, Loop, distinct
 from simulator.importers.node import Node, describes, from_front
 from simulator.importers.operators.windows import image_loops
 
-_TAPS = {"z": "t", "y": "r", "x": "s"}
 _FINEST_STEP = 1 << 16
 _TIE = 1e-6  # a coordinate this near to halfway counts as halfway
 
@@ -121,7 +120,7 @@ def _resize(node: Node) -> View:
         return View(shape, x.dtype)
     loops = image_loops(shape) if x.rank > 2 and min(targets) > 1 else builder.loops_over(shape, x)
     indices, taps, tables = [loop.index for loop in loops], [], []
-    for axis, name in zip(targets, distinct([_TAPS.get(loops[axis].name, "u") for axis in targets]), strict=True):
+    for axis, name in zip(targets, distinct([TAPS.get(loops[axis].name, "u") for axis in targets]), strict=True):
         count, scale = targets[axis]
         places, weights, step = _taps(node, x.shape[axis], count, scale)
         start = _floor_line(places[:, 0], step, loops[axis].index)

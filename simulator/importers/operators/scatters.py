@@ -1,6 +1,5 @@
 """Operators that write where indices say. A task can only read, so each output asks which updates land on it."""
 
-from collections.abc import Callable
 from functools import reduce
 from math import inf, prod
 
@@ -29,8 +28,8 @@ def _hits(builder: Builder, indices: View, axis: int, extent: int) -> View:
     return builder.apply("Equal", builder.apply("Mod", indices, extent), places)
 
 
-def _scattered(node: Node, hits: View, updates: View, chosen: Callable[[View], View]) -> View:
-    """`hits` and `updates` broadcast to the data with a last axis of updates. `chosen` looks up one for each output."""
+def _scattered(node: Node, hits: View, updates: View, table: View, axis: int) -> View:
+    """`hits` and `updates` broadcast to the data with a last axis of updates. `table` lists them along `axis`."""
     builder, data, reduction = node.builder, node.input(0), node.attribute("reduction", "none")
     if reduction not in ("none", *_REDUCTIONS):
         raise Undescribed(f"reduction {reduction}")
@@ -40,7 +39,7 @@ def _scattered(node: Node, hits: View, updates: View, chosen: Callable[[View], V
     if reduction == "none":
         numbers = builder.apply("Where", hits, builder.literal(np.arange(count)), -1)
         last = reduce_over(builder, numbers, [data.rank], "max", suffix=".last").reshape(hits.shape[:-1])
-        written = chosen(builder.apply("Max", last, 0).broadcast(data.shape))
+        written = lookup(builder, table, data.shape, axis, builder.apply("Max", last, 0).broadcast(data.shape))
         return builder.apply("Where", builder.apply("Less", last, 0), data, written)
     how, step, neutral = _REDUCTIONS[reduction]
     # The data itself is as neutral as an infinity, which integers lack.
@@ -56,9 +55,8 @@ def _scatter_elements(node: Node) -> View:
         raise Undescribed("indices that cover a part of the other axes")
     order = [*range(axis), data.rank, *range(axis + 1, data.rank), axis]
     listed, values = (view.reshape([*view.shape, 1]).transpose(order) for view in (indices, updates))
-    direct = {own: own for own in range(data.rank) if own != axis}
     hits = _hits(builder, listed, axis, data.shape[axis])
-    return _scattered(node, hits, values, lambda last: lookup(builder, updates, data.shape, direct, {axis: last}))
+    return _scattered(node, hits, values, updates, axis)
 
 
 @describes("ScatterND")
@@ -69,18 +67,13 @@ def _scatter_nd(node: Node) -> View:
     if not count:
         return data
     rows = node.input(2).reshape([count, *data.shape[depth:]])
-    direct = {own: own + depth - 1 for own in range(1, rows.rank)}
-
-    def chosen(last: View) -> View:
-        return lookup(builder, rows, data.shape, direct, {0: last})
-
     if is_assignment and builder.constants.is_known(indices):
         # As when a slice is assigned to: each element's origin is known.
         origin = np.full(data.shape[:depth], -1)
         origin[tuple(builder.known(indices).reshape(count, depth).T)] = np.arange(count)
-        written = chosen(placed(builder.literal(np.maximum(origin, 0)), 0, data.shape))
+        written = lookup(builder, rows, data.shape, 0, placed(builder.literal(np.maximum(origin, 0)), 0, data.shape))
         return builder.apply("Where", placed(builder.literal(origin >= 0), 0, data.shape), written, data)
     components = (indices.narrow(indices.rank - 1, axis, 1).reshape([*[1] * data.rank, count]) for axis in range(depth))
     matches = [_hits(builder, component, axis, data.shape[axis]) for axis, component in enumerate(components)]
     values = rows.transpose([*range(1, rows.rank), 0]).reshape([*[1] * depth, *rows.shape[1:], count])
-    return _scattered(node, reduce(lambda a, b: builder.apply("And", a, b), matches), values, chosen)
+    return _scattered(node, reduce(lambda a, b: builder.apply("And", a, b), matches), values, rows, 0)

@@ -54,8 +54,7 @@ def _flatten(node: Node) -> View:
 def _squeeze(node: Node) -> View:
     x = node.input(0)
     chosen = node.numbers(1, "axes", None) or [axis for axis, extent in enumerate(x.shape) if extent == 1]
-    dropped = {from_front(axis, x.rank) for axis in chosen}
-    return x.reshape([extent for axis, extent in enumerate(x.shape) if axis not in dropped])
+    return x.squeeze({from_front(axis, x.rank) for axis in chosen})
 
 
 @describes("Unsqueeze")
@@ -115,16 +114,14 @@ def _split(node: Node) -> list[Value]:
 def _concat(node: Node) -> View:
     builder, parts = node.builder, node.inputs
     axis = node.axis(rank=max(part.rank for part in parts))
-    negated = [part in builder.definitions and builder.definitions[part].op == "Neg" for part in parts]
-    if not any(negated):
+    negated = {part for part in parts if builder.defined_by(part, "Neg")}
+    if not negated:
         return builder.concat(parts, axis)
     # A rotary embedding negates half of a tensor. As a product with signs, it joins the pointwise work that follows.
-    plain = [
-        builder.definitions[part].args[0] if flipped else part for part, flipped in zip(parts, negated, strict=True)
-    ]
-    signs = np.repeat(np.where(negated, -1, 1), [part.shape[axis] for part in parts]).astype(parts[0].dtype)
+    plain = [builder.definitions[part].args[0] if part in negated else part for part in parts]
+    signs = np.repeat([-1 if part in negated else 1 for part in parts], [part.shape[axis] for part in parts])
     whole = builder.concat(plain, axis)
-    return builder.apply("Mul", whole, along(builder.literal(signs), axis, whole.rank))
+    return builder.apply("Mul", whole, along(builder.literal(signs.astype(parts[0].dtype)), axis, whole.rank))
 
 
 @describes("Pad")
@@ -217,7 +214,7 @@ def _split_to_sequence(node: Node) -> list[Value]:
         sizes = [min(sizes[0], x.shape[axis] - start) for start in range(0, x.shape[axis], sizes[0])]
     parts = _pieces(x, axis, sizes)
     if split is None and not keep:
-        parts = [part.reshape(x.shape[:axis] + x.shape[axis + 1 :]) for part in parts]
+        parts = [part.squeeze([axis]) for part in parts]
     return [tuple(parts)]
 
 
@@ -225,6 +222,4 @@ def _split_to_sequence(node: Node) -> list[Value]:
 def _concat_from_sequence(node: Node) -> View:
     parts, stacked = _sequence(node), node.attribute("new_axis", 0)
     axis = node.axis(rank=parts[0].rank + stacked)
-    if stacked:
-        parts = tuple(part.reshape([*part.shape[:axis], 1, *part.shape[axis:]]) for part in parts)
-    return node.builder.concat(parts, axis)
+    return node.builder.concat([part.unsqueeze(axis) for part in parts] if stacked else parts, axis)

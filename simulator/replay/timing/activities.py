@@ -23,7 +23,6 @@ def grouped(pairs: Ints, count: int) -> tuple[Ints, Ints]:
 
 
 class _Activity(NamedTuple):
-    graph: int
     unit: int = NONE
     message: int = NONE
     macs: int = 0
@@ -38,7 +37,6 @@ class EventGraphs:
     def __init__(self, overlap: bool) -> None:
         self._overlap = overlap
         self.starts = [0]
-        self._open = 0  # the graph to which activities are being added
         self._rows: list[_Activity] = []
         self._follows: list[tuple[int, int]] = []
         self._streamed: list[tuple[int, int]] = []
@@ -47,18 +45,16 @@ class EventGraphs:
     def close(self) -> int:
         """Ends the graph that the latest activities belong to, and returns its number."""
         self.starts.append(len(self._rows))
-        self._open += 1
-        return self._open - 1
+        return len(self.starts) - 2
 
     def compute(self, unit: int, cycles: int, macs: int, fraction: float) -> int:
-        return self._add(_Activity(self._open, unit=unit, macs=macs, cycles=cycles, fraction=fraction))
+        return self._add(_Activity(unit=unit, macs=macs, cycles=cycles, fraction=fraction))
 
     def transfer(self, message: int, fraction: float, prefetch: bool = False) -> int:
-        activity = _Activity(self._open, message=message, fraction=fraction, prefetch=prefetch)
-        return NONE if message == NONE else self._add(activity)
+        return NONE if message == NONE else self._add(_Activity(message=message, fraction=fraction, prefetch=prefetch))
 
     def barrier(self, before: Iterable[int]) -> int:
-        barrier = self._add(_Activity(self._open))
+        barrier = self._add(_Activity())
         for activity in before:
             self.follow(activity, barrier)
         return barrier
@@ -78,8 +74,9 @@ class EventGraphs:
     def sliced(self, messages: Sequence[Message], executions: Ints) -> Activities:
         """Cuts each run into the most slices that keep the replay within _MAX_HOPS. `executions` is by graph."""
         count = len(self._rows)
-        graph, unit, message, macs = np.array([row[:4] for row in self._rows], np.int64).reshape(count, 4).T
-        cycles, fraction, prefetch = np.array([row[4:] for row in self._rows], np.float64).reshape(count, 3).T
+        graph = np.repeat(np.arange(len(executions)), np.diff(self.starts))
+        unit, message, macs = np.array([row[:3] for row in self._rows], np.int64).reshape(count, 3).T
+        cycles, fraction, prefetch = np.array([row[3:] for row in self._rows], np.float64).reshape(count, 3).T
         figures = [(b.hops, b.nbytes, b.latency, b.least_cycles) for b in messages]
         hops, nbytes, latency, least_cycles = np.array([*figures, (1, 0, 0, 1)], np.float64)[message].T
 

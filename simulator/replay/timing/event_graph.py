@@ -6,12 +6,13 @@ from math import prod
 from typing import NamedTuple
 
 from simulator.graph import BATCH
-from simulator.replay.program import TaskProgram, Tile, Transfer, Work, bytes_by_core
+from simulator.replay.program import PieceProgram, TaskProgram, Tile, Transfer, bytes_by_core
 from simulator.replay.regions import Key, output_bytes
 from simulator.replay.timing.activities import EventGraphs
 from simulator.replay.timing.arrays import NONE
-from simulator.replay.timing.tile_cycles import TileCycleCounter
 from simulator.replay.timing.trees import RoutingTrees
+from simulator.schedule.nodes import LANES
+from simulator.schedule.pieces import Box
 from simulator.schedule.problem import Problem
 
 # Partial sums are not double-buffered, so they overlap with computing only if their tile has several slices.
@@ -22,6 +23,44 @@ class _Prefetch(NamedTuple):
     activity: int
     trips: dict[int, int]  # by depth, of the tile loops on which the weight's region depends
     seen: set[Key]  # the tiles of the weight that have been used so far
+
+
+class TileCycles(NamedTuple):
+    macs: int
+    array_cycles: int
+    vector_ops: int  # without the epilogue
+    outputs: int
+
+
+class TileCycleCounter:
+    def __init__(self, problem: Problem, task_program: TaskProgram) -> None:
+        self._task, self.on_array = task_program.task, task_program.unroll != LANES
+        self._unrolled: dict[str, int] = {}
+        self._pass_cycles, core, cells = 1, problem.chip.core, problem.cells.get(task_program.task.name)
+        if cells and core.crossbar:  # all the arrays that hold a tile's weights work at once
+            self._unrolled = {loop: self._task.loops[loop] for loop in cells.loops}
+            self._pass_cycles = core.crossbar.cycles
+        for loop, axis in zip(task_program.unroll, core.array, strict=True) if self.on_array and not cells else ():
+            if loop is not None:
+                self._unrolled[loop] = axis.size * self._unrolled.get(loop, 1)
+        self._known: dict[tuple[int | range, ...], TileCycles] = {}
+
+    def of(self, box: Box) -> TileCycles:
+        task = self._task
+        key = tuple([own if loop in task.density else len(own) for loop, own in box.items()])
+        if (cycles := self._known.get(key)) is None:
+            extents = {
+                loop: sum(task.density[loop][own.start : own.stop]) if loop in task.density else len(own)
+                for loop, own in box.items()
+            }
+            points = prod(extents.values())
+            macs, ops = points * task.macs_per_point, points * task.ops_per_point
+            passes = prod(-(-extent // self._unrolled.get(loop, 1)) for loop, extent in extents.items())
+            outputs = prod(len(box[loop]) for loop in (BATCH, *task.output_loops))
+            array = passes * task.macs_per_point * self._pass_cycles if self.on_array else 0
+            vector = ops if self.on_array else ops + macs
+            cycles = self._known[key] = TileCycles(macs, array, vector, outputs)
+        return cycles
 
 
 @dataclass
@@ -78,7 +117,7 @@ class EventGraphBuilder:
 
 
 class _Piece:
-    def __init__(self, builder: EventGraphBuilder, work: Work) -> None:
+    def __init__(self, builder: EventGraphBuilder, work: PieceProgram) -> None:
         self._builder, self._graphs, self._work, self._core = builder, builder.graphs, work, work.buffers.core
         self._tiles, ordered_steps = work.walk(), builder.task_program.ordered_steps
         least = _LEAST_FRACTION_FOR_SUMS if builder.overlap and (work.senders or not work.owns) else 0.0

@@ -1,6 +1,7 @@
 """Lists a Program's runs with their dependencies, and hands them to the event loop."""
 
 from collections.abc import Hashable, Iterable
+from functools import cache
 from math import ceil, isnan, nan
 from typing import NamedTuple
 
@@ -48,6 +49,17 @@ def time_program(program: Program) -> Timing:
     return Timing(macs, dram_bytes, byte_hops, latency, ended, stuck)
 
 
+def _varying_gathers(task_program: TaskProgram, band: int) -> list[tuple[GatherPlan, list[int]]]:
+    """The gather plans that have several cases, each with the first samples of its tiles."""
+    found = {
+        id(plan.cases): (plan, [own.start for own in work.tile_samples])
+        for work in task_program.bands[band]
+        for transfer in work.transfers.values()
+        if (plan := transfer.gather_plan) and len(plan.fragments) > 1
+    }
+    return list(found.values())
+
+
 class RunQueue:
     """The runs of a program in order, each with its event graph and the runs that it waits for."""
 
@@ -60,7 +72,7 @@ class RunQueue:
         self._executions: dict[int, int] = {}  # by graph, how often it is simulated: once, unless it is in a pipeline
         self._built: dict[Hashable, int] = {}
         self._preloads: dict[TaskProgram, tuple[int, dict[Transfer, int]]] = {}
-        self._varying: dict[tuple[TaskProgram, int], list[tuple[GatherPlan, list[int]]]] = {}
+        self._varying_gathers = cache(_varying_gathers)
         self._last_on_core: dict[int, int] = {}
         before: set[int] = set()
         for self._segment, segment in enumerate(program.segments):
@@ -108,7 +120,9 @@ class RunQueue:
 
     def _run(self, task_program: TaskProgram, first_sample: int, band: int, before: set[int], pipelined: bool) -> int:
         preload, loads = self._preloads.get(task_program, (NONE, {}))
-        key = task_program, band, self._cases(task_program, band, first_sample)
+        # The gather cases of a run are all that distinguishes its event graph from others of its band.
+        varying = self._varying_gathers(task_program, band)
+        key = task_program, band, tuple(plan.case(first_sample + start) for plan, starts in varying for start in starts)
         if (graph := self._built.get(key)) is None:
             builder = EventGraphBuilder(self._problem, self._graphs, self.trees, task_program, loads, first_sample)
             graph = self._built[key] = builder.build(band)
@@ -118,18 +132,6 @@ class RunQueue:
             before = before | {self._last_on_core[core] for core in cores & self._last_on_core.keys()}
             self._last_on_core |= dict.fromkeys(cores, len(self._rows))
         return self._add(Span(task_program, self._segment, first_sample, band), graph, before, preload)
-
-    def _cases(self, task_program: TaskProgram, band: int, first_sample: int) -> tuple[int, ...]:
-        """The gather cases of a run. They are all that distinguishes its event graph from others of its band."""
-        if (varying := self._varying.get((task_program, band))) is None:
-            found = {
-                id(plan.cases): (plan, [own.start for own in work.tile_samples])
-                for work in task_program.bands[band]
-                for transfer in work.transfers.values()
-                if (plan := transfer.gather_plan) and len(plan.fragments) > 1
-            }
-            varying = self._varying[task_program, band] = list(found.values())
-        return tuple(gather_plan.case(first_sample + start) for gather_plan, starts in varying for start in starts)
 
     def _add(self, span: Span, graph: int, before: Iterable[int], preload: int) -> int:
         run, waits = len(self._rows), sorted(before)

@@ -6,10 +6,12 @@ from functools import reduce
 from math import prod
 
 import numpy as np
+import onnx
 
-from simulator.graph import LoopKind, Task
+from simulator.graph import LoopKind, PointwiseOp, Task
+from simulator.graph.pointwise import run_pointwise
 from simulator.graph.view import Array
-from simulator.replay.arithmetic.boxes import reduced_axes
+from simulator.importers.fallback import run_model
 
 Shape = tuple[int, ...]
 
@@ -27,7 +29,7 @@ def _contract(task: Task, values: Sequence[Array], shape: Shape) -> Array:
     a, b = values[0], reduce(np.multiply, values[1:])
     if "zero" in task.attrs:
         a = a - task.attrs["zero"]
-    summed = list(reduced_axes(task))
+    summed = list(task.reduced_axes)
     a, b = (np.broadcast_to(v, [shape[i] if i in summed else n for i, n in enumerate(v.shape)]) for v in (a, b))
     kept = [axis for axis in range(len(shape)) if axis not in summed]
     rows = [axis for axis in kept if b.shape[axis] == 1]
@@ -49,7 +51,7 @@ def _reduce(task: Task, values: Sequence[Array], shape: Shape) -> Array:
     if "power" in task.attrs:
         x = np.abs(x) ** task.attrs["power"]
     x = np.broadcast_to(x, shape)
-    for axis in reduced_axes(task):
+    for axis in task.reduced_axes:
         x = REDUCERS[task.attrs["fold"]].reduce(x, axis, keepdims=True)
     return x
 
@@ -95,7 +97,7 @@ def _rank(task: Task, values: Sequence[Array], shape: Shape) -> Array:
     loops = list(task.loops)
     sizes = [1 if loop in ("h", "j") else extent for loop, extent in zip(loops, shape, strict=True)]
     x = np.broadcast_to(values[0], sizes)
-    x = x if reduced_axes(task) else x[..., None]
+    x = x if task.reduced_axes else x[..., None]
     keys = -x if task.attrs["largest"] else x
     if task.attrs["last"]:
         places = x.shape[-1] - 1 - np.argsort(keys[..., ::-1], kind="stable")
@@ -105,14 +107,10 @@ def _rank(task: Task, values: Sequence[Array], shape: Shape) -> Array:
     if "h" in loops:
         best = np.concatenate([best, np.take_along_axis(x, best, -1)])
     best = best.swapaxes(-1, loops.index("j")) if "j" in loops else best
-    return best if reduced_axes(task) else best[..., 0]
+    return best if task.reduced_axes else best[..., 0]
 
 
 def _opaque(task: Task, values: Sequence[Array], shape: Shape) -> Array:
-    import onnx  # only a model with an opaque task needs these
-
-    from simulator.importers.fallback import run_model
-
     model = onnx.ModelProto.FromString(base64.b64decode(task.attrs["model"]))
     feeds = {}
     for declared, value in zip(model.graph.input, values, strict=True):
@@ -137,3 +135,31 @@ MAIN_OPS: Mapping[str, Callable[[Task, Sequence[Array], Shape], Array]] = {
     "rank": _rank,
     "opaque": _opaque,
 }
+
+
+def next_state(task: Task, time: int, total: Array, late: Sequence[Array]) -> Array:
+    """Advances a recurrent cell. `total` and `late` end in an axis of gates; the result, of states and then zeros."""
+
+    def activate(which: int, x: Array, clipped: bool = True) -> Array:
+        activation, limit = task.attrs["activations"][which], task.attrs["clip"]
+        x = np.clip(x, -limit, limit) if clipped and limit is not None else x
+        return run_pointwise(PointwiseOp(activation["op"], ("$",), activation["attrs"]), [x])
+
+    if task.attrs["cell"] == "rnn":
+        return activate(0, total + late[0])
+    recurrent, projected, state, extra = (np.moveaxis(v, -1, 0) for v in np.broadcast_arrays(total, *late))
+    gates = recurrent + projected
+    match task.attrs["cell"]:
+        case "lstm":  # the gates are input, output, forget and candidate; `extra` is the peepholes
+            admit, keep = (activate(0, gates[gate] + extra[gate] * state[0]) for gate in (0, 2))
+            cell = keep * state[0] + admit * activate(1, gates[3])
+            states = [activate(0, gates[1] + extra[1] * cell) * activate(2, cell, clipped=False), cell]
+        case "gru":  # the gates are update, reset and candidate; `extra` is the candidate's recurrent bias
+            update, reset = activate(0, gates[0]), activate(0, gates[1])
+            candidate = activate(1, projected[2] + reset * (recurrent[2] + extra[0]))
+            states = [(1 - update) * candidate + update * state[0]]
+        case _ if time % 2 == 0:  # the first half step leaves the reset state, and the update gate
+            states = [activate(0, gates[1]) * state[0], activate(0, gates[0])]
+        case _:  # `extra` is that update gate
+            states = [(1 - extra[0]) * activate(1, gates[0]) + extra[0] * state[0]]
+    return np.stack([*states, *[np.zeros_like(states[0])] * (len(gates) - len(states))], axis=-1)

@@ -1,4 +1,7 @@
-"""A task's work in three stages, so that a reduction can be cut into tiles and pieces."""
+"""What a task computes over any box of its loops, for one sample. It knows nothing of mappings or memories.
+
+The work has three stages (accumulate, combine and finish), so that a reduction can be cut into tiles and pieces.
+"""
 
 from collections.abc import Callable
 from functools import cache
@@ -6,15 +9,28 @@ from math import prod
 
 import numpy as np
 
-from simulator.graph import LoopKind, Task
-from simulator.graph.steps import run_step
-from simulator.graph.view import Array, Read
-from simulator.replay.arithmetic.boxes import Box, at_outputs, full_shape, gather, output_shape, reduced_axes
-from simulator.replay.arithmetic.cells import next_state
-from simulator.replay.arithmetic.operations import MAIN_OPS, REDUCERS
+from simulator.graph import LoopKind, Operand, Task
+from simulator.graph.pointwise import run_pointwise
+from simulator.graph.view import Array, Read, grid, sample
+from simulator.replay.operations import MAIN_OPS, REDUCERS, next_state
+from simulator.schedule.pieces import Box
 
 # Gathering a window duplicates input elements, so a larger box is computed in halves to bound host memory.
 _MAX_GATHERED = 1 << 22
+NO_STATE = np.zeros(0)
+
+
+def gather(task: Task, operand: Operand, box: Box, read: Read) -> Array:
+    """The operand's values, with an axis for each of the task's loops: of size 1 where they do not vary."""
+    point = grid({loop: box.get(loop, range(1)) for loop in task.loops})
+    for source in operand.sources:
+        for variable in source.variables:
+            if variable.name not in point:
+                # The value of index variable p0 comes from operand 1, and so on. Negative ones count from the end.
+                chosen = gather(task, task.operands[int(variable.name[1:]) + 1], box, read)
+                point[variable.name] = np.nan_to_num(chosen).astype(np.int64) % variable.extent
+    values = sample(operand, point, read, np.dtype(np.float64))
+    return values if values.ndim else values.reshape([1] * len(task.loops))
 
 
 def accumulate(task: Task, box: Box, read: Read) -> Array:
@@ -27,10 +43,11 @@ def accumulate(task: Task, box: Box, read: Read) -> Array:
         halves = [accumulate(task, {**box, loop: half}, read) for half in (box[loop][:middle], box[loop][middle:])]
         return np.concatenate(halves, task.output_loops.index(loop))
     if task.op == "pointwise":
-        return _filled(task, box, _epilogue(task, box, np.zeros(()), read))
+        return run_epilogue(task, box, np.zeros(()), read)[0]
     values = [gather(task, operand, box, read) for operand in task.operands if not operand.late]
+    shape = tuple(len(box[loop]) for loop in task.loops)
     with np.errstate(all="ignore"):
-        return _filled(task, box, MAIN_OPS[task.op](task, values, full_shape(task, box)).squeeze(reduced_axes(task)))
+        return _filled(task, box, MAIN_OPS[task.op](task, values, shape).squeeze(task.reduced_axes))
 
 
 def combine(task: Task, a: Array, b: Array) -> Array:
@@ -45,32 +62,16 @@ def finish(task: Task, box: Box, total: Array, read: Read) -> Array:
         return total
     with np.errstate(all="ignore"):
         if task.op == "recurrent":
-            late = [at_outputs(task, operand, box, read) for operand in task.operands if operand.late]
+            late = [_at_outputs(task, operand, box, read) for operand in task.operands if operand.late]
             return _filled(task, box, next_state(task, box.get("time", range(1))[0], total, late))
         if "average" in task.attrs:
             total = total / _taps_counted(task, box)
-    return _filled(task, box, _epilogue(task, box, total, read))
+    return run_epilogue(task, box, total, read)[0]
 
 
-def advance(task: Task, box: Box, total: Array, read: Read, state: Array) -> tuple[Array, Array]:
-    """Like `finish`, for a task with state. Also returns the next state, as [state variable, outputs…]."""
-    result, value = _run_steps(task, box, total, read, state)
-    return _filled(task, box, result), np.array([_filled(task, box, value(word)) for word in task.updates])
-
-
-def _filled(task: Task, box: Box, values: Array) -> Array:
-    result = np.empty(output_shape(task, box))
-    result[...] = values
-    return result
-
-
-def _epilogue(task: Task, box: Box, total: Array, read: Read) -> Array:
-    return _run_steps(task, box, total, read, np.zeros(0))[0]
-
-
-def _run_steps(task: Task, box: Box, total: Array, read: Read, state: Array) -> tuple[Array, Callable[[str], Array]]:
-    """Runs the epilogue. Returns its result, and a function that gives the value of any argument of a step."""
-    operand: Callable[[int], Array] = cache(lambda place: at_outputs(task, task.operands[place], box, read))
+def run_epilogue(task: Task, box: Box, total: Array, read: Read, state: Array = NO_STATE) -> tuple[Array, Array]:
+    """Runs the epilogue. Returns the outputs and the next state, which is [state variable, outputs…]."""
+    operand: Callable[[int], Array] = cache(lambda place: _at_outputs(task, task.operands[place], box, read))
     results: list[Array] = []
 
     def value(argument: str) -> Array:
@@ -80,8 +81,18 @@ def _run_steps(task: Task, box: Box, total: Array, read: Read, state: Array) -> 
         return operand(place) if kind == "@" else results[place] if kind == "#" else np.asarray(state[place])
 
     for step in task.epilogue:
-        results.append(run_step(step, [value(argument) for argument in step.args]))
-    return results[-1] if results else total, value
+        results.append(run_pointwise(step, [value(argument) for argument in step.args]))
+    outputs = _filled(task, box, results[-1] if results else total)
+    return outputs, np.array([_filled(task, box, value(update)) for update in task.updates])
+
+
+def _at_outputs(task: Task, operand: Operand, box: Box, read: Read) -> Array:
+    """The values of an operand that depends on output loops only, with an axis for each of those."""
+    return gather(task, operand, box, read).squeeze(task.reduced_axes)
+
+
+def _filled(task: Task, box: Box, values: Array) -> Array:
+    return np.full([len(box[loop]) for loop in task.output_loops], values, np.float64)
 
 
 def _taps_counted(task: Task, box: Box) -> Array:
@@ -96,7 +107,7 @@ def _taps_counted(task: Task, box: Box) -> Array:
 
 
 def _loop_to_halve(task: Task, box: Box) -> str | None:
-    if prod(full_shape(task, box)) <= _MAX_GATHERED:
+    if prod(len(box[loop]) for loop in task.loops) <= _MAX_GATHERED:
         return None
     for operand in task.operands:
         loops = {variable.name for source in operand.sources for variable in source.variables} & box.keys()

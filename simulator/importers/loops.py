@@ -1,10 +1,43 @@
-"""Chooses loop names, so that the same name means the same thing along a chain of tasks."""
+"""The loops of a task that is being built. They are named so that a name means one thing along a chain of tasks."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from simulator.graph import Source
+from simulator.graph import Index, LoopKind, Source, variable
 
+TAPS = {"z": "t", "y": "r", "x": "s"}  # for each spatial loop, the loop over a window along it
 _INHERITED = ("b", "y", "z", "x", "k", "g", "g1")
+
+
+@dataclass(frozen=True)
+class Loop:
+    name: str
+    extent: int
+    kind: LoopKind = LoopKind.PARALLEL
+
+    @property
+    def index(self) -> Index:
+        return variable(self.name, self.extent)
+
+
+@dataclass(frozen=True)
+class WindowAxis:
+    """How a window moves along one spatial axis."""
+
+    position: Loop
+    tap: Loop
+    stride: int
+    dilation: int
+    before: int
+    after: int
+
+    @property
+    def span(self) -> int:
+        return (self.tap.extent - 1) * self.dilation + 1
+
+    @property
+    def index(self) -> Index:
+        return self.position.index * self.stride + self.tap.index * self.dilation - self.before
 
 
 def positions(count: int) -> list[str]:
@@ -12,9 +45,9 @@ def positions(count: int) -> list[str]:
     return ["y", "x"][:count] if count < 3 else [*distinct(["z"] * (count - 2)), "y", "x"]
 
 
-def windows(count: int) -> list[str]:
-    """The loops over a window of `count` spatial axes."""
-    return [name.translate(str.maketrans("zyx", "trs")) for name in positions(count)]
+def tap_loops(kernel: Sequence[int]) -> list[Loop]:
+    names = (name.translate(str.maketrans(TAPS)) for name in positions(len(kernel)))
+    return [Loop(name, extent, LoopKind.WINDOW) for name, extent in zip(names, kernel, strict=True)]
 
 
 def distinct(names: Sequence[str]) -> list[str]:
@@ -44,11 +77,11 @@ def _inherited(source: Source, loops: Sequence[str]) -> dict[int, str]:
     names: dict[int, str] = {}
     for name in _INHERITED:
         if name in by_loop:
-            free = sorted({int(variable.name[1:]) for variable in by_loop[name].variables} - set(names))
+            free = sorted({int(var.name[1:]) for var in by_loop[name].variables} - set(names))
             if free:
                 # Features that are cut into heads keep their name in the inner axis; rows, in the outer one.
                 names[free[-1] if name == "k" else free[0]] = name
     if "k" in by_loop and "g" not in names.values():
-        heads = sorted({int(variable.name[1:]) for variable in by_loop["k"].variables} - set(names))
+        heads = sorted({int(var.name[1:]) for var in by_loop["k"].variables} - set(names))
         names |= dict.fromkeys(heads[-1:], "g")
     return names
