@@ -1,6 +1,8 @@
 """Checks a mapping's static figures against its replay, and exports what the replay runs."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from math import inf, isclose, isfinite
 from typing import Any
 
@@ -10,12 +12,12 @@ from simulator.files import PathLike
 from simulator.graph import Graph
 from simulator.graph.storage import graph_to_data
 from simulator.importers import Reference, SpikingReference, load_reference
-from simulator.replay.fault_injection import has_spares, inject_core_faults
+from simulator.replay.fault_injection import inject_core_faults
 from simulator.replay.listing import programs_text
 from simulator.replay.lowering import lower
-from simulator.replay.numerical_check import NumericalCheck
+from simulator.replay.numerical_check import CheckResult, NumericalCheck
 from simulator.replay.program import Program
-from simulator.replay.spikes import SpikeCheck
+from simulator.replay.spikes import check_spikes
 from simulator.replay.timing.run_queue import time_program
 from simulator.replay.trace import trace_text
 from simulator.schedule.addresses import AddressPlan
@@ -75,7 +77,7 @@ def verify(
         # The replay moves every element, spike or not, as the static figures do at a firing rate of 1.
         metrics = CostModel(replace(problem, graph=replace(problem.graph, rates={}))).metrics(mapping)
     verdict = check_program(program, metrics, reference, seed, dump)
-    if not has_spares(mapping):
+    if not any(mapping.node(name).spare for name in mapping.root.child_with):
         return verdict
     numbers = reference if verdict.ok and isinstance(reference, Reference) else None
     faults = inject_core_faults(program, mapping, numbers, seed)
@@ -101,15 +103,14 @@ def check_program(
     if reference and problems:
         max_error = inf
     elif reference:
-        check: NumericalCheck | SpikeCheck
+        check: Callable[..., CheckResult]
         if isinstance(reference, SpikingReference):
-            check = SpikeCheck(program, reference, seed)
+            check = partial(check_spikes, program, reference, seed)
         else:
-            check = NumericalCheck(program, reference, seed)
-        max_error, problems, wrong_task = check.run()
-        rates = check.firing_rates if isinstance(check, SpikeCheck) else {}
+            check = NumericalCheck(program, reference, seed).run
+        max_error, problems, wrong_task, _, rates = check()
         if dump is not None and wrong_task is not None:
-            Tensor.from_numpy(tensor := check.computed(wrong_task)).dump(dump)
+            Tensor.from_numpy(tensor := check(record=wrong_task).recorded).dump(dump)
             problems.append(f"{dump} has {wrong_task} as it was computed: float32{list(tensor.shape)}")
     timing = time_program(program)
     if timing.stuck:

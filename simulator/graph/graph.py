@@ -113,7 +113,7 @@ class Graph:
     def later_readers(self) -> Mapping[str, tuple[str, ...]]:
         """For each carrier, the tasks that read its output one timestep later."""
         return {
-            carrier: tuple(task.name for task in self.tasks if any(s.tensor == tensor for _, s in task.reads))
+            carrier: tuple(task.name for task in self.tasks if tensor in task.tensors_read)
             for tensor, carrier in self.carriers.items()
         }
 
@@ -151,6 +151,5 @@ class Graph:
     @cached_property
     def weighted(self) -> frozenset[str]:
         """The tasks that read weights."""
-        return frozenset(
-            task.name for task in self.tasks if any(self.tensors[s.tensor].role is Role.WEIGHT for _, s in task.reads)
-        )
+        weights = {name for name, info in self.tensors.items() if info.role is Role.WEIGHT}
+        return frozenset(task.name for task in self.tasks if task.tensors_read & weights)

@@ -88,9 +88,6 @@ class Index:
     def __sub__(self, other: Index | int) -> Index:
         return self + -other
 
-    def __rsub__(self, other: int) -> Index:
-        return -self + other
-
     def __floordiv__(self, by: int) -> Index:
         by = int(by)
         if by == 1:

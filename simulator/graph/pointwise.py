@@ -38,13 +38,13 @@ def working_type(dtype: np.dtype[Any]) -> str:
     return "int8" if is_integer(dtype) else "float32"
 
 
-def run_pointwise(step: PointwiseOp, args: Sequence[Array]) -> Array:
-    """The step's result. Arguments are float32 unless its `types` attribute says otherwise."""
-    attrs = dict(step.attrs)
+def run_pointwise(operation: PointwiseOp, args: Sequence[Array]) -> Array:
+    """The operation's result. Arguments are float32 unless its `types` attribute says otherwise."""
+    attrs = dict(operation.attrs)
     types = attrs.pop("types", ["float32"] * len(args))
     with np.errstate(all="ignore"):
         typed = [np.asarray(arg).astype(name, copy=False) for arg, name in zip(args, types, strict=True)]
-        return np.asarray(OPERATORS[step.op].compute(*typed, **attrs))
+        return np.asarray(OPERATORS[operation.op].compute(*typed, **attrs))
 
 
 def _erf(x: Array) -> Array:

@@ -33,7 +33,7 @@ class _Operand(Record):
     late: bool = False
 
 
-class _Step(Record):
+class _PointwiseOp(Record):
     op: str
     args: list[str]
     attrs: dict[str, Any] = {}
@@ -45,7 +45,7 @@ class _Task(Record):
     loops: dict[str, tuple[PositiveInt, LoopKind]]
     operands: list[_Operand]
     attrs: dict[str, Any] = {}
-    epilogue: list[_Step] = []
+    epilogue: list[_PointwiseOp] = []
     macs_per_point: NonNegativeInt = 0
     ops_per_point: NonNegativeInt = 0
     ops_per_output: NonNegativeInt = 0

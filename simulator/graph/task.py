@@ -76,7 +76,7 @@ class Operand:
 class PointwiseOp:
     """A pointwise operation of an epilogue.
 
-    Its arguments are `$` (the main result), `@i` (operand i), `#i` (step i's result) or `&i` (state variable i).
+    Its arguments are `$` (the main result), `@i` (operand i), `#i` (operation i's result) or `&i` (state variable i).
     """
 
     op: str
@@ -106,7 +106,7 @@ class Task:
     density: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     pointwise: bool = False  # each output element needs the operands at its own point only
     # Each output has a state variable for each entry, which starts at 0 and lasts from one timestep to the next.
-    # An entry gives the variable's next value, in the notation of a Step's arguments.
+    # An entry gives the variable's next value, in the notation of a PointwiseOp's arguments.
     updates: tuple[str, ...] = ()
     neurons: bool = False  # each output is a neuron, and counts towards a core's limit
     fires: bool = False  # its outputs are spikes that it makes itself
@@ -152,6 +152,10 @@ class Task:
     def reads(self) -> tuple[tuple[Operand, Source], ...]:
         """Every source of every operand. Each is fetched, and buffered, on its own."""
         return tuple((operand, source) for operand in self.operands for source in operand.sources)
+
+    @property
+    def tensors_read(self) -> set[str]:
+        return {source.tensor for _, source in self.reads}
 
     def is_lookup(self, source: Source) -> bool:
         """Whether `source` is indexed by data. From DRAM, a lookup moves one element per output element."""

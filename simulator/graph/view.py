@@ -156,7 +156,8 @@ class View:
         """The sources at `indices`, which may lie outside this view. No source holds there, or where a guard fails."""
         inside = [Clamp(index, 0, extent - 1) for index, extent in zip(indices, self.shape, strict=True)]
         clamped = [guard.inner.clamp(guard.low, guard.high) for guard in inside]
-        return substitute(self.sources, self._named(clamped), _needed([*inside, *guards]))
+        can_fail = [g for g in (*inside, *guards) if g.inner.bounds[0] < g.low or g.inner.bounds[1] > g.high]
+        return substitute(self.sources, self._named(clamped), can_fail)
 
     def remap(self, shape: tuple[int, ...], indices: Sequence[Index]) -> View:
         """The view whose element at `axes(shape)` is this one's at `indices`."""
@@ -237,7 +238,3 @@ class View:
         if len(indices) != self.rank:
             raise ValueError(f"expected {len(indices)} axes, and found shape {list(self.shape)}")
         return {f"i{axis}": index for axis, index in enumerate(indices)}
-
-
-def _needed(guards: Sequence[Clamp]) -> list[Clamp]:
-    return [guard for guard in guards if guard.inner.bounds[0] < guard.low or guard.inner.bounds[1] > guard.high]

@@ -14,10 +14,9 @@ from simulator.graph import Graph, ImportedAs, ImportedNode, Operand, Origin, Ou
 from simulator.graph.pointwise import is_integer
 from simulator.graph.view import View
 from simulator.importers.builder import Builder
-from simulator.importers.constants import Constant
+from simulator.importers.constants import Constant, factored_index, factored_weight, factors_of
 from simulator.importers.fusion import Fused, fuse
 from simulator.importers.token_rows import with_token_rows
-from simulator.importers.weight_axes import factored_index, factored_weight, factors_of
 from simulator.tensor import DType
 
 MAX_TASKS = 100_000
@@ -116,7 +115,7 @@ def assemble(
         tuple(Output(label, results[label].shape, final(out)) for label, out in zip(results, outputs, strict=True)),
         origin,
         sum(parameters.values()),
-        _fates(records, fused, names),
+        _imported_nodes(records, fused, names),
         tuple(
             f"{names[task.name]}: {task.attrs['reason']}, so it is one task that cannot be split and has no MACs"
             for task in tasks
@@ -130,13 +129,13 @@ def assemble(
 def _in_model_order(tasks: Mapping[str, Task], unfused: Sequence[str]) -> list[Task]:
     """The topological order that is closest to the file's."""
     place = {name: position for position, name in enumerate(unfused)}
-    edges = [(source.tensor, name) for name, task in tasks.items() for _, source in task.reads]
-    graph: nx.DiGraph[str] = nx.DiGraph([(tail, head) for tail, head in edges if tail in tasks and tail != head])
+    edges = [(tensor, name) for name, task in tasks.items() for tensor in task.tensors_read - {name} if tensor in tasks]
+    graph: nx.DiGraph[str] = nx.DiGraph(edges)
     graph.add_nodes_from(tasks)
     return [tasks[name] for name in nx.lexicographical_topological_sort(graph, place.__getitem__)]
 
 
-def _fates(records: Sequence[NodeRecord], fused: Fused, names: Mapping[str, str]) -> tuple[ImportedNode, ...]:
+def _imported_nodes(records: Sequence[NodeRecord], fused: Fused, names: Mapping[str, str]) -> tuple[ImportedNode, ...]:
     fates: dict[int, ImportedNode] = {}
     for record in reversed(records):
         fate, task = record.fate, None

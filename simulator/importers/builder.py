@@ -123,15 +123,15 @@ class Builder:
             return args[0].broadcast(shape)
         types = [working_type(arg.dtype) for arg in args]
         attrs = {**OPERATORS[op].defaults, **attrs, **({} if set(types) == {"float32"} else {"types": types})}
-        step = PointwiseOp(op, tuple(f"@{place}" for place in range(len(args))), attrs)
+        operation = PointwiseOp(op, tuple(f"@{place}" for place in range(len(args))), attrs)
         if 0 in shape:
             return View(shape, dtype)
         if all(arg in self.constants for arg in args):
-            return self._fold_constants(step, args, dtype).broadcast(shape)
-        key = (op, repr(attrs), *map(_identity, args))
+            return self._fold_constants(operation, args, dtype).broadcast(shape)
+        key = (op, repr(attrs), *((arg.shape, arg.dtype, arg.sources, repr(arg.fill)) for arg in args))
         self.reused += key in self._applied
         if key not in self._applied:
-            self._applied[key] = self._pointwise(step, [arg.broadcast(shape) for arg in args], dtype)
+            self._applied[key] = self._pointwise(operation, [arg.broadcast(shape) for arg in args], dtype)
             self.definitions[self._applied[key]] = Definition(op, tuple(args))
         return self._applied[key]
 
@@ -205,31 +205,27 @@ class Builder:
         stored = self.constants.store(Constant(f"{self.label}.fill", (1,), view.dtype, lambda: value, True, {}))
         return View(view.shape, view.dtype, (*view.sources, *stored.sources), fill, padded=False)
 
-    def _pointwise(self, step: PointwiseOp, args: Sequence[View], dtype: np.dtype[Any]) -> View:
+    def _pointwise(self, operation: PointwiseOp, args: Sequence[View], dtype: np.dtype[Any]) -> View:
         loops = self.loops_over(args[0].shape, *args)
         point = [loop.index for loop in loops]
         operands = [arg.at(point) for arg in args]
-        ops = OPERATORS[step.op].ops
-        return self.emit("pointwise", loops, operands, dtype, epilogue=(step,), ops_per_output=ops, pointwise=True)
+        ops = OPERATORS[operation.op].ops
+        return self.emit("pointwise", loops, operands, dtype, epilogue=(operation,), ops_per_output=ops, pointwise=True)
 
-    def _fold_constants(self, step: PointwiseOp, args: Sequence[View], dtype: np.dtype[Any]) -> View:
-        """Folds a step on constants. It is computed only once along each axis that all of them broadcast over."""
+    def _fold_constants(self, operation: PointwiseOp, args: Sequence[View], dtype: np.dtype[Any]) -> View:
+        """Folds an operation on constants. It is computed only once along each axis that all of them broadcast over."""
         args = [_without_repeats(arg) for arg in args]
         shape = np.broadcast_shapes(*(arg.shape for arg in args))
-        counted = 1 if step.op in ("QuantizeLinear", "DequantizeLinear") else None
+        counted = 1 if operation.op in ("QuantizeLinear", "DequantizeLinear") else None
         labels = [self.constants.stored[source.tensor].label for source in args[0].sources]
         label = labels[0] if labels and counted else self.label
-        return self.constants.derive(label, shape, dtype, lambda *a: run_pointwise(step, a), args, counted)
+        return self.constants.derive(label, shape, dtype, lambda *a: run_pointwise(operation, a), args, counted)
 
 
 def task_output(name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> View:
     """A task's tensor has no axis for a loop of extent 1."""
     index = tuple(axis for axis, extent in zip(axes(shape), shape, strict=True) if extent > 1)
     return View(shape, dtype, (Source(name, index),), padded=False)
-
-
-def _identity(view: View) -> Hashable:
-    return view.shape, view.dtype, view.sources, repr(view.fill)
 
 
 def _without_repeats(view: View) -> View:

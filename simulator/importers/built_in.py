@@ -167,10 +167,7 @@ _NETWORKS: dict[str, Callable[[_Network], list[str]]] = {
     "gpt": _gpt,
 }
 BUILT_IN = tuple(_NETWORKS)
-
-
-def default_dims(name: str) -> dict[str, int]:
-    return {"sequence": 128} if name in ("bert", "gpt") else {}
+DEFAULT_DIMS = {"bert": {"sequence": 128}, "gpt": {"sequence": 128}}
 
 
 def build_model(name: str) -> onnx.ModelProto:

@@ -1,6 +1,6 @@
 """Tensors that are the same for every input. Their values are computed only when asked for."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
@@ -8,10 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from simulator.graph.view import Array, View
+from simulator.graph import Source
+from simulator.graph.index import Index, Var
+from simulator.graph.view import Array, View, unflatten
 
 # Small results are computed at once, so that a long chain of shape arithmetic does not become a deep recursion.
 _SMALL = 64
+
+Factors = tuple[tuple[int, ...], ...]
+"""For each axis of a tensor, the extents of the axes that take its place."""
 
 
 @dataclass(frozen=True)
@@ -89,3 +94,33 @@ class Constants:
         if known and dtype.kind in "ib" and 0 < prod(shape) <= _SMALL:
             _ = constant.value
         return self.add(constant)
+
+
+def factors_of(shape: Sequence[int], reads: Iterable[Source]) -> Factors:
+    """Gives a weight an axis for each loop that walks it, so that what a piece reads of it is a box.
+
+    A grouped convolution reads filter `16*g + k`. Stored that way, a range of `k` in all groups is covered only by
+    nearly all the filters. Stored as [g, k, …], it is exact, and a constant can be laid out in any way for free.
+    """
+    indices = [source.index for source in reads]
+    return tuple(_factors(extent, [index[axis] for index in indices]) for axis, extent in enumerate(shape))
+
+
+def factored_weight(weight: Constant, factors: Factors) -> Constant:
+    shape = tuple(extent for extents in factors for extent in extents)
+    return weight if shape == weight.shape else replace(weight, shape=shape, compute=lambda: weight.value)
+
+
+def factored_index(index: Sequence[Index], factors: Factors) -> tuple[Index, ...]:
+    pairs = zip(index, factors, strict=True)
+    return tuple(part for axis, extents in pairs for part in (unflatten(axis, extents) if extents[1:] else (axis,)))
+
+
+def _factors(extent: int, indices: Sequence[Index]) -> tuple[int, ...]:
+    """Factors an axis wherever that separates two loops of one read, and leaves no read with a division."""
+    for size in sorted({scale for index in indices for _, scale in index.terms[:-1]}):
+        if 1 < size < extent and extent % size == 0:
+            outer, inner = [index // size for index in indices], [index % size for index in indices]
+            if all(isinstance(atom, Var) for index in (*outer, *inner) for atom, _ in index.terms):
+                return *_factors(extent // size, outer), size
+    return (extent,)

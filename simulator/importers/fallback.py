@@ -65,14 +65,13 @@ def evaluated(
         types = [found or stated(name) for found, name in zip(types, outputs, strict=True)]
     known = [found for found in types if found]
     foldable = all(view in constants for view in inputs.values()) and not node.op.startswith(_RANDOM)
+    run = cache(lambda: run_model(model, {name: constants.value(view) for name, view in inputs.items()}, label))
     if foldable and len(known) == len(types):
-        run = cache(lambda: run_model(model, {name: constants.value(view) for name, view in inputs.items()}, label))
         pick = lambda place, *_: run()[place]  # noqa: E731
         args = list(inputs.values())
         views = [constants.derive(label, *found, partial(pick, place), args) for place, found in enumerate(known)]
     elif foldable and all(map(constants.is_known, inputs.values())):
-        values = run_model(model, {name: constants.value(view) for name, view in inputs.items()}, label)
-        views = [node.builder.literal(value) for value in values]
+        views = [node.builder.literal(value) for value in run()]
     elif len(known) == len(types):
         views = _opaque(node, model, inputs, known, reason)
     else:

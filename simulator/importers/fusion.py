@@ -45,7 +45,7 @@ def fuse(tasks: Sequence[Task], outputs: Sequence[Operand]) -> Fused:
     place = {task.name: position for position, task in enumerate(order)}
     readers: dict[str, set[int]] = {task.name: {len(order)} if task.name in results else set() for task in order}
     for task in order:
-        for tensor in (_tensors(task) & place.keys()) - {task.name}:
+        for tensor in (task.tensors_read & place.keys()) - {task.name}:
             readers[tensor].add(place[task.name])
 
     fused = Fused()
@@ -70,15 +70,11 @@ def fuse(tasks: Sequence[Task], outputs: Sequence[Operand]) -> Fused:
     return fused
 
 
-def _tensors(task: Task) -> set[str]:
-    return {source.tensor for _, source in task.reads}
-
-
 def _needed(tasks: Sequence[Task], results: Iterable[str]) -> list[Task]:
     wanted = set(results)
     for task in reversed(tasks):
         if task.name in wanted:
-            wanted |= _tensors(task)
+            wanted |= task.tensors_read
     return [task for task in tasks if task.name in wanted]
 
 
@@ -86,7 +82,7 @@ def _deepest_last(tasks: Sequence[Task]) -> list[Task]:
     """A topological order that puts the longer branch of a residual addition last, so that the two are fused."""
     depth: dict[str, int] = {}
     for task in tasks:
-        depth[task.name] = max((depth.get(tensor, 0) for tensor in _tensors(task)), default=0) + (not task.pointwise)
+        depth[task.name] = max((depth.get(tensor, 0) for tensor in task.tensors_read), default=0) + (not task.pointwise)
     return sorted(tasks, key=lambda task: depth[task.name])
 
 
@@ -184,8 +180,8 @@ def _digit(atom: Atom) -> _Digit | None:
 
 
 def _joined(host: Task, members: Sequence[_Member]) -> Task:
-    operands, steps = list(host.operands), list(host.epilogue)
-    results = {host.name: f"#{len(steps) - 1}" if steps else "$"}
+    operands, epilogue = list(host.operands), list(host.epilogue)
+    results = {host.name: f"#{len(epilogue) - 1}" if epilogue else "$"}
     for member in members:
         args = []
         for operand in member.task.operands:
@@ -195,10 +191,10 @@ def _joined(host: Task, members: Sequence[_Member]) -> Task:
                 sources = operand.sources if member.loops is None else substitute(operand.sources, member.loops)
                 args.append(f"@{len(operands)}")
                 operands.append(Operand(sources, operand.fill, late=not host.pointwise))
-        results[member.task.name] = f"#{len(steps)}"
-        steps.append(replace(member.task.epilogue[0], args=tuple(args)))
+        results[member.task.name] = f"#{len(epilogue)}"
+        epilogue.append(replace(member.task.epilogue[0], args=tuple(args)))
     ops = host.ops_per_output + sum(member.task.ops_per_output for member in members)
-    return replace(host, operands=tuple(operands), epilogue=tuple(steps), ops_per_output=ops)
+    return replace(host, operands=tuple(operands), epilogue=tuple(epilogue), ops_per_output=ops)
 
 
 def _moved(source: Source, member: _Member, fused: Fused) -> Source:
@@ -221,7 +217,7 @@ def _inline_producers(fused: Fused) -> None:
         task = fused.tasks[name]
         for place in reversed(range(len(task.operands))):
             operand = task.operands[place]
-            if len(operand.sources) != 1 or f"@{place}" not in {arg for step in task.epilogue for arg in step.args}:
+            if len(operand.sources) != 1 or not any(f"@{place}" in operation.args for operation in task.epilogue):
                 continue
             (source,) = operand.sources
             producer = fused.tasks.get(source.tensor)
@@ -256,8 +252,8 @@ def _with_inlined(task: Task, place: int, producer: Task) -> Task:
     )
 
 
-def _renamed(steps: Iterable[PointwiseOp], names: Mapping[str, str]) -> tuple[PointwiseOp, ...]:
-    return tuple(PointwiseOp(step.op, tuple(names.get(arg, arg) for arg in step.args), step.attrs) for step in steps)
+def _renamed(epilogue: Iterable[PointwiseOp], names: Mapping[str, str]) -> tuple[PointwiseOp, ...]:
+    return tuple(replace(own, args=tuple(names.get(arg, arg) for arg in own.args)) for own in epilogue)
 
 
 def _without_duplicates(task: Task) -> Task:
@@ -268,7 +264,7 @@ def _without_duplicates(task: Task) -> Task:
     operands = list(task.operands[:main])
     places: dict[tuple[tuple[Source, ...], str], int] = {}
     names = {}
-    for arg in dict.fromkeys(arg for step in task.epilogue for arg in step.args if arg[0] == "@"):
+    for arg in dict.fromkeys(arg for operation in task.epilogue for arg in operation.args if arg[0] == "@"):
         operand = task.operands[int(arg[1:])]
         place = places.setdefault((operand.sources, repr(operand.fill)), len(operands))
         if place == len(operands):

@@ -9,7 +9,7 @@ import onnx
 from simulator.errors import StmapError, suggest
 from simulator.files import PathLike
 from simulator.graph import Graph, Origin
-from simulator.importers.built_in import BUILT_IN, build_model, default_dims
+from simulator.importers.built_in import BUILT_IN, DEFAULT_DIMS, build_model
 from simulator.importers.nir.loading import Rates, load_network
 from simulator.importers.onnx_file import read_model
 from simulator.importers.walk import import_model
@@ -46,7 +46,7 @@ def open_model(model: PathLike, dims: Mapping[str, int]) -> tuple[onnx.ModelProt
     text, path = os.fspath(model), expanded_path(model)
     if text.lower() in BUILT_IN and isinstance(model, str):
         name = text.lower()
-        return build_model(name), Origin(name, dims={**default_dims(name), **dims})
+        return build_model(name), Origin(name, dims={**DEFAULT_DIMS.get(name, {}), **dims})
     if path.name == text and not path.suffix and not os.path.lexists(path):
         raise StmapError(f"{text}: neither a file nor a built-in model; {suggest(text, BUILT_IN)}")
     proto, sha256 = read_model(path)

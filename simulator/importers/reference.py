@@ -19,7 +19,7 @@ from simulator.importers.fallback import run_model
 from simulator.importers.loading import expanded_path, open_model
 from simulator.importers.nir.loading import load_spiking_reference
 from simulator.importers.nir.simulation import SpikingReference
-from simulator.importers.samples import external_weights, sample_inputs
+from simulator.importers.samples import external_weights, index_limits, random_input
 from simulator.importers.subgraphs import stored_tensors
 from simulator.importers.walk import import_model
 
@@ -50,14 +50,11 @@ class Reference:
 
     def sample_inputs(self, rng: np.random.Generator) -> dict[str, Array]:
         """One valid value for each of the model's inputs."""
-        return sample_inputs(self.graph, self._inputs, rng)
+        limits = index_limits(self.graph)
+        return {name: random_input(name, view, limits.get(name), rng) for name, view in self._inputs.items()}
 
-    def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        """The original model's outputs, under the names of the graph's."""
-        return self.run_with_roundings(inputs)[0]
-
-    def run_with_roundings(self, inputs: Mapping[str, Array]) -> tuple[dict[str, Array], dict[str, Array]]:
-        """The outputs, and for each task that quantises, the model's own value for it, in the model's shape."""
+    def run(self, inputs: Mapping[str, Array]) -> tuple[dict[str, Array], dict[str, Array]]:
+        """The original model's outputs, and for each task that quantises, the model's own value in its own shape."""
         model, weights = self._runnable
         feeds = weights | {name: np.asarray(inputs[name], view.dtype) for name, view in self._inputs.items()}
         try:

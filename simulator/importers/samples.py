@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from math import prod, sqrt
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
@@ -102,14 +101,8 @@ def _distribution(name: str, shape: tuple[int, ...], readers: Readers) -> tuple[
     return 0, 0.1
 
 
-def sample_inputs(graph: Graph, inputs: Mapping[str, View], rng: np.random.Generator) -> dict[str, Array]:
-    lengths = _index_limits(graph)
-    return {name: _sample(name, view.shape, view.dtype, lengths.get(name), rng) for name, view in inputs.items()}
-
-
-def _sample(
-    name: str, shape: tuple[int, ...], dtype: np.dtype[Any], limit: int | None, rng: np.random.Generator
-) -> Array:
+def random_input(name: str, view: View, limit: int | None, rng: np.random.Generator) -> Array:
+    shape, dtype = view.shape, view.dtype
     if dtype.kind == "b" or ("mask" in name.lower() and limit is None):
         mask = np.asarray(rng.random(shape) < 0.9)
         mask[(..., slice(1)) if shape else ()] = True  # so that no row of a causal attention is left with nothing
@@ -122,7 +115,7 @@ def _sample(
     return np.asarray(rng.integers(0, limit or _LARGEST_UNBOUNDED, shape)).astype(dtype)
 
 
-def _index_limits(graph: Graph) -> dict[str, int]:
+def index_limits(graph: Graph) -> dict[str, int]:
     """For each tensor that indices come from, the length of the shortest table that they are used on."""
     lengths: dict[str, int] = {}
     for task in reversed(graph.tasks):

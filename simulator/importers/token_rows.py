@@ -22,7 +22,7 @@ def with_token_rows(tasks: Sequence[Task], outputs: Sequence[Operand]) -> tuple[
     current = {task.name: task for task in tasks}
     readers: dict[str, list[str]] = {name: [] for name in current}
     for task in tasks:
-        for tensor in {source.tensor for _, source in task.reads} & current.keys():
+        for tensor in task.tensors_read & current.keys():
             readers[tensor].append(task.name)
     for task in reversed(tasks):
         is_flat = task.kinds.get(ROWS) is LoopKind.PARALLEL and _COLUMNS not in task.loops

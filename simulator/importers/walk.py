@@ -6,6 +6,7 @@ from contextlib import suppress
 from math import prod
 
 import onnx
+from onnx.checker import ValidationError
 
 from simulator.errors import StmapError
 from simulator.graph import ImportedAs, Origin
@@ -25,20 +26,26 @@ _DEEPEST_CALL = 50
 _MAX_NODES = 10 * MAX_TASKS
 _LARGEST_TENSOR = 2**48
 # The errors that a description raises for a node with the wrong ranks, attributes or sizes.
-_MALFORMED = (
-    ValueError,
-    LookupError,
-    TypeError,
-    AttributeError,
-    ArithmeticError,
-    MemoryError,
-    onnx.checker.ValidationError,
-)
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, MemoryError, ValidationError)
 
 
 def import_model(model: onnx.ModelProto, name: str, origin: Origin, external: Mapping[str, Array]) -> Imported:
     """Imports a model. The caller may fill `external` later with the weights that are not in the file."""
-    return _Walk(model, origin, external).run(name)
+    walk, graph = _Walk(model, origin, external), model.graph
+    scope: Scope = {}
+    try:
+        for value in fed_inputs(graph):
+            scope[value.name] = walk.builder.input(value.name, *walk.declared(value))
+        walk.store(graph, scope)
+        outputs = [value.name for value in graph.output]
+        records = walk.nodes(graph.node, outputs, scope, opsets_of(model.opset_import))
+    except _MALFORMED as error:
+        raise StmapError(f"{origin.model}: {error}; export the model again") from None
+    results: dict[str, View] = {}
+    for output in outputs:
+        found = scope[output]
+        results |= {output: found} if isinstance(found, View) else {f"{output}.{i}": v for i, v in enumerate(found)}
+    return assemble(walk.builder, results, records, name, origin)
 
 
 class _Walk:
@@ -49,35 +56,18 @@ class _Walk:
         self.dims = bind_dimensions(fed_inputs(model.graph), origin.dims, origin.model)
         self.depth = self.visited = 0
 
-    def run(self, name: str) -> Imported:
-        graph = self.model.graph
-        scope: Scope = {}
-        try:
-            for value in fed_inputs(graph):
-                scope[value.name] = self.builder.input(value.name, *self._declared(value))
-            self._store(graph, scope)
-            outputs = [value.name for value in graph.output]
-            records = self._nodes(graph.node, outputs, scope, opsets_of(self.model.opset_import))
-        except _MALFORMED as error:
-            raise StmapError(f"{self.origin.model}: {error}; export the model again") from None
-        results: dict[str, View] = {}
-        for output in outputs:
-            found = scope[output]
-            results |= {output: found} if isinstance(found, View) else {f"{output}.{i}": v for i, v in enumerate(found)}
-        return assemble(self.builder, results, records, name, self.origin)
-
-    def _declared(self, value: onnx.ValueInfoProto) -> fallback.TensorType:
+    def declared(self, value: onnx.ValueInfoProto) -> fallback.TensorType:
         shape = tuple(self.dims[dim] if isinstance(dim, str) else dim for dim in declared_shape(value))
         return shape, element_type(value.type.tensor_type.elem_type)
 
-    def _store(self, graph: onnx.GraphProto, scope: Scope) -> None:
+    def store(self, graph: onnx.GraphProto, scope: Scope) -> None:
         if graph.sparse_initializer:
             raise ValueError("it has sparse initializers, and only dense ones are supported")
         for tensor in graph.initializer:
             scope[tensor.name] = stored_tensor(self.builder, tensor.name, tensor)
             self.builder.initializers.add(tensor.name)
 
-    def _nodes(
+    def nodes(
         self, protos: Sequence[onnx.NodeProto], outputs: Sequence[str], scope: Scope, opsets: Mapping[str, int]
     ) -> list[NodeRecord]:
         """Describes those of `protos` that `outputs` depend on, and adds their results to `scope`."""
@@ -155,12 +145,12 @@ class _Walk:
         for value in (*self.model.graph.value_info, *self.model.graph.output):
             if value.name == name and value.type.tensor_type.HasField("shape"):
                 is_bound = all(isinstance(dim, int) or dim in self.dims for dim in declared_shape(value))
-                return self._declared(value) if is_bound else None
+                return self.declared(value) if is_bound else None
         return None
 
     def _subgraph(self, graph: onnx.GraphProto, outer: Scope, opsets: Mapping[str, int]) -> Body:
         weights: Scope = {}  # stored once, however many trips read them
-        self._store(graph, weights)
+        self.store(graph, weights)
 
         def body(values: Sequence[Value]) -> Sequence[Value]:
             given = dict(zip((value.name for value in graph.input), values, strict=True))
@@ -183,7 +173,7 @@ class _Walk:
         label = self.builder.label
         self.depth += 1
         try:
-            self._nodes(protos, [name for name in outputs if name], scope, opsets)
+            self.nodes(protos, [name for name in outputs if name], scope, opsets)
         finally:
             self.builder.label = label
             self.depth -= 1

@@ -4,7 +4,8 @@ import numpy as np
 
 from simulator.graph import Role
 from simulator.memory import find_overlap, plan
-from simulator.replay.program import Area, DramTensor
+from simulator.replay.program import DramTensor
+from simulator.replay.regions import Area
 from simulator.schedule.addresses import AddressPlan, Use
 from simulator.schedule.nodes import Mapping
 from simulator.schedule.problem import Problem

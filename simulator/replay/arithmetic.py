@@ -80,8 +80,8 @@ def run_epilogue(task: Task, box: Box, total: Array, read: Read, state: Array = 
         kind, place = argument[0], int(argument[1:])
         return operand(place) if kind == "@" else results[place] if kind == "#" else np.asarray(state[place])
 
-    for step in task.epilogue:
-        results.append(run_pointwise(step, [value(argument) for argument in step.args]))
+    for operation in task.epilogue:
+        results.append(run_pointwise(operation, [value(argument) for argument in operation.args]))
     outputs = _filled(task, box, results[-1] if results else total)
     return outputs, np.array([_filled(task, box, value(update)) for update in task.updates])
 

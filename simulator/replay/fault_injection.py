@@ -27,10 +27,6 @@ class FaultReport(NamedTuple):
         return 1 - len(self.fatal) / len(self.used) if self.used else 0.0
 
 
-def has_spares(mapping: Mapping) -> bool:
-    return any(mapping.node(name).spare for name in mapping.root.child_with)
-
-
 def inject_core_faults(program: Program, mapping: Mapping, reference: Reference | None, seed: int = 0) -> FaultReport:
     """Checks the data flow without each core. With a reference, some of those that pass are also run on values."""
     recovery, stores = Recovery(program, mapping), _stores(program)
@@ -43,7 +39,7 @@ def inject_core_faults(program: Program, mapping: Mapping, reference: Reference 
     if reference and count:
         check = NumericalCheck(program, reference, seed)
         for core in (survived[turn * len(survived) // count] for turn in range(count)):
-            if problems := check.run(recovery.without(core)).problems:
+            if problems := check.run(variant=recovery.without(core)).problems:
                 fatal[core] = problems[0]
     return FaultReport(used, fatal, count)
 

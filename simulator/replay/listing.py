@@ -8,18 +8,8 @@ from typing import Any
 
 from simulator.graph import BATCH
 from simulator.graph.view import even_runs
-from simulator.replay.program import (
-    Area,
-    Block,
-    Fragment,
-    GatherPlan,
-    Loop,
-    PieceProgram,
-    Program,
-    TaskProgram,
-    Transfer,
-)
-from simulator.replay.regions import Region
+from simulator.replay.program import Fragment, GatherPlan, Loop, PieceProgram, Program, TaskProgram, Transfer
+from simulator.replay.regions import Area, Block, Region
 
 FORMAT = "stmap programs"
 VERSION = 1

@@ -5,18 +5,8 @@ from functools import cache
 
 from simulator.graph import BATCH, Role
 from simulator.replay.areas import Areas, dram_layout, spills
-from simulator.replay.program import (
-    Block,
-    CoreBuffers,
-    Loop,
-    PieceProgram,
-    Program,
-    RingBuffer,
-    RunLoop,
-    Stage,
-    TaskProgram,
-)
-from simulator.replay.regions import Region, output_bytes, output_region, region_bytes
+from simulator.replay.program import CoreBuffers, Loop, PieceProgram, Program, Stage, TaskProgram
+from simulator.replay.regions import Block, Region, RingBuffer, RunLoop, output_bytes, output_region, region_bytes
 from simulator.replay.shard_map import ShardMap
 from simulator.replay.transfers import TileTransfers, resident_transfers, slot_bytes
 from simulator.schedule.addresses import AddressPlan, Use
@@ -32,7 +22,9 @@ def lower(problem: Problem, mapping: Mapping, addresses: AddressPlan, unrolls: T
     lowering = _Lowering(problem, mapping.binding, Areas(problem, addresses), unrolls)
     top = ParentContext(problem.graph, problem.batch)
     segments = tuple(lowering.node(node, top, ()) for node in mapping.root.children)
-    lowering.lower_carried_reads()
+    # The producers of the previous timestep's outputs are lowered after their readers, so those reads come last.
+    for task_program, read in lowering.carried_reads:
+        lowering.lower_fetched(task_program, read)
     plan_errors = lowering.plan_errors + lowering.areas.plan_errors()
     return Program(problem, addresses, dram_layout(problem, mapping), segments, plan_errors)
 
@@ -48,12 +40,7 @@ class _Lowering:
         self._placed_leaves: dict[str, PlacedLeaf] = {}
         self._kept: dict[str, ShardMap] = {}
         self._carried: dict[str, ShardMap] = {}  # by the task whose output is carried to the next timestep
-        self._carried_reads: list[tuple[TaskProgram, int]] = []
-
-    def lower_carried_reads(self) -> None:
-        """Lowers the reads of the previous timestep's outputs, whose producers are lowered after their readers."""
-        for task_program, read in self._carried_reads:
-            self._lower_fetched(task_program, read)
+        self.carried_reads: list[tuple[TaskProgram, int]] = []
 
     def node(self, node: Node, parent: ParentContext, outer_loops: tuple[RunLoop, ...]) -> TaskProgram | Loop:
         if isinstance(node, Leaf):
@@ -114,11 +101,11 @@ class _Lowering:
                 for number, transfer in resident_transfers(self._problem, task_program, read).items():
                     task_program.piece_buffers[number].cells[read] = transfer
             elif source.tensor in graph.carriers:
-                self._carried_reads.append((task_program, read))
+                self.carried_reads.append((task_program, read))
             elif placed.leaf.weights is not Weights.STREAM and graph.tensors[source.tensor].role is Role.WEIGHT:
                 self._lower_resident(task_program, read)
             else:
-                self._lower_fetched(task_program, read)
+                self.lower_fetched(task_program, read)
 
     def _works(self, placed: PlacedLeaf, piece_buffers: list[CoreBuffers], band: int) -> list[PieceProgram]:
         task, works = self._problem.graph.by_name[placed.leaf.name], dict[int, PieceProgram]()
@@ -181,7 +168,7 @@ class _Lowering:
             size = transfer.sample_bytes(())
             buffers.reads[read] = self.areas.allocate(task_program.task.name, Use.READ, read, buffers.core, size)
 
-    def _lower_fetched(self, task_program: TaskProgram, read: int) -> None:
+    def lower_fetched(self, task_program: TaskProgram, read: int) -> None:
         task = task_program.task
         tensor = task.reads[read][1].tensor
         producer = self._placed_leaves.get(tensor)

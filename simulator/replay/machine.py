@@ -12,8 +12,8 @@ from simulator.graph.view import Array, Read
 from simulator.replay.arithmetic import accumulate, combine
 from simulator.replay.memories import Memories, is_poisoned, write
 from simulator.replay.operands import Operands
-from simulator.replay.program import Area, Block, PieceProgram, Program, ReplayError, TaskProgram, Tile, runs
-from simulator.replay.regions import Region, output_region, region_bytes, region_text
+from simulator.replay.program import PieceProgram, Program, ReplayError, TaskProgram, Tile, runs
+from simulator.replay.regions import Area, Block, Region, output_region, region_bytes, region_text
 from simulator.schedule.pieces import Box
 from simulator.tensor import DType, Tensor
 
@@ -42,13 +42,6 @@ class StoppedError(Exception):
 
 Finish = Callable[[Site, Array, Read], Array]
 """Turns complete sums into outputs. A checker passes its own, to inspect each tile."""
-
-
-def run_program(
-    program: Program, weights: Mapping[str, Array], inputs: Sequence[Mapping[str, Array]], finish: Finish
-) -> list[dict[str, Array]]:
-    """Returns each sample's results as the run leaves them in DRAM, with NaN wherever nothing was written."""
-    return run_once(program, start_program(program, weights), inputs, finish)
 
 
 def start_program(program: Program, weights: Mapping[str, Array]) -> Memories:
@@ -81,7 +74,7 @@ def _write_given(program: Program, memories: Memories, role: Role, samples: Sequ
 def run_once(
     program: Program, memories: Memories, inputs: Sequence[Mapping[str, Array]], finish: Finish
 ) -> list[dict[str, Array]]:
-    """Runs all the segments once. For a spiking network, that is one timestep."""
+    """Runs all the segments once, or one timestep. Returns each sample's results in DRAM, with NaN where unwritten."""
     graph = program.problem.graph
     _write_given(program, memories, Role.INPUT, inputs)
     for number, segment in enumerate(program.segments):

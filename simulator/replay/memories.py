@@ -4,14 +4,16 @@ from functools import cache, partial
 
 import numpy as np
 
+from simulator.errors import StmapError
 from simulator.graph.view import Array
 from simulator.memory import Arena
-from simulator.replay.program import Area, Program, ReplayError
-from simulator.replay.regions import Region
+from simulator.replay.program import Program, ReplayError
+from simulator.replay.regions import Area, Region
 from simulator.tensor import DRAM, Device, DType, Layout, ShadowMemory, Tensor
 
 # Unwritten and freed addresses hold poison, a positive NaN. A NaN that the network computes is stored as negative.
 _COMPUTED_NAN = np.copysign(np.nan, -1.0)
+_MAX_SHADOW_BYTES = 16 * 2**30
 
 
 def write(tensor: Tensor, values: Array) -> None:
@@ -43,10 +45,15 @@ def _has_nibbles(program: Program) -> bool:
     return min(precision.activation.bits, precision.weight.bits, precision.accumulator.bits) < 8
 
 
-def shadow_bytes(program: Program) -> int:
-    """How many bytes of host memory the arenas take."""
+def check_host_memory(program: Program) -> None:
+    """Refuses a program whose arenas would take too much of the host's memory."""
     dram = max((s.address + s.samples * s.sample_bytes for s in program.dram.values()), default=0)
-    return DType.F64.nbytes(dram + int(program.plan.extents.sum())) * (2 if _has_nibbles(program) else 1)
+    needed = DType.F64.nbytes(dram + int(program.plan.extents.sum())) * (2 if _has_nibbles(program) else 1)
+    if needed > _MAX_SHADOW_BYTES:
+        raise StmapError(
+            f"checking the numbers would take {needed / 2**30:,.0f} GiB of memory, over the limit of "
+            f"{_MAX_SHADOW_BYTES // 2**30}; map a smaller batch, or check counts and time with --skip-numbers"
+        )
 
 
 class Memories:

@@ -2,19 +2,17 @@
 
 from collections import ChainMap
 from collections.abc import Mapping
-from contextlib import suppress
 from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
-from simulator.errors import StmapError
 from simulator.graph import Graph, LoopKind, Source, Task
 from simulator.graph.view import Array, Read, View
 from simulator.importers import Reference
 from simulator.replay.arithmetic import accumulate, finish
-from simulator.replay.machine import Site, StoppedError, run_program
-from simulator.replay.memories import shadow_bytes
+from simulator.replay.machine import Site, StoppedError, run_once, start_program
+from simulator.replay.memories import check_host_memory
 from simulator.replay.program import Program
 from simulator.replay.rounding_ties import finish_like
 from simulator.schedule.pieces import Box
@@ -24,13 +22,14 @@ TOLERANCE = 1e-3
 
 # A larger batch repeats these inputs. Their number is prime, so that a mix-up of samples between steps shows.
 DISTINCT_INPUTS = 7
-_MAX_SHADOW_BYTES = 16 * 2**30
 
 
 class CheckResult(NamedTuple):
     max_error: float  # infinite if the run stopped
     problems: list[str]
     wrong_task: str | None
+    recorded: Array  # the chosen task's tensor for the whole batch, as it was computed, with NaN where it never was
+    firing_rates: dict[str, float]
 
 
 class _TestCase(NamedTuple):
@@ -38,14 +37,6 @@ class _TestCase(NamedTuple):
     outputs: Mapping[str, Array]  # of the original model
     tensors: Mapping[str, Array]  # of the unmapped graph
     scales: Mapping[str, float]  # the largest magnitude in each tensor
-
-
-def check_host_memory(program: Program) -> None:
-    if (needed := shadow_bytes(program)) > _MAX_SHADOW_BYTES:
-        raise StmapError(
-            f"checking the numbers would take {needed / 2**30:,.0f} GiB of memory, over the limit of "
-            f"{_MAX_SHADOW_BYTES // 2**30}; map a smaller batch, or check counts and time with --skip-numbers"
-        )
 
 
 class NumericalCheck:
@@ -56,46 +47,33 @@ class NumericalCheck:
         self._program, self._reference = program, reference
         self._cases = [distinct[sample % len(distinct)] for sample in range(batch)]
 
-    def run(self, variant: Program | None = None) -> CheckResult:
-        """Runs the program, or a `variant` of it on the same inputs, and compares the results."""
+    def run(self, record: str | None = None, variant: Program | None = None) -> CheckResult:
+        """Runs the program, or a `variant` of it on the same inputs, and keeps the tensor of the task `record`."""
         wrong: list[tuple[Site, float]] = []
+        shape = (len(self._cases), *self._reference.graph.tensors[record].shape) if record else (0,)
+        recorded = np.full(shape, np.nan, np.float32)
 
         def checked(site: Site, total: Array, read: Read) -> Array:
-            values, expected = self._finish(site, total, read)
-            scale = self._cases[site.sample].scales[site.task.name]
-            if not wrong and (error := _error(values, expected, scale)) > TOLERANCE:
+            case, name, place = self._cases[site.sample], site.task.name, output_slices(site.task, site.box)
+            expected = case.tensors[name][place]
+            values = finish_like(site.task, site.box, total, read, expected)
+            if not wrong and (error := _error(values, expected, case.scales[name])) > TOLERANCE:
                 wrong.append((site, error))
+            if name == record:
+                recorded[site.sample, ...][place] = values
             return values
 
         try:
             inputs = [case.inputs for case in self._cases]
-            results = run_program(variant or self._program, self._reference.weights, inputs, checked)
+            program = variant or self._program
+            results = run_once(program, start_program(program, self._reference.weights), inputs, checked)
             (max_error, problems), wrong_task = self._compare(results), None
         except StoppedError as stop:
             max_error, problems, wrong_task = inf, [str(stop)], stop.task
         for site, error in wrong:
             problems.insert(0, f"{site}: differs from the unmapped task by {error:.3g} of its largest value")
             wrong_task = site.task.name
-        return CheckResult(max_error, problems, wrong_task)
-
-    def computed(self, task: str) -> Array:
-        """A task's tensor for the whole batch, as the program computes it, with NaN for what it never reaches."""
-        tensor = np.full((len(self._cases), *self._reference.graph.tensors[task].shape), np.nan, np.float32)
-
-        def recorded(site: Site, total: Array, read: Read) -> Array:
-            values, _ = self._finish(site, total, read)
-            if site.task.name == task:
-                tensor[site.sample, ...][output_slices(site.task, site.box)] = values
-            return values
-
-        with suppress(StoppedError):
-            run_program(self._program, self._reference.weights, [case.inputs for case in self._cases], recorded)
-        return tensor
-
-    def _finish(self, site: Site, total: Array, read: Read) -> tuple[Array, Array]:
-        """A tile's outputs, and those of the unmapped graph."""
-        wanted = self._cases[site.sample].tensors[site.task.name][output_slices(site.task, site.box)]
-        return finish_like(site.task, site.box, total, read, wanted), wanted
+        return CheckResult(max_error, problems, wrong_task, recorded, {})
 
     def _compare(self, results: list[dict[str, Array]]) -> tuple[float, list[str]]:
         worst, problems = 0.0, []
@@ -113,7 +91,7 @@ class NumericalCheck:
 
 
 def _test_case(reference: Reference, inputs: Mapping[str, Array]) -> _TestCase:
-    expected, rounded = reference.run_with_roundings(inputs)
+    expected, rounded = reference.run(inputs)
     tensors = interpret(reference.graph, reference.weights, inputs, rounded)
     scales = {name: _largest(tensors[name]) for name in reference.graph.by_name}
     return _TestCase(inputs, expected, tensors, scales)

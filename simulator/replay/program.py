@@ -15,7 +15,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from simulator.graph import BATCH, LoopKind, Task
-from simulator.replay.regions import Key, Region, TileRegions, region_bytes
+from simulator.replay.regions import Area, Block, Key, Region, RingBuffer, TileRegions, region_bytes
 from simulator.schedule.addresses import AddressPlan
 from simulator.schedule.iterations import IterationSlice
 from simulator.schedule.nodes import Unroll
@@ -26,49 +26,6 @@ from simulator.tensor import DType
 
 class ReplayError(Exception):
     """A program did something that no real core could do, such as read outside a buffer."""
-
-
-class Area(NamedTuple):
-    """The part of a planned buffer that one piece uses. It has equal slots, which are used in rotation."""
-
-    core: int
-    buffer: int
-    address: int
-    slot_bytes: int
-    slots: int
-
-    def slot(self, turn: int) -> int:
-        return self.address + turn % self.slots * self.slot_bytes
-
-
-class Block(NamedTuple):
-    """The output that one piece keeps in SRAM for one band: `box` of each sample, from `offset` bytes into a slot."""
-
-    area: Area
-    offset: int
-    box: Region
-    first_sample: int  # relative to the first sample of its run
-    sample_bytes: int
-
-
-class RunLoop(NamedTuple):
-    """A loop around a task, over steps of the batch or over bands."""
-
-    step_samples: int  # 0 for a loop over bands
-    trips: int
-
-
-class RingBuffer(NamedTuple):
-    """Addresses a kept output, whose slots are filled in rotation by the successive runs of its task."""
-
-    samples: int  # in one run
-    loops: tuple[RunLoop, ...]  # outermost first
-
-    def address(self, block: Block, sample: int, band: int) -> int:
-        run = 0
-        for size, trips in self.loops:
-            run = run * trips + (sample // size % trips if size else band)
-        return block.area.slot(run) + block.offset + (sample % self.samples - block.first_sample) * block.sample_bytes
 
 
 class Fragment(NamedTuple):

@@ -6,7 +6,8 @@ from functools import cache
 from itertools import product
 from typing import NamedTuple
 
-from simulator.replay.program import Block, Fragment, Loop, PieceProgram, Program, TaskProgram, Transfer
+from simulator.replay.program import Fragment, Loop, PieceProgram, Program, TaskProgram, Transfer
+from simulator.replay.regions import Block
 from simulator.schedule import nodes
 
 _CopyIndex = tuple[int, ...]

@@ -1,6 +1,7 @@
-"""Regions of tensors, and their sizes."""
+"""Regions of tensors, their sizes, and the places in SRAM that hold them."""
 
 from math import prod
+from typing import NamedTuple
 
 from simulator.graph import BATCH, Task
 from simulator.schedule.pieces import Box
@@ -14,6 +15,49 @@ Key = tuple[int, ...]
 
 TileRegions = dict[Key, Region | None]
 """The region that each tile reads, or None if it reads only padding."""
+
+
+class Area(NamedTuple):
+    """The part of a planned buffer that one piece uses. It has equal slots, which are used in rotation."""
+
+    core: int
+    buffer: int
+    address: int
+    slot_bytes: int
+    slots: int
+
+    def slot(self, turn: int) -> int:
+        return self.address + turn % self.slots * self.slot_bytes
+
+
+class Block(NamedTuple):
+    """The output that one piece keeps in SRAM for one band: `box` of each sample, from `offset` bytes into a slot."""
+
+    area: Area
+    offset: int
+    box: Region
+    first_sample: int  # relative to the first sample of its run
+    sample_bytes: int
+
+
+class RunLoop(NamedTuple):
+    """A loop around a task, over steps of the batch or over bands."""
+
+    step_samples: int  # 0 for a loop over bands
+    trips: int
+
+
+class RingBuffer(NamedTuple):
+    """Addresses a kept output, whose slots are filled in rotation by the successive runs of its task."""
+
+    samples: int  # in one run
+    loops: tuple[RunLoop, ...]  # outermost first
+
+    def address(self, block: Block, sample: int, band: int) -> int:
+        run = 0
+        for size, trips in self.loops:
+            run = run * trips + (sample // size % trips if size else band)
+        return block.area.slot(run) + block.offset + (sample % self.samples - block.first_sample) * block.sample_bytes
 
 
 def output_region(task: Task, box: Box) -> Region:

@@ -29,20 +29,20 @@ def finish_like(task: Task, box: Box, total: Array, read: Read, expected: Array)
 @lru_cache(maxsize=1024)
 def _biased_variants(task: Task) -> tuple[Task, ...]:
     """Variants of the task in which each rounding is biased slightly up or slightly down."""
-    count = sum(step.op == "QuantizeLinear" for step in task.epilogue)
+    count = sum(operation.op == "QuantizeLinear" for operation in task.epilogue)
     signs = product((-1, 1), repeat=count) if count <= _MAX_INDEPENDENT else ((-1,) * count, (1,) * count)
     return tuple(_biased(task, own) for own in signs) if count else ()
 
 
 def _biased(task: Task, signs: tuple[int, ...]) -> Task:
-    operands, steps, renumbered = list(task.operands), list[PointwiseOp](), dict[str, str]()
-    for number, step in enumerate(task.epilogue):
-        args = [renumbered.get(arg, arg) for arg in step.args]
-        if step.op == "QuantizeLinear":
+    operands, epilogue, renumbered = list(task.operands), list[PointwiseOp](), dict[str, str]()
+    for number, operation in enumerate(task.epilogue):
+        args = [renumbered.get(arg, arg) for arg in operation.args]
+        if operation.op == "QuantizeLinear":
             operands.append(Operand((), signs[len(operands) - len(task.operands)] * TIE_WIDTH, late=True))
-            steps.append(PointwiseOp("Mul", (args[1], f"@{len(operands) - 1}")))
-            steps.append(PointwiseOp("Add", (args[0], f"#{len(steps) - 1}")))
-            args[0] = f"#{len(steps) - 1}"
-        renumbered[f"#{number}"] = f"#{len(steps)}"
-        steps.append(replace(step, args=tuple(args)))
-    return replace(task, operands=tuple(operands), epilogue=tuple(steps))
+            epilogue.append(PointwiseOp("Mul", (args[1], f"@{len(operands) - 1}")))
+            epilogue.append(PointwiseOp("Add", (args[0], f"#{len(epilogue) - 1}")))
+            args[0] = f"#{len(epilogue) - 1}"
+        renumbered[f"#{number}"] = f"#{len(epilogue)}"
+        epilogue.append(replace(operation, args=tuple(args)))
+    return replace(task, operands=tuple(operands), epilogue=tuple(epilogue))

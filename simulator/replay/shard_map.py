@@ -6,8 +6,8 @@ from itertools import groupby, product
 from math import prod
 
 from simulator.graph import BATCH
-from simulator.replay.program import Block, Fragment, GatherPlan, PieceProgram, TaskProgram
-from simulator.replay.regions import Region, TileRegions, region_bytes
+from simulator.replay.program import Fragment, GatherPlan, PieceProgram, TaskProgram
+from simulator.replay.regions import Block, Region, TileRegions, region_bytes
 from simulator.schedule.iterations import BatchDivision, IterationSlice
 from simulator.tensor import DType
 

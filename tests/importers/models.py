@@ -71,7 +71,7 @@ def check(model, dims=None, tolerance=1e-4):
     reference, rng = reference_of(model, dims), np.random.default_rng(0)
     graph, inputs = reference.graph, reference.sample_inputs(rng)
     check_structure(graph)
-    expected = reference.run(inputs)
+    expected, _ = reference.run(inputs)
     for tensors in (interpret(graph, reference.weights, inputs), in_boxes(graph, reference.weights, inputs, rng)):
         found = outputs(graph, tensors)
         assert found.keys() == expected.keys()

@@ -79,7 +79,7 @@ def test_a_dynamically_quantised_lstm_is_an_lstm(net, terms):
     graph, given = reference.graph, reference.sample_inputs(net.rng)
     assert (graph.macs, graph.weight_elements) == (2 * 5 * 16 * (3 + 4), 2 * 16 * (3 + 4) + 2 * 32)
     found = outputs(graph, interpret(graph, reference.weights, given))
-    np.testing.assert_allclose(found[layer], reference.run(given)[layer], atol=0.01)
+    np.testing.assert_allclose(found[layer], reference.run(given)[0][layer], atol=0.01)
 
 
 def test_tokens_that_become_an_image_again_have_rows_and_columns(net):

@@ -59,7 +59,7 @@ def test_weights_made_by_constant_of_shape_count():
 
 def test_random_weights_keep_a_deep_network_alive():
     reference = load_reference(load_graph("mobilenet_v2").origin)
-    first, second = (reference.run(reference.sample_inputs(np.random.default_rng(seed))) for seed in (0, 1))
+    first, second = (reference.run(reference.sample_inputs(np.random.default_rng(seed)))[0] for seed in (0, 1))
     assert 0.1 < first["fc.add/out"].std() < 100
     assert np.abs(first["fc.add/out"] - second["fc.add/out"]).max() > 0.01
 

@@ -28,7 +28,7 @@ class TaskBuilder:
     loops: list[Loop]
     operands: list[Operand]
     shape: Shape  # of the last node that was fused in, whose outputs are in the same order
-    steps: list[PointwiseOp] = field(default_factory=list)
+    epilogue: list[PointwiseOp] = field(default_factory=list)
     result: str = "$"
     updates: tuple[str, ...] = ()
     neurons: bool = False
@@ -41,18 +41,18 @@ class TaskBuilder:
         self.operands.append(Operand(read.sources, read.fill, late=True))
         return f"@{len(self.operands) - 1}"
 
-    def step(self, op: str, *args: str | View) -> str:
-        """Adds a step, unless it would change nothing, and returns the argument that reads its result."""
+    def apply(self, op: str, *args: str | View) -> str:
+        """Adds an operation, unless it would change nothing, and returns the argument that reads its result."""
         first, last = args[0], args[-1]
         if isinstance(first, str) and isinstance(last, View) and not last.sources and last.fill == _NEUTRAL.get(op):
             return first
         names = tuple(arg if isinstance(arg, str) else self.operand(arg) for arg in args)
-        self.steps.append(PointwiseOp(op, names, {"types": [REAL.name] * len(args)}))
-        return f"#{len(self.steps) - 1}"
+        self.epilogue.append(PointwiseOp(op, names, {"types": [REAL.name] * len(args)}))
+        return f"#{len(self.epilogue) - 1}"
 
     def task(self, name: str) -> Task:
-        if self.result != (f"#{len(self.steps) - 1}" if self.steps else "$"):
-            self.step("Identity", self.result)
+        if self.result != (f"#{len(self.epilogue) - 1}" if self.epilogue else "$"):
+            self.apply("Identity", self.result)
         loops = [loop for loop in self.loops if loop.extent > 1]
         return Task(
             name,
@@ -60,9 +60,9 @@ class TaskBuilder:
             {loop.name: loop.extent for loop in loops},
             {loop.name: loop.kind for loop in loops},
             tuple(self.operands),
-            epilogue=tuple(self.steps),
+            epilogue=tuple(self.epilogue),
             macs_per_point=int(self.op == "contract"),
-            ops_per_output=max(sum(OPERATORS[step.op].ops for step in self.steps), self.op == "copy"),
+            ops_per_output=max(sum(OPERATORS[operation.op].ops for operation in self.epilogue), self.op == "copy"),
             updates=self.updates,
             neurons=self.neurons,
             fires=self.fires,
@@ -111,40 +111,40 @@ def append_node(builder: TaskBuilder, node: Node, dt: float, store: Store) -> No
     elif node.kind == "Delay":
         x = _delay(builder, node, parameter)
     elif node.kind == "Threshold":
-        x = builder.step("Greater", x, parameter("threshold", values["threshold"]))
+        x = builder.apply("Greater", x, parameter("threshold", values["threshold"]))
     elif node.kind == "Scale":
-        x = builder.step("Mul", x, parameter("scale", values["scale"]))
+        x = builder.apply("Mul", x, parameter("scale", values["scale"]))
     elif node.kind == "AvgPool2d":
-        x = builder.step("Div", x, parameter("taps", np.array(prod(axis.tap.extent for axis in node.window))))
+        x = builder.apply("Div", x, parameter("taps", np.array(prod(axis.tap.extent for axis in node.window))))
     elif "bias" in values:
-        x = builder.step("Add", x, parameter("bias", values["bias"]))
+        x = builder.apply("Add", x, parameter("bias", values["bias"]))
     builder.result, builder.shape = x, node.shape
     builder.neurons, builder.fires = node.kind in NEURONS, builder.fires or node.kind in FIRING
 
 
 def _neuron(builder: TaskBuilder, node: Node, dt: float, parameter: Store) -> str:
     """Adds a forward Euler update. The state is the synaptic current, if there is one, then the membrane potential."""
-    step, values, current = builder.step, node.values, builder.result
+    apply, values, current = builder.apply, node.values, builder.result
 
     def given(name: str) -> View:
         return parameter(name, values[name])
 
     def relaxed(state: str, change: str, tau: str) -> str:
-        return step("Add", state, step("Mul", change, parameter(tau, dt / values[tau])))
+        return apply("Add", state, apply("Mul", change, parameter(tau, dt / values[tau])))
 
     if "tau_syn" in values:
-        current = relaxed("&0", step("Sub", step("Mul", current, given("w_in")), "&0"), "tau_syn")
+        current = relaxed("&0", apply("Sub", apply("Mul", current, given("w_in")), "&0"), "tau_syn")
         builder.updates = (current,)
     potential = f"&{len(builder.updates)}"
     if "v_leak" in values:
-        change = step("Add", step("Sub", given("v_leak"), potential), step("Mul", current, given("r")))
+        change = apply("Add", apply("Sub", given("v_leak"), potential), apply("Mul", current, given("r")))
         potential = relaxed(potential, change, "tau" if "tau" in values else "tau_mem")
     else:
-        potential = step("Add", potential, step("Mul", current, parameter("r", dt * values["r"])))
+        potential = apply("Add", potential, apply("Mul", current, parameter("r", dt * values["r"])))
     result = potential
     if node.kind in FIRING:
-        result = step("Greater", potential, given("v_threshold"))
-        potential = step("Where", result, given("v_reset"), potential)
+        result = apply("Greater", potential, given("v_threshold"))
+        potential = apply("Where", result, given("v_reset"), potential)
     builder.updates = (*builder.updates, potential)
     return result
 
@@ -156,6 +156,6 @@ def _delay(builder: TaskBuilder, node: Node, parameter: Store) -> str:
     builder.updates, result = history[:-1], history[shortest]
     own = builder.operand(parameter("delay", node.values["delay"])) if others else ""
     for steps in others:
-        chosen = builder.step("Equal", own, parameter("delay", np.array(steps)))
-        result = builder.step("Where", chosen, history[steps], result)
+        chosen = builder.apply("Equal", own, parameter("delay", np.array(steps)))
+        result = builder.apply("Where", chosen, history[steps], result)
     return result

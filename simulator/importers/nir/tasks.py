@@ -105,7 +105,7 @@ class _Writer:
         assert isinstance(builder, TaskBuilder)
         self._hosts |= {host.source: name} if host else {}
         for view in views:
-            builder.result = builder.step("Add", builder.result, view)
+            builder.result = builder.apply("Add", builder.result, view)
         return builder
 
     def _view(self, edge: Edge) -> View:
@@ -123,7 +123,7 @@ class _Writer:
         """Makes a node's output available to the next timestep, in the shape that its readers already expect."""
         view, shape = self._view(Edge(name, False)), tuple(extent for extent in node.shape if extent > 1)
         task = self.tasks.get(name)
-        if task is None or task.output_shape != shape or any(s.tensor in self._carried.values() for _, s in task.reads):
+        if task is None or task.output_shape != shape or task.tensors_read & set(self._carried.values()):
             task = self.tasks[self._as_view(name, copy_of(view), "copy").sources[0].tensor]
             self.node_of[task.name] = name
         self.carriers[self._carried[name]] = task.name

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 
 from simulator.graph.view import Array, View, axes
-from simulator.importers.builder import Undescribed
+from simulator.importers.builder import Builder, Undescribed
 from simulator.importers.node import Node, Value, describes
 from simulator.importers.operators import quantised
 from simulator.importers.operators.pointwise import scale_and_shift
@@ -134,8 +134,7 @@ def _qlinear_concat(node: Node) -> View:
     return node.builder.concat(parts, node.axis(rank=parts[0].rank))
 
 
-def _rescaled(node: Node, total: View, a_scale: View, b_scale: View) -> View:
-    builder = node.builder
+def _rescaled(builder: Builder, total: View, a_scale: View, b_scale: View) -> View:
     return quantised.dequantise(builder, total, builder.uncounted(builder.apply("Mul", a_scale, b_scale)), None)
 
 
@@ -145,21 +144,21 @@ def _qgemm(node: Node) -> View:
     total = _add_bias(node, quantised.integer_matmul(builder, a, node.optional(2), b, node.optional(5)), 6)
     a_scale = builder.apply("Mul", node.input(1), node.attribute("alpha", 1.0))
     if scale is None:
-        return _rescaled(node, total, a_scale, node.input(4))
+        return _rescaled(node.builder, total, a_scale, node.input(4))
     return quantised.requantise(builder, total, a_scale, node.input(4), scale, node.input(8))
 
 
 @_describes("MatMulIntegerToFloat")
 def _matmul_integer_to_float(node: Node) -> View:
     total = quantised.integer_matmul(node.builder, node.input(0), node.optional(4), node.input(1), node.optional(5))
-    return _add_bias(node, _rescaled(node, total, node.input(2), node.input(3)), 6)
+    return _add_bias(node, _rescaled(node.builder, total, node.input(2), node.input(3)), 6)
 
 
 @_describes("DynamicQuantizeMatMul")
 def _dynamic_matmul(node: Node) -> View:
     a, scale, zero = quantised.quantise_dynamically(node.builder, node.input(0))
     total = quantised.integer_matmul(node.builder, a, zero, node.input(1), node.optional(3))
-    return _add_bias(node, _rescaled(node, total, scale, node.input(2)), 4)
+    return _add_bias(node, _rescaled(node.builder, total, scale, node.input(2)), 4)
 
 
 @_describes("DynamicQuantizeLSTM")

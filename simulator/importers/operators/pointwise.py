@@ -23,8 +23,8 @@ def scale_and_shift(builder: Builder, x: View, scale: View | None, shift: View |
     if merge and is_constant and x in builder.affine:
         base, first_scale, first_shift = builder.affine[x]
         sizes = [term.shape for term in (*terms, first_scale, first_shift) if term is not None]
-        saves_a_step = len(sizes) > 2 or (scale is None) == (first_scale is None)
-        if saves_a_step and prod(np.broadcast_shapes(*sizes)) == max(map(prod, sizes)):
+        is_shorter = len(sizes) > 2 or (scale is None) == (first_scale is None)
+        if is_shorter and prod(np.broadcast_shapes(*sizes)) == max(map(prod, sizes)):
             if first_shift is not None:
                 shift = scale_and_shift(builder, first_shift, scale, shift)
             if first_scale is not None:

@@ -17,7 +17,7 @@ from simulator.importers.node import Node, Value, describes, from_front
 class _Reduction(NamedTuple):
     combine: str
     power: int | None = None  # each element's magnitude is first raised to this power
-    then: str | None = None  # a pointwise step on the result
+    then: str | None = None  # a pointwise operation on the result
 
 
 _REDUCTIONS = {

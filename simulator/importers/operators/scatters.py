@@ -12,7 +12,7 @@ from simulator.importers.operators.lookups import lookup, placed
 from simulator.importers.operators.reductions import reduce_over
 from simulator.importers.operators.views import along
 
-# For each reduction: how updates combine, the step that applies them to the data, and its identity element.
+# For each reduction: how updates combine, the operation that applies them to the data, and its identity element.
 _REDUCTIONS = {
     "add": ("sum", "Add", 0.0),
     "mul": ("product", "Mul", 1.0),
@@ -41,11 +41,11 @@ def _scattered(node: Node, hits: View, updates: View, table: View, axis: int) ->
         last = reduce_over(builder, numbers, [data.rank], "max", suffix=".last").reshape(hits.shape[:-1])
         written = lookup(builder, table, data.shape, axis, builder.apply("Max", last, 0).broadcast(data.shape))
         return builder.apply("Where", builder.apply("Less", last, 0), data, written)
-    how, step, neutral = _REDUCTIONS[reduction]
+    how, operation, neutral = _REDUCTIONS[reduction]
     # The data itself is as neutral as an infinity, which integers lack.
     absent = data.reshape([*data.shape, 1]) if abs(neutral) == inf else neutral
     total = reduce_over(builder, builder.apply("Where", hits, updates, absent), [data.rank], how, suffix=f".{how}")
-    return builder.apply(step, data, total.reshape(data.shape))
+    return builder.apply(operation, data, total.reshape(data.shape))
 
 
 @describes("ScatterElements", "Scatter")

@@ -82,7 +82,7 @@ class RunQueue:
 
     def arrays(self) -> tuple[Activities, Runs]:
         starts = np.array(self._graphs.starts, np.int64)
-        executions = np.array([self._executions[graph] for graph in range(len(starts) - 1)], np.int64)
+        executions = np.array([self._executions.get(graph, 1) for graph in range(len(starts) - 1)], np.int64)
         follows = grouped(np.array(self._follows, np.int64).reshape(-1, 2), len(self._rows))
         runs = Runs(np.array(self._rows, RUN), *follows, starts)
         return self._graphs.sliced(self.trees.messages, executions), runs
@@ -92,9 +92,7 @@ class RunQueue:
         for transfer in task_program.preloads:
             message = self.trees.load(transfer.sample_bytes(()), frozenset(transfer.cores))
             loads[transfer] = self._graphs.transfer(message, 1.0, prefetch=True)
-        graph = self._graphs.close()
-        self._executions[graph] = 1
-        run = self._add(Span(task_program, self._segment, 0, None), graph, before, NONE)
+        run = self._add(Span(task_program, self._segment, 0, None), self._graphs.close(), before, NONE)
         # Without overlap the whole segment waits for its weights, so no tile has to.
         self._preloads[task_program] = run, loads if self._problem.chip.core.overlap else {}
         return run
