@@ -6,7 +6,7 @@ import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -21,12 +21,15 @@ Floats = NDArray[np.float64]
 Records = NDArray[Any]
 """An array of a `record_type`. Kernels read its fields as attributes, as in `links[number].tail`."""
 
+CHECK_TYPES = False
+"""Tests set this, to hold every call of a fixed kernel to the types of the first."""
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def record_type(fields: type) -> np.dtype[Any]:
     """The dtype of an array whose elements have the fields of a NamedTuple."""
-    return np.dtype(list(fields.__annotations__.items()), align=True)
+    return np.dtype(list(fields.__annotations__.items()))
 
 
 def kernel(function: _Function) -> _Function:
@@ -35,6 +38,22 @@ def kernel(function: _Function) -> _Function:
     # It names the cached code after the function, so a digest in that name makes it notice the other files too.
     function.__qualname__ += f"_{_source_digest(function.__module__)}"
     return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function))
+
+
+def fixed_kernel(function: _Function) -> _Function:
+    """A kernel that only Python calls, and always with the same types. They are worked out for the first call only."""
+    dispatcher: Any = kernel(function)
+    compiled = None
+
+    @wraps(function)
+    def call(*args: Any) -> Any:
+        nonlocal compiled
+        if compiled is None or CHECK_TYPES:
+            compiled = dispatcher.compile(tuple(map(numba.typeof, args)))
+            assert len(dispatcher.signatures) == 1, f"{function.__name__} is called with other types"
+        return compiled(*args)
+
+    return cast(_Function, call)
 
 
 def helper(function: _Function) -> _Function:

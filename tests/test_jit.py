@@ -74,3 +74,12 @@ def test_compiling_is_announced_once_and_timed():
         numba.njit(lambda: 2)()
     assert notices == ["compiling"]
     assert jit.preparing_seconds() > before
+
+
+def test_a_fixed_kernel_can_be_held_to_the_types_of_its_first_call(monkeypatch):
+    monkeypatch.setattr(jit, "kernel", numba.njit)
+    total = jit.fixed_kernel(lambda values: values.sum())
+    assert (total(np.arange(4)), total(np.arange(5))) == (6, 10)
+    monkeypatch.setattr(jit, "CHECK_TYPES", True)
+    with pytest.raises(AssertionError, match="other types"):
+        total(np.arange(8)[::2])

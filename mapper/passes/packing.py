@@ -114,7 +114,10 @@ class PackingPlanner:
         evaluation = model.evaluate(mapping)
         names = ["sram", *(one.name for one in static_resources(model.problem))]
         lasting, kept = np.zeros((2, len(names), evaluation.resources.cores))
-        for cost in (evaluation.costs[task] for task in set(mapping.root.tasks).difference(free)):
-            lasting += [cost.usage(name)[[Lifetime.SEGMENT, Lifetime.ALWAYS]].sum(axis=0) for name in names]
-            kept[SRAM] = np.maximum(kept[SRAM], cost.usage()[Lifetime.KEPT])
+        for task in set(mapping.root.tasks).difference(free):
+            for capacity, lifetime, amounts, *_ in evaluation.breakdown(task).allocations:
+                if lifetime is Lifetime.KEPT:
+                    kept[SRAM] = np.maximum(kept[SRAM], amounts)
+                elif lifetime in (Lifetime.SEGMENT, Lifetime.ALWAYS):
+                    lasting[names.index(capacity)] += amounts
         return np.asarray(lasting + kept)[:, list(mapping.binding[: target.cores])]

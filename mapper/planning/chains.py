@@ -9,8 +9,6 @@ from collections.abc import Mapping as Table
 from math import prod
 from typing import NamedTuple
 
-import numpy as np
-
 from mapper.planning.analytical import AnalyticalModel, Option, PlanTarget
 from simulator.cost import Lifetime, Partition
 from simulator.estimate.splits import Estimates, Split, estimate_tiled, other_orders
@@ -154,15 +152,17 @@ class ChainSolver:
         residence = self._resident if option.resident else Weights.STREAM
         cost = self._model.price(Leaf(layer.name, keep=layer.keep, weights=residence), partition, producers)
         figures, objective, chip = cost.figures, self.target.objective, self.analytical.chip
-        scratch, kept = cost.most_bytes[Lifetime.TASK], cost.most_bytes[Lifetime.KEPT]
+        scratch, kept = cost.most_bytes(Lifetime.TASK), cost.most_bytes(Lifetime.KEPT)
         passes, capacity = 1.0, self.target.capacity
         if scratch > capacity * _TILED_SHARE:
-            sizes = np.array(cost.read_bytes) * ~shape.is_late
+            sizes = cost.read_bytes() * ~shape.is_late
             weights, inputs = float(sizes @ shape.is_weight) * (not option.resident), float(sizes @ ~shape.is_weight)
             scratch, passes = estimate_tiled(weights, inputs, max(scratch - weights - inputs, 0), kept, capacity)
         movement_energy = figures.dram_bytes * chip.dram.energy + figures.link_energy_pj
         refetching = (passes - 1) * (objective.picojoule * movement_energy + objective.hop * figures.byte_hops)
         untimed = objective.picojoule * figures.energy_pj + objective.hop * figures.byte_hops + refetching
         dram = figures.dram_bytes * passes
-        estimates = Estimates(figures.cycles, untimed, dram, figures.preload_bytes, cost.resident_bytes, scratch, kept)
+        estimates = Estimates(
+            figures.cycles, untimed, dram, figures.preload_bytes, cost.resident_bytes(), scratch, kept
+        )
         return Choice(option, partition, objective.of_leaf(figures, chip) + refetching, estimates)

@@ -56,7 +56,7 @@ def tilings(
     streamed = ~shape.is_weight | (leaf.weights is Weights.STREAM)
     piece = UntiledPiece(
         tuple(piece_extent(partition.nest.task, leaf, partition.iterations, loop) for loop in shape.loops),
-        tuple(int(size) * bool(taken) for size, taken in zip(untiled.read_bytes, streamed, strict=True)),
+        tuple(int(size) * bool(taken) for size, taken in zip(untiled.read_bytes(), streamed, strict=True)),
         bool(leaf.keep),
         any(partition.nest.task.kinds.get(loop) is LoopKind.CONTRACTED for loop, _ in leaf.split),
         tuple(factors[loop] for loop in shape.loops),
@@ -164,11 +164,11 @@ class RepairRound:
         for task in self.names:
             cost = self.evaluation.costs[task]
             first, last, slots = self.evaluation.live_range(task, Lifetime.KEPT)
-            outputs.append((cost.most_bytes[Lifetime.KEPT] * slots, first, last))
+            outputs.append((cost.most_bytes(Lifetime.KEPT) * slots, first, last))
             first, last, _ = self.evaluation.live_range(task, cost.weight_lifetime)
-            weights.append((cost.resident_bytes, first, last))
+            weights.append((cost.resident_bytes(), first, last))
         return LongLivedBuffers(*map(np.array, zip(*outputs, *weights, strict=True)))
 
 
 def _scratch(cost: LeafCost) -> float:
-    return cost.most_bytes[Lifetime.TASK]
+    return cost.most_bytes(Lifetime.TASK)

@@ -1,5 +1,6 @@
 """The sections of a chip description, in normalised units."""
 
+from functools import cached_property
 from math import prod
 from typing import Annotated, Literal, Self, get_args
 
@@ -76,7 +77,7 @@ class Core(Section):
     neurons: fields.Count | None = None  # the most whose state it can hold
     event_driven: fields.Flag = False  # it spends no time on a spike that does not come
 
-    @property
+    @cached_property
     def peak_macs(self) -> float:
         """In one cycle, on the widest of its units."""
         cells = self.crossbar

@@ -14,11 +14,11 @@ def list_buffers(graph: Graph, evaluation: Evaluation) -> tuple[Buffer, ...]:
     """In running order."""
     found = []
     for task in evaluation.mapping.root.tasks:
-        for allocation in evaluation.costs[task].allocations():
-            if allocation.use and len(allocation.amounts):
+        for allocation in evaluation.breakdown(task).allocations:
+            if allocation.use and allocation.amounts.any():
                 first, last, runs = evaluation.live_range(task, allocation.lifetime)
                 tensor = task if allocation.read is None else graph.by_name[task].reads[allocation.read][1].tensor
-                sizes = evaluation.capacities.amounts(allocation).astype(np.int64) * runs
+                sizes = allocation.amounts.astype(np.int64) * runs
                 slots = allocation.slots * runs
                 found.append(Buffer(task, allocation.use, tensor, allocation.read, first, last, slots, sizes))
     return tuple(found)

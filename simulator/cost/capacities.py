@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simulator.cost.kernels.lifetimes import LIFETIMES, Lifetime
-from simulator.cost.kernels.sparse import add_to, to_sparse
+from simulator.cost.kernels.lifetimes import Lifetime
 from simulator.cost.partition import Partition
 from simulator.graph import BATCH, Role, Task
-from simulator.jit import Floats, Records
+from simulator.jit import Floats
 from simulator.schedule.addresses import Use
 from simulator.schedule.crossbars import Extents
 from simulator.schedule.problem import Problem
@@ -34,7 +33,7 @@ class Allocation(NamedTuple):
 
     capacity: str
     lifetime: Lifetime
-    amounts: Records  # a sparse vector, by instance of the capacity
+    amounts: Floats  # by instance of the capacity
     use: Use | None = None  # of a buffer in SRAM, which gets an address
     read: int | None = None  # its place in `Task.reads`
     slots: int = 1  # the equal parts that it consists of
@@ -96,20 +95,6 @@ class CapacityTable:
         if DRAM in self.places:
             self.always_used[self.places[DRAM]] = sum(self.dram_tensors.values())
 
-    def amounts(self, allocation: Allocation) -> Floats:
-        """By instance of its capacity."""
-        amounts = np.zeros_like(self.sizes[self.places[allocation.capacity]])
-        add_to(amounts, 0, allocation.amounts)
-        return amounts
-
-    def usage(self, allocations: list[Allocation]) -> Floats:
-        """[lifetime, place]."""
-        places = len(self.sizes)
-        usage = np.zeros(LIFETIMES * places)
-        for capacity, lifetime, amounts, _, _, _ in allocations:
-            add_to(usage, lifetime * places + self.places[capacity].start, amounts)
-        return usage.reshape(LIFETIMES, places)
-
     def on_cores(self, usage: Floats, cores: Floats) -> Floats:
         """The part of a vector of usage that is on the cores for which `cores` is 1."""
         kept = np.zeros_like(usage)
@@ -118,9 +103,14 @@ class CapacityTable:
         return kept
 
 
-def static_allocations(problem: Problem, partition: Partition) -> list[Allocation]:
-    """What a leaf's pieces take from their cores for the whole run: room for state, and static resources."""
+def static_allocations(problem: Problem, partition: Partition, spills: bool, cores: int) -> list[Allocation]:
+    """What a leaf takes beside its working buffers: DRAM for a spilled output, SRAM for state, and static resources."""
     nest, task, core = partition.nest, partition.nest.task, problem.chip.core
+    found = (
+        [Allocation(DRAM, Lifetime.SPILLED, np.array([nest.output_bytes]))] if spills and problem.chip.has_dram else []
+    )
+    if not (nest.cells or task.updates or task.neurons or nest.is_carried):
+        return found
     boxes, info = partition.hull
     extents = dict(zip(nest.loops, np.maximum(np.diff(boxes[0])[..., 0], 0).T, strict=True))
     working = np.all(list(extents.values()), axis=0)
@@ -128,12 +118,11 @@ def static_allocations(problem: Problem, partition: Partition) -> list[Allocatio
     outputs = owning * prod(extents[loop] for loop in task.output_loops)
 
     def allocation(capacity: str, by_piece: Floats, use: Use | None = None, slots: int = 1) -> Allocation:
-        by_core = np.bincount(info["core"], by_piece * slots).astype(float)
-        return Allocation(capacity, Lifetime.ALWAYS, to_sparse(by_core), use, None, slots)
+        by_core = np.bincount(info["core"], by_piece * slots, cores).astype(float)
+        return Allocation(capacity, Lifetime.ALWAYS, by_core, use, None, slots)
 
     # Every sample of the batch has state of its own, so a piece has a slot for each of its steps.
     state_bits = len(task.updates) * problem.chip.precision.accumulator.bits
-    found = []
     for use, bits in ((Use.STATE, state_bits), (Use.CARRIED, nest.output_bits * nest.is_carried)):
         slot_bytes = np.ceil(extents[BATCH] * np.ceil(outputs * bits / 8) / core.alignment) * core.alignment
         found.append(allocation(SRAM, slot_bytes, use, partition.steps))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simulator.cost.evaluation import Evaluation
-from simulator.cost.resources import Busiest
+from simulator.jit import Floats
 from simulator.schedule.nodes import Group, Leaf, Node, Order
 
 _ROUNDING = 1e-9
@@ -35,7 +35,11 @@ def causes(evaluation: Evaluation, node: Node) -> list[Cause]:
 
 def resource_demands(evaluation: Evaluation, task: str) -> dict[str, Cause]:
     """By resource, the time that it would take over a task's runs if it were alone."""
-    return {name: _cause(evaluation, name, busiest, task) for name, busiest in evaluation.costs[task].busiest.items()}
+    each, longest = (
+        evaluation.resources.cycles(evaluation.breakdown(task).in_runs),
+        evaluation.costs[task].resource_cycles(),
+    )
+    return {name: _busiest(evaluation, name, each[name], task)._replace(cycles=longest[name]) for name in each}
 
 
 def core_name(evaluation: Evaluation, core: int) -> str:
@@ -43,13 +47,14 @@ def core_name(evaluation: Evaluation, core: int) -> str:
     return f"logical core {core}" if isinstance(position, int) else f"core {list(position)}"
 
 
-def _cause(evaluation: Evaluation, resource: str, busiest: Busiest, node: str) -> Cause:
+def _busiest(evaluation: Evaluation, resource: str, cycles: Floats, node: str) -> Cause:
+    """The instance of a resource that takes most of these cycles."""
     table = evaluation.resources
-    cause = Cause(table.limit_label(resource), busiest.cycles, node)
+    cause = Cause(table.limit_label(resource), float(cycles.max(initial=0)), node)
     if resource not in table.moving:
-        return cause._replace(instance=f"{cause.label} of {core_name(evaluation, busiest.instance)}")
-    if resource == table.link.name and busiest.cycles:
-        return cause._replace(instance=_link_name(evaluation, busiest.instance), names_worst=True)
+        return cause._replace(instance=f"{cause.label} of {core_name(evaluation, int(cycles.argmax()))}")
+    if resource == table.link.name and cause.cycles:
+        return cause._replace(instance=_link_name(evaluation, int(cycles.argmax())), names_worst=True)
     return cause
 
 
@@ -68,8 +73,9 @@ def _of_leaf(evaluation: Evaluation, task: str) -> list[Cause]:
         # Any time beyond the longest demand is spent waiting for the first tile's operands.
         found = [_longest([*demands.values(), moving])]
     else:
-        core, cycles = int(cost.busy_cycles().argmax()), table.cycles(cost.loads(preloads=False))
-        found = [_cause(evaluation, name, Busiest(float(cycles[name][core]), core), task) for name in demands]
+        cycles = table.cycles(evaluation.breakdown(task).in_runs)
+        slowest_core = np.arange(table.cores) == cost.busy_cycles().argmax()
+        found = [_busiest(evaluation, name, cycles[name] * slowest_core, task) for name in demands]
     route = Cause("the latency of routes", cost.figures.route_cycles, task)
     rest = cost.figures.cycles - route.cycles - sum(cause.cycles for cause in found)
     return [*found, moving._replace(cycles=rest), route]
@@ -84,8 +90,8 @@ def _of_pipeline(evaluation: Evaluation, group: Group) -> list[Cause]:
     if stages[slowest].cycles >= steady * (1 - _ROUNDING):
         return [*causes(evaluation, group.children[slowest]), fill]
     # The beat is then set by the link, memory or core of which the stages together ask the most.
-    busiest = evaluation.resources.busiest(evaluation.loads(group.tasks, preloads=False))
-    shared = [_cause(evaluation, name, busiest[name], group.name) for name in evaluation.resources.moving]
+    cycles = evaluation.resources.cycles(np.sum([evaluation.breakdown(task).in_runs for task in group.tasks], axis=0))
+    shared = [_busiest(evaluation, name, cycles[name], group.name) for name in evaluation.resources.moving]
     uses = [np.any([evaluation.costs[task].busy_cycles() for task in one.tasks], axis=0) for one in group.children]
     occupied = np.array([stage.cycles for stage in stages]) @ np.array(uses)
     instance = f"pipeline stages that share {core_name(evaluation, int(occupied.argmax()))}"

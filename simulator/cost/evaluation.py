@@ -1,5 +1,6 @@
 """All that the evaluator knows of one mapping."""
 
+from collections import Counter
 from collections.abc import Iterable
 from collections.abc import Mapping as Table
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from simulator.cost.flat_tree import FlatTree
 from simulator.cost.kernels.leaf import Figures
 from simulator.cost.kernels.lifetimes import Lifetime, LiveRange
 from simulator.cost.kernels.usage import CoreTotals, Occupancy
-from simulator.cost.leaf_cost import LeafCost
+from simulator.cost.leaf_cost import Breakdown, LeafCost
 from simulator.cost.leaves import LeafCoster
 from simulator.cost.partition import Partition
 from simulator.cost.resources import ResourceTable
@@ -63,10 +64,16 @@ class Evaluation:
         producers = self._coster.producers(leaf.name, self.leaves, self.partitions)
         return self._coster.cost(leaf, self.partitions[leaf.name], producers)
 
-    def loads(self, tasks: Iterable[str] | None = None, *, preloads: bool = True) -> Floats:
+    def breakdown(self, task: str) -> Breakdown:
+        return self._coster.breakdown(self.costs[task])
+
+    def loads(self, tasks: Iterable[str] | None = None) -> Floats:
         """Those of some tasks, or of all, by place in `resources`."""
-        each = (self.costs[task].loads(preloads=preloads) for task in (self.costs if tasks is None else tasks))
-        return sum(each, np.zeros(self.resources.size))
+        counts = Counter(self.costs[task] for task in (self.costs if tasks is None else tasks))
+        return sum(
+            (self._coster.breakdown(cost).total * count for cost, count in counts.items()),
+            np.zeros(self.resources.size),
+        )
 
     def timing(self, name: str) -> Timing:
         """Of the task or group of this name."""
@@ -96,18 +103,19 @@ class Evaluation:
     def usage_by_phase(self) -> Floats:
         """[phase, place in `capacities`]."""
         changes = np.zeros((len(self.costs) + 1, len(self.capacities.sizes)))
-        for task, cost in self.costs.items():
-            for lifetime, usage in zip(Lifetime, self.capacities.usage(cost.allocations()), strict=True):
-                live = self.live_range(task, lifetime)
-                changes[live.first_phase] += usage * live.slots
-                changes[live.last_phase + 1] -= usage * live.slots
+        for task in self.costs:
+            for allocation in self.breakdown(task).allocations:
+                live, places = self.live_range(task, allocation.lifetime), self.capacities.places[allocation.capacity]
+                changes[live.first_phase, places] += allocation.amounts * live.slots
+                changes[live.last_phase + 1, places] -= allocation.amounts * live.slots
         return np.asarray(self.capacities.always_used + changes.cumsum(axis=0)[:-1])
 
     def cores_of(self, tasks: Iterable[str]) -> Floats:
         """By core: 1 if one of the tasks computes there or has a buffer there, and otherwise 0."""
         used = np.zeros(self.resources.cores, bool)
-        for cost in map(self.costs.__getitem__, tasks):
-            used |= cost.usage().any(axis=0) | (cost.busy_cycles() > 0)
+        for task in tasks:
+            buffers = [allocation.amounts for allocation in self.breakdown(task).allocations if allocation.use]
+            used |= np.any([self.costs[task].busy_cycles(), *buffers], axis=0)
         return used.astype(float)
 
     def core_position(self, core: int) -> int | tuple[int, int]:

@@ -1,8 +1,10 @@
 """The incremental evaluator. It compares each mapping with the one before, and costs again only what differs."""
 
+from collections.abc import Iterable, Sequence
 from collections.abc import Mapping as Table
-from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, compress
+from operator import is_not, itemgetter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from simulator.cost.kernels.latency import schedule_latency
 from simulator.cost.kernels.leaf import FIGURES, FIRST_LIFETIME_ROW, Figures
 from simulator.cost.kernels.lifetimes import EDGE, LIFETIMES, MODEL_OUTPUT, live_ranges
 from simulator.cost.kernels.sparse import ENTRY, SparseRows, copy_rows
-from simulator.cost.kernels.usage import busy_cycles, core_totals, occupancy
+from simulator.cost.kernels.usage import core_totals, occupancy, task_sums
 from simulator.cost.leaf_cost import LeafCost
 from simulator.cost.leaves import LeafCoster
 from simulator.cost.loop_nest import LoopNest
@@ -21,6 +23,14 @@ from simulator.cost.partition import Partition
 from simulator.schedule.iterations import ParentContext, PlacedLeaf
 from simulator.schedule.nodes import Group, Leaf, Mapping, Node
 from simulator.schedule.problem import Problem
+
+
+class _Undo(NamedTuple):
+    """How to take the last update back."""
+
+    before: Evaluation
+    leaf: Leaf  # one that the update brought; if a mapping lacks it, the edit was undone
+    stale: Iterable[str]
 
 
 class IncrementalEvaluator:
@@ -45,12 +55,18 @@ class IncrementalEvaluator:
         self._slots = [range(0)] * len(graph.tasks)  # the entries that each task's rows may take
         self._entries_used = 0
         self._last: Evaluation | None = None
+        self._undo: _Undo | None = None
 
     def evaluate(self, mapping: Mapping) -> Evaluation:
-        last = self._last
+        last, undo = self._last, self._undo
         if last and last.mapping is mapping:
             return last
-        self._last = None  # so that, after an interrupted update, the next starts from nothing
+        self._last = self._undo = None  # so that, after an interrupted update, the next starts from nothing
+        # Most edits are tried and undone, so the mapping before the last is often the closer one.
+        if undo and mapping.binding is undo.before.mapping.binding and mapping.node(undo.leaf.name) is not undo.leaf:
+            last = undo.before
+            for task in undo.stale:
+                self._store(self._numbers[task], last.costs[task])
         placed: list[PlacedLeaf] = []
         if last and last.mapping.binding == mapping.binding:
             leaves, partitions, costs = dict(last.leaves), dict(last.partitions), dict(last.costs)
@@ -75,14 +91,14 @@ class IncrementalEvaluator:
             resources.arrays, resources.core.overlap, self._rows, self._figures, tree.nodes
         )
         filled = occupancy(self._rows, ranges, capacities.always_used, resources.cores)
-        busy = busy_cycles(self._rows, resources.cores)
+        busy, totals = task_sums(self._rows, self._figure_matrix, resources.cores)
         self._last = Evaluation(
             mapping=mapping,
             latency=latency,
             leaves=leaves,
             partitions=partitions,
             costs=costs,
-            totals=Figures._make(self._figure_matrix.sum(axis=0).tolist()),
+            totals=Figures._make(totals.tolist()),
             busy_cycles=busy,
             core_totals=core_totals(busy, filled.peaks, capacities.sizes, capacities.overflow_weights),
             _coster=self.coster,
@@ -92,6 +108,8 @@ class IncrementalEvaluator:
             _live_ranges=ranges,
             _occupancy=filled,
         )
+        if last and len(placed) == 1 and not edges_changed:
+            self._undo = _Undo(last, placed[0].leaf, stale)
         return self._last
 
     def _place(
@@ -106,7 +124,7 @@ class IncrementalEvaluator:
         edges_changed = False
         for leaf, iterations, cores in placed:
             task, old = leaf.name, leaves.get(leaf.name)
-            physical = cores if binding is None else tuple([binding[core] for core in cores])
+            physical = cores if binding is None else _bound(binding, cores)
             partition = self.coster.partition(self._nests[task], iterations, leaf.split, physical)
             if partition is not partitions.get(task):
                 stale += (*leaf.keep, *self._graph.later_readers.get(task, ()))
@@ -124,14 +142,18 @@ class IncrementalEvaluator:
 
     def _store(self, task: int, cost: LeafCost) -> None:
         """Rows that outgrow their slot get one of twice the size at the end."""
-        if (needed := len(cost.rows.entries)) > len(self._slots[task]):
+        if (needed := len(cost._rows.entries)) > len(self._slots[task]):
             start = self._entries_used
             self._entries_used += max(needed, 2 * len(self._slots[task]))
             self._slots[task] = range(start, self._entries_used)
             if self._entries_used > len(self._rows.entries):
                 self._rows = self._rows._replace(entries=np.resize(self._rows.entries, 2 * self._entries_used))
-        copy_rows(cost.rows, self._rows, task, self._slots[task].start)
+        copy_rows(cost._rows, self._rows, task, self._slots[task].start)
         self._figures[task] = cost.figures
+
+
+def _bound(binding: tuple[int, ...], cores: tuple[int, ...]) -> tuple[int, ...]:
+    return itemgetter(*cores)(binding) if len(cores) > 1 else (binding[cores[0]],)
 
 
 def _compare_children(
@@ -143,9 +165,7 @@ def _compare_children(
         placed.extend(leaf for node in new if id(node) not in shared for leaf in parent.placed_leaves(node))
         return True
     reshaped = False
-    for before, after in zip(old, new, strict=True):
-        if before is after:
-            continue
+    for before, after in compress(zip(old, new, strict=True), map(is_not, old, new)):
         if isinstance(before, Group) and isinstance(after, Group) and _same_for_children(before, after):
             reshaped |= _compare_children(before.children, after.children, parent.inside(after), placed)
         else:

@@ -1,27 +1,70 @@
-"""Costs leaves. Their work and each of their transfers is cached on all that it depends on, and on no name."""
+"""Costs leaves. A cost is cached on all that it depends on, and on no name."""
 
 import threading
 from collections.abc import Hashable
 from collections.abc import Mapping as Table
+from typing import NamedTuple
+
+import numpy as np
 
 from simulator.chip import Network
 from simulator.cost.cache import Cache
-from simulator.cost.capacities import CapacityTable
-from simulator.cost.kernels.arrays import Traffic
-from simulator.cost.kernels.traffic import kept_traffic, memory_traffic
-from simulator.cost.kernels.work import Work, leaf_work, new_shape_cache
-from simulator.cost.leaf_cost import LeafCost, Producers, Tables
-from simulator.cost.loop_nest import LoopNest, Tiles
+from simulator.cost.capacities import SRAM, Allocation, CapacityTable, static_allocations
+from simulator.cost.kernels.arrays import (
+    COMPUTING,
+    FETCHES,
+    NO_BUFFER,
+    OUTPUTS,
+    PRELOADS,
+    TRAFFIC_TOTALS,
+    Sums,
+    TrafficTotals,
+)
+from simulator.cost.kernels.leaf import Repeats, summarise_leaf
+from simulator.cost.kernels.lifetimes import LIFETIMES, Lifetime
+from simulator.cost.kernels.sparse import add_to, to_sparse
+from simulator.cost.kernels.traffic import Destination, kept_traffic, memory_traffic, transfers_per_run
+from simulator.cost.kernels.work import leaf_work, new_shape_cache
+from simulator.cost.leaf_cost import Breakdown, LeafCost
+from simulator.cost.loop_nest import LoopNest, Tiles, Unroll
 from simulator.cost.partition import Partition, Split
 from simulator.cost.resources import ResourceTable
+from simulator.graph import Graph, Task
+from simulator.jit import Floats, Ints, Records
+from simulator.schedule.addresses import Use
 from simulator.schedule.iterations import IterationSlice
 from simulator.schedule.nodes import Leaf, Weights
 from simulator.schedule.problem import Problem
 
-CACHE_BYTES = 72 * 2**20
-"""For each of the four caches."""
+CACHE_BYTES = 96 * 2**20
+"""For each of the three caches."""
+
+Producers = tuple[Partition | None, ...]
+"""For each of a task's reads, the partition whose cores keep the tensor; None if it comes from DRAM."""
 
 _ENTRY_BYTES = 1024  # the Python objects of one entry
+_WEIGHT_LIFETIMES = {Weights.STREAM: Lifetime.TASK, Weights.HOLD: Lifetime.SEGMENT, Weights.PIN: Lifetime.ALWAYS}
+
+
+class _Decisions(NamedTuple):
+    """All that a leaf's cost depends on."""
+
+    partition: Partition
+    tiles: Tiles
+    unroll: Unroll
+    weights: Weights
+    keeps: bool
+    spills: bool
+    producers: Producers
+
+
+class _OwnCost(NamedTuple):
+    """A leaf's work and its traffic with DRAM, which stay the same when only a producer moves."""
+
+    sums: Records  # a sparse copy of the values of its `Sums`
+    repeats: Repeats
+    unroll: Unroll
+    lifetimes: Ints  # of its buffers
 
 
 class LeafCoster:
@@ -29,15 +72,15 @@ class LeafCoster:
         self.problem = problem
         self.resources = ResourceTable(problem.chip, network)
         self.capacities = CapacityTable(problem, self.resources.cores)
-        self._tables = Tables(problem, self.resources, self.capacities)
         self._chip, self._core = self.resources.arrays, self.resources.core
         self._timesteps = problem.graph.timesteps
-        self._sources = {task.name: [source.tensor for _, source in task.reads] for task in problem.graph.tasks}
-        self._shapes, self._shapes_lock = new_shape_cache(), threading.Lock()
+        self._sources = {task.name: _sources(problem.graph, task) for task in problem.graph.tasks}
         self._partitions: Cache[Hashable, Partition] = Cache(CACHE_BYTES)
-        self._works: Cache[Hashable, Work] = Cache(CACHE_BYTES)
-        self._traffic: Cache[Hashable, Traffic] = Cache(CACHE_BYTES)
+        self._own_costs: Cache[Hashable, _OwnCost] = Cache(CACHE_BYTES)
         self._costs: Cache[Hashable, LeafCost] = Cache(CACHE_BYTES)
+        self._lock = threading.Lock()  # for the next three, which the kernels write
+        self._shapes = new_shape_cache()
+        self._values, self._sums = self._new_sums(max(map(len, self._sources.values()), default=0) + 2)
 
     def partition(self, nest: LoopNest, iterations: IterationSlice, split: Split, cores: tuple[int, ...]) -> Partition:
         key = nest, iterations, split, cores
@@ -47,97 +90,128 @@ class LeafCoster:
         return partition
 
     def producers(self, task: str, leaves: Table[str, Leaf], partitions: Table[str, Partition]) -> Producers:
-        carriers = self.problem.graph.carriers
-        found: list[Partition | None] = []
-        for tensor in self._sources[task]:
-            if tensor in carriers:  # the last timestep's output, which stays on the cores that made it
-                found.append(partitions[carriers[tensor]])
-            else:
-                found.append(partitions[tensor] if tensor in leaves and task in leaves[tensor].keep else None)
-        return tuple(found)
+        # What was made in the last timestep stays on the cores that made it.
+        sources = self._sources[task]
+        return tuple(
+            [partitions[name] if name and (carried or task in leaves[name].keep) else None for name, carried in sources]
+        )
 
     def cost(self, leaf: Leaf, partition: Partition, producers: Producers) -> LeafCost:
         """The partition stands in for the leaf's own split and cores."""
         graph = self.problem.graph
         spills = len(leaf.keep) < len(graph.readers[leaf.name]) or leaf.name in graph.results
         key = partition, leaf.tiles, leaf.unroll, leaf.weights, bool(leaf.keep), spills, producers
-        if (cost := self._costs.get(key)) is None:
-            reads = [
-                self._preload(partition, position, leaf.weights)
-                if read.is_weight and leaf.weights is not Weights.STREAM
-                else self._transfer(partition, leaf.tiles, position, producers[position])
-                for position, read in enumerate(partition.nest.reads)
-            ]
-            store = self._transfer(partition, leaf.tiles, None, None) if spills else None
-            cost = LeafCost(self._tables, leaf, partition, producers, self._work(partition, leaf), reads, store)
-            # An entry also keeps its partition, work and traffic alive, which are about as large as its rows.
-            self._costs.put(key, cost, 3 * cost.rows.entries.nbytes + partition.nbytes + 2 * _ENTRY_BYTES)
-        return cost
-
-    def _work(self, partition: Partition, leaf: Leaf) -> Work:
-        key = partition, leaf.tiles, leaf.unroll
-        if (work := self._works.get(key)) is None:
-            nest, steps, inner = partition.nest, partition.steps * self._timesteps, partition.iterations.inner
-            task = nest.arithmetic, partition.pieces, nest.tiling(leaf.tiles).array, nest.unrolling_rows(leaf.unroll)
-            with self._shapes_lock:
-                work = leaf_work(self._chip, self._core, *task, steps, inner, self._shapes)
-            size = 2 * work.core_loads.nbytes + work.partial_sums.loads.nbytes
-            self._works.put(key, work, size + partition.nbytes + _ENTRY_BYTES)
-        return work
-
-    def _transfer(
-        self, partition: Partition, tiles: Tiles, position: int | None, producer: Partition | None
-    ) -> Traffic:
-        """The traffic of the read at `position`, or of the output if that is None."""
-        key = partition, tiles, position, producer
-        if (traffic := self._traffic.get(key)) is not None:
-            return traffic
-        nest, steps = partition.nest, partition.steps * self._timesteps
-        leaf = self._chip, self._core, partition.pieces, nest.tiling(tiles).array
-        if position is None:
-            traffic = memory_traffic(*leaf, nest.output, steps, True)
-        elif producer is None:
-            traffic = memory_traffic(*leaf, nest.reads[position].fetched, steps, False)
-            if nest.reads[position].in_place:
-                traffic = traffic._replace(buffers=traffic.buffers[:0])
-        else:
-            first_samples, times = partition.steps_against(producer)
-            source = producer.shards, partition.suppliers(producer)
-            traffic = kept_traffic(
-                *leaf, nest.reads[position].resident, *source, first_samples, times * self._timesteps
+        if (cost := self._costs.get(key)) is not None:
+            return cost
+        chosen = _Decisions(*key)
+        with self._lock:
+            own = self._fill_sums(chosen)
+            figures, rows, busiest, largest = summarise_leaf(
+                self._chip, self._core, self._sums, own.lifetimes, own.repeats
             )
-        rate = nest.output_rate if position is None else nest.reads[position].rate
-        return self._remember(key, partition, traffic if rate >= 1 else _at_firing_rate(traffic, rate))
-
-    def _preload(self, partition: Partition, position: int, weights: Weights) -> Traffic:
-        """The traffic of held or pinned weights. A segment runs once in each timestep, and fetches them each time."""
-        fetched = weights is Weights.HOLD or self.problem.fetches_pinned
-        key = partition, position, fetched
-        if (traffic := self._traffic.get(key)) is not None:
-            return traffic
-        access, untiled = partition.nest.reads[position].resident, partition.nest.tiling(()).array[:0]
-        traffic = memory_traffic(self._chip, self._core, partition.hull, untiled, access, self._timesteps, False)
-        # Every run uses the weights, and all but a run that fetches them finds them on its own core.
-        traffic = Traffic(
-            loads=traffic.loads if fetched else traffic.loads[:0],
-            buffers=traffic.buffers,
-            route_cycles=traffic.route_cycles * fetched,
-            link_cycles=0.0,
-            operand_bytes=traffic.operand_bytes * partition.runs,
-            local_bytes=traffic.operand_bytes * (partition.runs - fetched),
+        lifetime = _WEIGHT_LIFETIMES[leaf.weights]
+        cost = LeafCost(
+            partition, own.unroll, spills, lifetime, figures, chosen, self.resources, rows, busiest, largest
         )
-        return self._remember(key, partition, traffic)
+        return self._costs.put(chosen, cost, rows.entries.nbytes + partition.nbytes + 2 * _ENTRY_BYTES)
 
-    def _remember(self, key: Hashable, partition: Partition, traffic: Traffic) -> Traffic:
-        size = traffic.loads.nbytes + traffic.buffers.nbytes + partition.nbytes
-        return self._traffic.put(key, traffic, size + _ENTRY_BYTES)
+    def breakdown(self, cost: LeafCost) -> Breakdown:
+        """Few callers need it and it is large, so it is worked out again and not kept."""
+        chosen = _Decisions(*cost.decisions)
+        with self._lock:
+            lifetimes = self._fill_sums(chosen).lifetimes
+            loads, buffers = self._sums.loads.copy(), self._sums.buffers.copy()
+        reads = [(Use.READ, position) for position in range(len(chosen.producers))]
+        uses = [(Use.KEPT if chosen.keeps else Use.OUTPUT, None), *reads, (Use.SUMS, None)]
+        allocations = [Allocation(SRAM, Lifetime(lifetimes[n]), buffers[n], *use) for n, use in enumerate(uses)]
+        allocations += static_allocations(self.problem, chosen.partition, chosen.spills, self._chip.cores)
+        in_runs = loads[COMPUTING] + loads[FETCHES] + loads[OUTPUTS]
+        return Breakdown(loads[COMPUTING], in_runs, in_runs + loads[PRELOADS], allocations)
+
+    def _fill_sums(self, chosen: _Decisions) -> _OwnCost:
+        partition, nest, sums = chosen.partition, chosen.partition.nest, self._sums
+        self._values.fill(0)
+        key = *chosen[:-1], *map(bool, chosen.producers)
+        if own := self._own_costs.get(key):
+            add_to(self._values, own.sums)
+        else:
+            own = self._add_own_cost(chosen)
+            self._own_costs.put(key, own, own.sums.nbytes + partition.nbytes + _ENTRY_BYTES)
+        leaf = self._chip, self._core, partition.pieces, nest.tiling(chosen.tiles).array
+        for position, producer in enumerate(chosen.producers):
+            if producer:
+                read, suppliers = nest.reads[position], partition.suppliers(producer)
+                starts, times = partition.steps_against(producer)
+                into = Destination(FETCHES, 1 + position, read.rate * self._timesteps)
+                kept_traffic(
+                    *leaf, read.resident, producer.shards, producer.cores, suppliers, starts, times, sums, into
+                )
+        return own
+
+    def _add_own_cost(self, chosen: _Decisions) -> _OwnCost:
+        partition, nest, sums = chosen.partition, chosen.partition.nest, self._sums
+        tiling, steps = nest.tiling(chosen.tiles), partition.steps * self._timesteps
+        leaf = self._chip, self._core, partition.pieces, tiling.array
+        unrollings, inner, sum_buffer = (
+            nest.unrolling_rows(chosen.unroll),
+            partition.iterations.inner,
+            1 + len(nest.reads),
+        )
+        choice = leaf_work(
+            *leaf, nest.arithmetic, unrollings, steps, inner, chosen.keeps, self._shapes, sums, sum_buffer
+        )
+        if chosen.spills:
+            memory_traffic(*leaf, nest.output, steps, sums, Destination(OUTPUTS, NO_BUFFER, nest.output_rate))
+        # Partial sums have one slot and not two, so with overlap each of their tiles waits twice as long for a route.
+        one_slot = self._core.overlap and tiling.levels and sums.buffers[sum_buffer].any()
+        sums.traffic["transfers"][OUTPUTS] = transfers_per_run(nest.output, tiling.array) * (2 if one_slot else 1)
+        lifetimes, weight_passes = [Lifetime.KEPT if chosen.keeps else Lifetime.TASK], 1
+        for position, read in enumerate(nest.reads):
+            lifetimes.append(_WEIGHT_LIFETIMES[chosen.weights] if read.is_weight else Lifetime.TASK)
+            if lifetimes[-1] is not Lifetime.TASK:
+                # A segment runs once in each timestep, and fetches its held weights each time.
+                whole = self._chip, self._core, partition.hull, tiling.array[:0]
+                memory_traffic(*whole, read.resident, self._timesteps, sums, Destination(PRELOADS, 1 + position, 1.0))
+                weight_passes = max(weight_passes, tiling.passes(read.resident))
+            elif not chosen.producers[position]:
+                into = Destination(FETCHES, NO_BUFFER if read.in_place else 1 + position, read.rate)
+                memory_traffic(*leaf, read.fetched, steps, sums, into)
+        if chosen.weights is not Weights.STREAM:
+            self._count_reuse(partition.runs, chosen.weights is Weights.HOLD or self.problem.fetches_pinned)
+        for allocation in static_allocations(self.problem, partition, chosen.spills, self._chip.cores):
+            sums.usage[allocation.lifetime, self.capacities.places[allocation.capacity]] += allocation.amounts
+        repeats = Repeats(partition.runs * self._timesteps, tiling.tiles, nest.ordered_points, weight_passes)
+        unroll = chosen.unroll or nest.unrolls[choice]
+        return _OwnCost(to_sparse(self._values), repeats, unroll, np.array([*lifetimes, Lifetime.TASK], np.int64))
+
+    def _count_reuse(self, runs: int, fetched: bool) -> None:
+        """Every run uses the resident weights, and all but a run that fetches them finds them on its own core."""
+        once = TrafficTotals(*self._sums.traffic[PRELOADS].item())
+        reused = once._replace(
+            operand_bytes=once.operand_bytes * runs, local_bytes=once.operand_bytes * (runs - fetched)
+        )
+        self._sums.traffic[PRELOADS] = reused
+        if not fetched:
+            self._sums.loads[PRELOADS] = 0
+
+    def _new_sums(self, buffers: int) -> tuple[Floats, Sums]:
+        """Also returns the one array that they are views of, by which they are cleared, saved and restored."""
+        rows, cores = PRELOADS + 1, self.resources.cores
+        shapes = [
+            (rows, self.resources.size),
+            (rows, len(TrafficTotals._fields)),
+            (LIFETIMES, len(self.capacities.sizes)),
+            (buffers, cores),
+        ]
+        ends = np.prod(shapes, axis=1).cumsum()
+        values = np.zeros(ends[-1])
+        loads, traffic, *rest = (
+            part.reshape(shape) for part, shape in zip(np.split(values, ends[:-1]), shapes, strict=True)
+        )
+        return values, Sums(loads, traffic.view(TRAFFIC_TOTALS).ravel(), *rest)
 
 
-def _at_firing_rate(traffic: Traffic, rate: float) -> Traffic:
-    """Only the spikes travel. A route is as long for few as for many, and a buffer must have room for all."""
-    traffic.loads["amount"] *= rate
-    return traffic._replace(
-        link_cycles=traffic.link_cycles * rate,
-        operand_bytes=traffic.operand_bytes * rate,
-        local_bytes=traffic.local_bytes * rate,
-    )
+def _sources(graph: Graph, task: Task) -> list[tuple[str | None, bool]]:
+    """For each read, the task that makes the tensor, if one does, and whether it did so in the last timestep."""
+    tensors = [source.tensor for _, source in task.reads]
+    return [(name if name in graph.by_name else graph.carriers.get(name), name in graph.carriers) for name in tensors]

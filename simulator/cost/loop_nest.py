@@ -1,7 +1,7 @@
 """Compiles a task for the kernels. A loop nest has no name, so that repeated layers share one."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from itertools import accumulate, product
+from itertools import accumulate, product, takewhile
 from math import prod
 from typing import NamedTuple
 
@@ -44,6 +44,11 @@ class Tiling(NamedTuple):
     array: Ints  # the same
     tiles: int  # in all
 
+    def passes(self, access: Access) -> int:
+        """How often a run goes through all of a tensor: the tiles of the loops outside the first that it depends on."""
+        outer = takewhile(lambda level: not access.loops >> level[0] & 1, self.levels)
+        return 1 if access.owners_only else prod(count for _, count in outer)
+
 
 class BoxCosts(NamedTuple):
     cycles: Floats  # [box, unrolling]
@@ -55,11 +60,11 @@ class LoopNest:
         graph, core = problem.graph, problem.chip.core
         self.task = task
         self.loops = {loop: position for position, loop in enumerate((BATCH, *task.loops))}
+        self.output_loops = np.array([self.loops[loop] for loop in task.output_loops], np.int64)
         self.cells = problem.cells.get(task.name)
         self.is_carried = task.name in graph.later_readers  # some task reads its output in the next timestep
-        self.has_static_resources = bool(self.cells or task.updates or task.neurons or self.is_carried)
         self.ordered_points = prod(size for loop, size in task.loops.items() if task.kinds[loop] is LoopKind.ORDERED)
-        self.output_rate = graph.rate(task.name)
+        self.output_rate = float(graph.rate(task.name))
         self.output_bits = problem.stored_type(task.name).bits
         self.output_bytes = problem.batch * problem.sample_bytes(task.name)
         self._core = core
@@ -78,8 +83,8 @@ class LoopNest:
             macs_per_point=task.macs_per_point,
             ops_per_point=task.ops_per_point,
             ops_per_output=task.ops_per_output,
-            activity=graph.activity(task),
-            active_fraction=graph.activity(task) if core.event_driven else 1.0,
+            activity=float(graph.activity(task)),
+            active_fraction=float(graph.activity(task)) if core.event_driven else 1.0,
             neurons_per_output=int(task.neurons),
             spikes_per_output=task.fires * self.output_rate,
             state_bytes_read=state_bytes,
@@ -154,7 +159,7 @@ class LoopNest:
         resident = fetched = self._access(source.index, source.guards, bits, batched=not is_weight, late=operand.late)
         if self.task.is_lookup(source):
             fetched = self._access(self.task.output_index, (), bits, batched=True, late=operand.late)
-        return Read(resident, fetched, bits, is_weight, in_place, problem.graph.rate(source.tensor))
+        return Read(resident, fetched, bits, is_weight, in_place, float(problem.graph.rate(source.tensor)))
 
     def _access(self, index: Sequence[Index], guards: Sequence[Clamp], bits: int, batched: bool, late: bool) -> Access:
         program: list[tuple[int, int, int, int]] = []

@@ -1,22 +1,22 @@
 """A leaf's pieces on physical cores, in the forms that the kernels take."""
 
+from functools import lru_cache
 from itertools import groupby
 
 import numpy as np
 
 from simulator.cost.kernels.arrays import Pieces, ShardLayout
-from simulator.cost.kernels.pieces import cut_pieces
+from simulator.cost.kernels.pieces import cut_pieces, shard_layout
 from simulator.cost.loop_nest import LoopNest
 from simulator.graph import BATCH, ROWS, LoopKind
 from simulator.jit import Ints
 from simulator.lazy import lazy
-from simulator.schedule.iterations import BatchDivision, IterationSlice
+from simulator.schedule.iterations import IterationSlice
 from simulator.schedule.nodes import Parts, part_count
 from simulator.schedule.pieces import cuts
 
 Split = tuple[tuple[str, Parts], ...]
 
-_ONE_COPY = np.zeros((1, 2), np.int64)
 _FIRST_STEP = np.zeros(1, np.int64)
 
 
@@ -25,9 +25,10 @@ class Partition:
 
     def __init__(self, nest: LoopNest, iterations: IterationSlice, split: Split, cores: tuple[int, ...]) -> None:
         self.nest, self.iterations, self.split = nest, iterations, split
-        self.steps, self.runs, self.copies = iterations.steps, iterations.runs, iterations.copies
+        self.steps, self.runs, self.copies, band_boxes, copy_table = _run_facts(nest, iterations)
         self.cores = np.array(cores, np.int64)
-        self.pieces = cut_pieces(self._band_boxes(), self._split_table(), self._copy_table(), self.cores)
+        self._split_table = _split_table(nest, split)
+        self.pieces = cut_pieces(band_boxes, self._split_table, copy_table, self.cores)
         self.nbytes = self.pieces.boxes.nbytes
 
     @lazy
@@ -44,24 +45,13 @@ class Partition:
     @lazy
     def shards(self) -> ShardLayout:
         """Where its output lies, if it is kept."""
-        iterations, task = self.iterations, self.nest.task
-        axes = [self._sample_shards(), *(self._shards_along(loop, 0, task.loops[loop]) for loop in task.output_loops)]
-        bands = []
-        if iterations.rows:
-            rows = 1 + task.output_loops.index(ROWS)
-            bands = [self._shards_along(ROWS, *band)[0] for band in iterations.rows]
-            if not iterations.inner:  # the output outlives its bands, so their shards lie side by side
-                starts = [edge for edges in bands for edge in edges[:-1]]
-                axes[rows], bands = ([*starts, task.loops[ROWS]], axes[rows][1] * len(bands)), []
-        counts = [len(offsets) for _, offsets in axes]
-        edges = np.zeros((len(bands) or 1, len(axes), max(counts) + 1), np.int64)
-        offsets = np.zeros(edges.shape[1:], np.int64)
-        for axis, (own_edges, own_offsets) in enumerate(axes):
-            edges[:, axis, : len(own_edges)] = own_edges
-            offsets[axis, : len(own_offsets)] = own_offsets
-        if bands:
-            edges[:, rows, : len(bands[0])] = bands
-        return ShardLayout(edges, offsets, np.array(counts, np.int64), self.cores)
+        parts: Parts = 1
+        stride = 1
+        for loop, own in self.split:
+            parts, stride = (own, 1) if loop == BATCH else (parts, stride * part_count(own))
+        samples = _sample_shards(self.iterations, parts, stride, len(self.cores) // self.copies)
+        joined_loop = self.nest.loops[ROWS] if self.iterations.rows and not self.iterations.inner else -1
+        return shard_layout(self.pieces, self._split_table, self.nest.output_loops, samples, joined_loop)
 
     def steps_against(self, producer: "Partition") -> tuple[Ints, int]:
         """The first sample of each step that reads other pieces of `producer`, and how many steps each stands for."""
@@ -77,54 +67,40 @@ class Partition:
         offsets = np.array(self.iterations.supplier_offsets(producer.iterations), np.int64)
         return np.repeat(offsets * (len(producer.cores) // producer.copies), len(self.cores) // self.copies)
 
-    def _band_boxes(self) -> Ints:
-        box = [(0, self.iterations.samples), *((0, extent) for extent in self.nest.task.loops.values())]
-        runs = np.array([box], np.int64)
-        if self.iterations.rows:
-            runs = runs.repeat(len(self.iterations.rows), axis=0)
-            runs[:, self.nest.loops[ROWS]] = self.iterations.rows
-        return runs
 
-    def _split_table(self) -> Ints:
-        kinds, uneven = self.nest.task.kinds, [len(parts) for _, parts in self.split if not isinstance(parts, int)]
-        table = np.zeros((len(self.split), 4 + max(uneven, default=1)), np.int64)
-        for row, (loop, parts) in enumerate(self.split):
-            entry = [self.nest.loops[loop], part_count(parts), kinds.get(loop) is LoopKind.CONTRACTED]
-            entry += [] if isinstance(parts, int) else cuts(parts, 0, 0)
-            table[row, : len(entry)] = entry
-        return table
+@lru_cache(maxsize=256)
+def _run_facts(nest: LoopNest, iterations: IterationSlice) -> tuple[int, int, int, Ints, Ints]:
+    """The steps, runs and copies; the box of each band; and (first sample, is a spare) for each copy."""
+    box = [(0, iterations.samples), *((0, extent) for extent in nest.task.loops.values())]
+    band_boxes = np.array([box] * iterations.bands, np.int64)
+    if iterations.rows:
+        band_boxes[:, nest.loops[ROWS]] = iterations.rows
+    copy_table = np.column_stack([iterations.copy_starts(), np.array(iterations.spare_offsets()) > 0])
+    return iterations.steps, iterations.runs, iterations.copies, band_boxes, copy_table
 
-    def _copy_table(self) -> Ints:
-        if self.copies == 1:
-            return _ONE_COPY
-        spares = [offset > 0 for offset in self.iterations.spare_offsets()]
-        return np.array(list(zip(self.iterations.copy_starts(), spares, strict=True)), np.int64)
 
-    def _shards_along(self, loop: str, start: int, stop: int) -> tuple[list[int], list[int]]:
-        """The edges of a loop's parts, and what each part adds to a piece's number."""
-        stride = 1
-        for name, parts in reversed(self.split):
-            if name == loop:
-                return cuts(parts, start, stop), list(range(0, stride * part_count(parts), stride))
-            stride *= part_count(parts)
-        return [start, stop], [0]
+def _split_table(nest: LoopNest, split: Split) -> Ints:
+    """A row for each split loop, as `cut_pieces` takes them."""
+    width = max([2, *(len(parts) + 1 for _, parts in split if not isinstance(parts, int))])
+    table = np.zeros((len(split), 3 + width), np.int64)
+    for row, (loop, parts) in enumerate(split):
+        table[row, :3] = nest.loops[loop], part_count(parts), nest.task.kinds.get(loop) is LoopKind.CONTRACTED
+        if not isinstance(parts, int):
+            table[row, 3 : 4 + len(parts)] = cuts(parts, 0, 0)
+    return table
 
-    def _sample_shards(self) -> tuple[list[int], list[int]]:
-        """The same along the batch, which steps and copies divide too. Spares supply no samples of their own."""
-        iterations = self.iterations
-        edges, offsets = self._shards_along(BATCH, 0, iterations.samples)
-        if len(offsets) == 1 and all(division is not BatchDivision.COPIES for division, _ in iterations.levels):
-            return [0, iterations.samples * self.steps], [0]
-        per_copy = len(self.cores) // self.copies
-        copies = zip(iterations.copy_starts(), iterations.spare_offsets(), strict=True)
-        mains = [(start, copy * per_copy) for copy, (start, spare) in enumerate(copies) if not spare]
-        shards = sorted(
-            (step + start + edge, first + offset)
-            for step in iterations.step_starts()
-            for start, first in mains
-            for edge, offset in zip(edges, offsets, strict=False)
-        )
-        merged = [next(run) for _, run in groupby(shards, key=lambda shard: shard[1])]
-        return [*(edge for edge, _ in merged), iterations.samples * self.steps * len(mains)], [
-            piece for _, piece in merged
-        ]
+
+@lru_cache(maxsize=1024)
+def _sample_shards(iterations: IterationSlice, parts: Parts, stride: int, per_copy: int) -> Ints:
+    """The edges of the shards along the batch, which a split, steps and copies divide, and the first piece of each."""
+    copies = enumerate(zip(iterations.copy_starts(), iterations.spare_offsets(), strict=True))
+    mains = [(start, copy * per_copy) for copy, (start, spare) in copies if not spare]  # spares supply no samples
+    steps = iterations.step_starts() if len(mains) > 1 or parts != 1 else [0]
+    shards = sorted(
+        (step + start + edge, first + part * stride)
+        for step in steps
+        for start, first in mains
+        for part, edge in enumerate(cuts(parts, 0, iterations.samples)[:-1])
+    )
+    merged = [next(run) for _, run in groupby(shards, key=lambda shard: shard[1])]
+    return np.array([*merged, (iterations.samples * iterations.steps * len(mains), 0)], np.int64).T.copy()

@@ -9,7 +9,6 @@ from simulator.cost.bounds import Bounds, bounds
 from simulator.cost.evaluation import Evaluation
 from simulator.cost.kernels.leaf import Figures
 from simulator.cost.kernels.lifetimes import Lifetime
-from simulator.cost.kernels.sparse import add_to
 from simulator.cost.kernels.usage import CoreTotals, core_totals
 from simulator.cost.metrics import Metrics, summarise
 from simulator.cost.model import CostModel
@@ -61,10 +60,9 @@ def evaluate_core(model: CostModel, mapping: Mapping, core: int) -> Metrics:
     """Its latency is the time that it computes for, its traffic what arrives at its router, and it has no bounds."""
     evaluation = model.evaluate(mapping)
     table = evaluation.resources
-    computed, loads = np.zeros((2, table.size))
-    for cost in evaluation.costs.values():
-        add_to(computed, 0, cost.work.core_loads)
-    loads[table.core_places(core)] = computed[table.core_places(core)]
+    loads = np.zeros(table.size)
+    for task in evaluation.costs:
+        loads[table.core_places(core)] += evaluation.breakdown(task).computing[table.core_places(core)]
     loads[table.link_places] = evaluation.loads()[table.link_places] * (table.network.head == core)
     work = Figures._make([0.0] * len(Figures._fields))._replace(
         energy_pj=float(loads @ table.arrays.picojoules_per_unit),

@@ -4,7 +4,8 @@ Latency, energy, the bounds, the tables and the explanations all follow from thi
 """
 
 from collections import defaultdict
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from simulator.cost.kernels import core_model
 from simulator.cost.kernels.arrays import LINK, PORT, ChipArrays
 from simulator.cost.kernels.core_model import CORE_RESOURCES, CoreParameters
 from simulator.jit import Floats
+
+_Cycles = TypeVar("_Cycles", float, Floats)
 
 
 class Resource(NamedTuple):
@@ -23,11 +26,6 @@ class Resource(NamedTuple):
     cycles_per_unit: float | Floats = 0.0
     picojoules_per_unit: float | Floats = 0.0
     limit_label: str = ""  # in place of `label`, where it limits the latency
-
-
-class Busiest(NamedTuple):
-    cycles: float
-    instance: int  # the number of the core, link or memory
 
 
 def core_resources(chip: Chip) -> list[Resource]:
@@ -76,7 +74,9 @@ class ResourceTable:
         moving = [(self.link, self.link_places), (self.dram, slice(first_memory, self.size))]
         self.moving = (self.dram.name, self.link.name)  # the resources that move data; the others are a core's
         self._kinds = in_cores + moving
-        self._timed = [(kind, places) for kind, places in in_cores if kind.cycles_per_unit] + moving
+        self._timed = {
+            n: kind for n, (kind, _) in enumerate(self._kinds) if n >= CORE_RESOURCES or kind.cycles_per_unit
+        }
         self.arrays = self._chip_arrays(first_link, first_memory)
 
     def core_places(self, core: int) -> slice:
@@ -86,22 +86,19 @@ class ResourceTable:
         """The load on each instance of the resources of this name."""
         return np.asarray(np.sum([loads[places] for kind, places in self._kinds if kind.name == name], axis=0))
 
-    def cycles(self, loads: Floats) -> dict[str, Floats]:
-        """For each resource that takes time, by name, the time that each instance would take if it were alone."""
-        found: dict[str, Floats] = {}
-        for kind, places in self._timed:
-            found[kind.name] = found.get(kind.name, 0) + loads[places] * kind.cycles_per_unit
+    def by_name(self, cycles: Sequence[_Cycles]) -> dict[str, _Cycles]:
+        """Names the cycles of each kind of resource. Kinds that never take time are left out."""
+        found: dict[str, _Cycles] = {}
+        for number, kind in self._timed.items():
+            found[kind.name] = found.get(kind.name, 0) + cycles[number]
         return found
 
-    def busiest(self, loads: Floats) -> dict[str, Busiest]:
-        found = {}
-        for name, cycles in self.cycles(loads).items():
-            instance = int(cycles.argmax()) if len(cycles) else 0  # a lone core has no links
-            found[name] = Busiest(float(cycles[instance]) if len(cycles) else 0.0, instance)
-        return found
+    def cycles(self, loads: Floats) -> dict[str, Floats]:
+        """The time that each instance of each resource would take if it were alone."""
+        return self.by_name([loads[places] * kind.cycles_per_unit for kind, places in self._kinds])
 
     def limit_label(self, name: str) -> str:
-        return next(kind.limit_label or kind.label for kind, _ in self._timed if kind.name == name)
+        return next(kind.limit_label or kind.label for kind in self._timed.values() if kind.name == name)
 
     def energy_by_label(self, loads: Floats, core_cycles: float) -> dict[str, float]:
         """Picojoules. Static power is drawn for `core_cycles`, which is the latency times the cores."""

@@ -18,7 +18,7 @@ def task_table(model: CostModel, mapping: Mapping) -> Table:
         for leaf in node.leaves():
             cost = evaluation.costs[leaf.name]
             figures, partition = cost.figures, cost.partition
-            terms = {name: busiest.cycles for name, busiest in cost.busiest.items()} | {"route": figures.route_cycles}
+            terms = cost.resource_cycles() | {"route": figures.route_cycles}
             table.append(
                 {
                     "task": leaf.name,

@@ -75,10 +75,10 @@ def _occupants(evaluation: Evaluation, capacity: Capacity, addresses: AddressPla
     tensors = table.dram_tensors if capacity.name == DRAM else {}
     found = [_Occupant(name, 0, last_phase, np.array([size])) for name, size in tensors.items()]
     for task in sorted(evaluation.costs):
-        for allocation in evaluation.costs[task].allocations():
+        for allocation in evaluation.breakdown(task).allocations:
             if allocation.capacity == capacity.name:
                 live = evaluation.live_range(task, allocation.lifetime)
-                found.append(_Occupant(task, live.first_phase, live.last_phase, table.amounts(allocation)))
+                found.append(_Occupant(task, live.first_phase, live.last_phase, allocation.amounts))
     return found
 
 

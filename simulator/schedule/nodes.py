@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from math import prod
-from typing import Any, Self
+from operator import attrgetter
+from typing import Any, ClassVar, Self
 
 from simulator.lazy import lazy
 
@@ -39,28 +40,31 @@ def part_count(parts: Parts) -> int:
 class _Value:
     """Compares and hashes by its dataclass fields, with the hash cached."""
 
-    @lazy
-    def _key(self) -> tuple[Any, ...]:
-        return tuple(map(self.__dict__.__getitem__, self.__match_args__))  # type: ignore[attr-defined]
+    _names: ClassVar[tuple[str, ...]]
+    _fields: ClassVar["attrgetter[tuple[Any, ...]]"]
+
+    def __init_subclass__(cls) -> None:
+        cls._names = tuple(cls.__annotations__)
+        cls._fields = attrgetter(*cls._names)
 
     @lazy
     def _hash(self) -> int:
-        return hash(self._key)
+        return hash(self._fields(self))
 
     def __hash__(self) -> int:
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        return self is other or (isinstance(other, type(self)) and self._key == other._key)
+        return self is other or (type(other) is type(self) and self._fields(self) == self._fields(other))
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Cached hashes of strings mean nothing to another process.
-        return type(self), self._key
+        return type(self), self._fields(self)
 
     def but(self, **changes: Any) -> Self:
         """A copy with some fields changed: `dataclasses.replace`, at a fraction of its cost."""
         copy = object.__new__(type(self))
-        copy.__dict__.update(zip(self.__match_args__, self._key, strict=False), **changes)  # type: ignore[attr-defined]
+        copy.__dict__.update(zip(self._names, self._fields(self)), **changes)  # noqa: B905 (a keyword slows zip)
         return copy
 
 
@@ -81,7 +85,7 @@ class Leaf(_Value):
     @lazy
     def pieces(self) -> int:
         """How many pieces one copy has."""
-        return prod(part_count(parts) for _, parts in self.split)
+        return prod([part_count(parts) for _, parts in self.split])
 
     @property
     def tasks(self) -> tuple[str, ...]:

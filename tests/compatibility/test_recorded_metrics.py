@@ -8,7 +8,8 @@ GRAPHS, *RECORDS = read_lines("mappings.jsonl.gz")
 
 
 @pytest.mark.parametrize("record", RECORDS, ids=lambda record: record["name"])
-def test_a_mapping_has_its_recorded_figures(record, tmp_path):
+def test_a_mapping_has_its_recorded_figures(record, tmp_path, monkeypatch):
+    monkeypatch.setattr("simulator.jit.CHECK_TYPES", True)
     document = record["mapping"] | {"graph": GRAPHS[record["model"]]}
     context = open_mapping(document, tmp_path)
     found = measure(context, record["target"], record["core"])

@@ -3,14 +3,12 @@
 from contextlib import suppress
 from itertools import product
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 
 from simulator import Context, StmapError, load_graph
 from simulator.context import cost_model
 from simulator.cost.kernels import core_model
-from simulator.cost.kernels.sparse import add_to
 from simulator.schedule.addresses import Use
 from tests.cost.cases import CHIPS, DATA, contexts
 from tests.cost.reference import Reference
@@ -42,16 +40,15 @@ def compare(ctx):
 
     for name, cost in evaluation.costs.items():
         slow, figures = reference.tally(name, cost.unroll), cost.figures
-        loads, in_runs, computed = cost.loads(), cost.loads(preloads=False), np.zeros(table.size)
-        add_to(computed, 0, cost.work.core_loads)
+        computed, in_runs, loads, allocations = evaluation.breakdown(name)
         assert nonzero(table.amounts(in_runs, "link")) == +slow.links, name
         assert nonzero(table.amounts(loads - in_runs, "link")) == +slow.preload_links, name
         for figure, resource in WORK.items():
             assert nonzero(by_core(computed, resource)) == +slow.by_core[figure], (name, figure)
-        buffers = {BUFFERS.get(one.use, one.read): one for one in cost.allocations() if one.use}
+        buffers = {BUFFERS.get(one.use, one.read): one for one in allocations if one.use}
         assert len(buffers) == 2 + len(ctx.graph.by_name[name].reads)
         for buffer, allocation in buffers.items():
-            assert nonzero(evaluation.capacities.amounts(allocation)) == +slow.buffers[buffer], (name, buffer)
+            assert nonzero(allocation.amounts) == +slow.buffers[buffer], (name, buffer)
         assert figures.dram_bytes + figures.preload_bytes == slow.totals["dram"] == table.amounts(loads, "dram"), name
         assert by_core(loads, WORK["reads"]).sum() == slow.totals["read"] + slow.by_core["reads"].total(), name
         assert by_core(loads, WORK["writes"]).sum() == slow.totals["written"] + slow.by_core["writes"].total(), name

@@ -29,7 +29,8 @@ def cost_columns(evaluation: Evaluation, task: str) -> list[float]:
     cost = evaluation.costs[task]
     figures = cost.figures
     cycles = max(figures.cycles, 1)
-    shares = [cost.busiest[resource].cycles / cycles for resource in ("array", "vector", "link", "dram")]
+    busiest = cost.resource_cycles()
+    shares = [busiest[resource] / cycles for resource in ("array", "vector", "link", "dram")]
     locality = figures.local_bytes / max(figures.operand_bytes, 1)
     return [cycles, *shares, figures.link_energy_pj, locality, evaluation.fullest_core_bytes(task)]
 

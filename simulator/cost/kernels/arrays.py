@@ -63,20 +63,34 @@ class ShardLayout(NamedTuple):
     edges: Ints  # [band, axis, shard]; there is a single band if the tensor outlives its bands
     offsets: Ints  # [axis, shard]
     counts: Ints  # [axis]: how many shards there are along it
-    cores: Ints  # [piece]
 
 
-class Traffic(NamedTuple):
-    """What moving one tensor takes, over all the runs of a leaf."""
+class TrafficTotals(NamedTuple):
+    """What the traffic in one row of a leaf's loads adds up to, beside those loads."""
 
-    loads: Records  # a sparse vector, by resource
-    buffers: Records  # a sparse vector: the bytes of SRAM that it takes on each core
     route_cycles: float  # the latency of its longest route
-    link_cycles: float  # the sum, over runs that may load different links, of the time of each one's busiest link
+    transfers: float  # in one run, of the tensor that is moved most often
+    link_cycles: float  # the most, of any tensor, that the busiest links of its runs take; runs may load different ones
     operand_bytes: float  # that the cores read
     local_bytes: float  # those of them that were on the reading core already
+
+
+# The rows in which a leaf's loads are summed: its arithmetic, fetching operands in its runs, the part of that for its
+# first tiles, sending out what it computes, and fetching held and pinned weights.
+COMPUTING, FETCHES, FIRST_FETCHES, OUTPUTS, PRELOADS = range(5)
+NO_BUFFER = -1
+
+
+class Sums(NamedTuple):
+    """The dense arrays in which one leaf is summed."""
+
+    loads: Floats  # [row, resource]
+    traffic: Records  # of TrafficTotals, by row
+    usage: Floats  # [lifetime, place in the table of capacities], without the buffers
+    buffers: Floats  # [buffer, core]: the bytes for its output, for each of its reads, and for partial sums
 
 
 LINK = record_type(Link)
 PORT = record_type(Port)
 PIECE = record_type(Piece)
+TRAFFIC_TOTALS = record_type(TrafficTotals)

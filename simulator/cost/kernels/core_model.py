@@ -129,11 +129,11 @@ def box_loads(
 
 
 @helper
-def core_cycles(core: CoreParameters, loads: Floats) -> float:
-    """A core's resources work at the same time if it overlaps, and otherwise in turn."""
+def core_cycles(core: CoreParameters, loads: Floats, first: int) -> float:
+    """The core's loads begin at `first`. Its resources work at the same time if it overlaps, and otherwise in turn."""
     cycles = 0.0
     for resource in range(CORE_RESOURCES):
-        own = loads[resource] * core.cycles_per_unit[resource]
+        own = loads[first + resource] * core.cycles_per_unit[resource]
         cycles = max(cycles, own) if core.overlap else cycles + own
     return cycles
 
@@ -155,6 +155,6 @@ def cost_boxes(core: CoreParameters, task: Arithmetic, boxes: Ints, senders: Int
     for box in range(len(boxes)):
         for choice in range(len(unrollings)):
             box_loads(core, task, boxes[box], unrollings[choice], senders[box], scratch, loads)
-            costs[0, box, choice] = core_cycles(core, loads)
+            costs[0, box, choice] = core_cycles(core, loads, 0)
             costs[1, box, choice] = core_energy(core, loads)
     return costs

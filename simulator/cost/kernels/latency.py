@@ -8,7 +8,7 @@ from simulator.cost.kernels.arrays import ChipArrays
 from simulator.cost.kernels.leaf import BUSY_ROW, PRELOAD_ROW, RUN_ROW
 from simulator.cost.kernels.sparse import SparseRows, row_of
 from simulator.cost.kernels.tree import LEAF, PIPELINE, ROOT, SEQUENCE
-from simulator.jit import Floats, Records, helper, kernel, record_type
+from simulator.jit import Floats, Records, fixed_kernel, helper, record_type
 
 
 class NodeTime(NamedTuple):
@@ -92,10 +92,11 @@ def _with_preloads(
     if not preloads:
         return float(times[0].cycles)
     _clear(loads[chip.first_link :])
-    fetching = route = stall = 0.0
+    fetching = route = stall = in_runs = 0.0
     for row, node in enumerate(tree):
         if node.kind != LEAF:
             continue
+        in_runs += figures[node.task].transfer_cycles
         if overlap:  # the first runs of the leaves so far compete for the memories
             first_run = row_of(rows, node.task, RUN_ROW)
             fetching = max(fetching, _add_loads(chip, first_run, chip.first_memory, 1 / node.runs, loads))
@@ -107,8 +108,10 @@ def _with_preloads(
             stall = max(stall, fetching + route - times[row].start - first_pass)
     if not overlap:
         return float(times[0].cycles + fetching + route)
-    _clear(loads[chip.first_link :])
     cycles = times[0].cycles + stall
+    if fetching + in_runs <= cycles:  # no resource can take longer for all its traffic, so that need not be summed
+        return float(cycles)
+    _clear(loads[chip.first_link :])
     for node in tree:
         if node.kind == LEAF:
             both_rows = rows.entries[rows.starts[node.task, RUN_ROW] : rows.starts[node.task, PRELOAD_ROW + 1]]
@@ -116,7 +119,7 @@ def _with_preloads(
     return float(cycles)
 
 
-@kernel
+@fixed_kernel
 def schedule_latency(
     chip: ChipArrays, overlap: bool, rows: SparseRows, figures: Records, tree: Records
 ) -> tuple[float, Records]:

@@ -23,6 +23,8 @@ def multicast(chip: ChipArrays, source: int, cores: Ints, size: float, loads: Fl
     Each destination is walked back until it meets the tree so far. `seen` marks the nodes of the tree with its
     number, which the last entry counts, so that the marks never need clearing.
     """
+    if len(cores) == 1:
+        return send(chip, source, cores[0], size, loads)
     seen[-1] += 1
     tree = seen[source] = seen[-1]
     longest = 0.0
@@ -41,9 +43,14 @@ def multicast(chip: ChipArrays, source: int, cores: Ints, size: float, loads: Fl
 
 
 @helper
-def transfer_cycles(chip: ChipArrays, loads: Floats) -> float:
-    """The time that the busiest of the resources that move data takes."""
+def busiest_cycles(chip: ChipArrays, loads: Floats, first: int, stop: int, step: int) -> float:
+    """The time that the busiest of a range of resources takes."""
     cycles = 0.0
-    for resource in range(chip.first_link, len(loads)):
+    for resource in range(first, stop, step):
         cycles = max(cycles, loads[resource] * chip.cycles_per_unit[resource])
     return cycles
+
+
+@helper
+def transfer_cycles(chip: ChipArrays, loads: Floats) -> float:
+    return busiest_cycles(chip, loads, chip.first_link, len(loads), 1)

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simulator.jit import Floats, Ints, Records, helper, inlined, kernel, record_type
+from simulator.jit import Floats, Ints, Records, fixed_kernel, helper, inlined, kernel, record_type
 
 
 class Entry(NamedTuple):
-    place: int
+    place: np.int32
     amount: float
 
 
@@ -48,23 +48,13 @@ def to_sparse(dense: Floats) -> Records:
     return entries
 
 
-@kernel
-def add_to(dense: Floats, first_place: int, sparse: Records) -> None:
+@fixed_kernel
+def add_to(dense: Floats, sparse: Records) -> None:
     for entry in sparse:
-        dense[first_place + entry.place] += entry.amount
+        dense[entry.place] += entry.amount
 
 
-@kernel
-def largest_amounts(rows: SparseRows, places: int) -> Floats:
-    """For each row of the first task, the largest amount in its first `places`."""
-    largest = np.zeros(rows.starts.shape[1] - 1)
-    for row in range(len(largest)):
-        for entry in row_of(rows, 0, row):
-            largest[row] = max(largest[row], entry.amount * (entry.place < places))
-    return largest
-
-
-@kernel
+@fixed_kernel
 def copy_rows(source: SparseRows, rows: SparseRows, task: int, start: int) -> None:
     """Gives a task the rows of `source`, which has one task, and stores their entries from `start` on."""
     for number, entry in enumerate(source.entries):

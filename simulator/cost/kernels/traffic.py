@@ -1,8 +1,11 @@
 """The traffic of one tensor that a leaf reads or writes: through a memory's ports, or from the cores that keep it."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from simulator.cost.kernels.arrays import Access, ChipArrays, Pieces, ShardLayout, Traffic
+from simulator.cost.kernels import arrays
+from simulator.cost.kernels.arrays import Access, ChipArrays, Pieces, ShardLayout, Sums, TrafficTotals
 from simulator.cost.kernels.core_model import CORE_RESOURCES, SRAM_READS, SRAM_WRITES, CoreParameters
 from simulator.cost.kernels.regions import (
     FIRST,
@@ -18,10 +21,27 @@ from simulator.cost.kernels.regions import (
 )
 from simulator.cost.kernels.routing import multicast, send, transfer_cycles
 from simulator.cost.kernels.sharing import NO_PIECE, Workspace, find_sharers, find_writers, sharing_cores, workspace
-from simulator.cost.kernels.sparse import to_sparse
-from simulator.jit import Floats, Ints, Records, helper, kernel
+from simulator.jit import Floats, Ints, fixed_kernel, helper, kernel
 
 _LARGEST_TILE, _MOST_TILES = range(2)
+
+
+class Destination(NamedTuple):
+    """Where in a leaf's `Sums` the traffic goes."""
+
+    row: int
+    buffer: int
+    factor: float
+
+
+@kernel
+def transfers_per_run(access: Access, tiles: Ints) -> float:
+    """Those of the largest piece: one for each tile, down to the last tile loop that the tensor depends on."""
+    count = transfers = 1.0
+    for level in range(len(tiles)):
+        count *= tiles[level, 1] if access.tiled_by >> tiles[level, 0] & 1 else 1
+        transfers = count if access.loops >> tiles[level, 0] & 1 else transfers
+    return transfers
 
 
 @helper
@@ -30,14 +50,30 @@ def _note_tile(buffers: Ints, piece: int, size: int, tiles: int) -> None:
     buffers[piece, _MOST_TILES] = max(buffers[piece, _MOST_TILES], tiles)
 
 
-@kernel
-def _buffers_by_core(core: CoreParameters, pieces: Pieces, buffers: Ints, cores: int) -> Records:
+@helper
+def _add_traffic(sums: Sums, row: int, loads: Floats, found: TrafficTotals, factor: float, tiled: bool) -> None:
+    """`factor` scales the bytes, as the rate of firing does for spikes. A route is as long for few as for many."""
+    for resource in range(len(loads)):
+        sums.loads[row, resource] += loads[resource] * factor
+    if row == arrays.FETCHES and tiled:
+        for resource in range(len(loads)):
+            sums.loads[arrays.FIRST_FETCHES, resource] += loads[resource] * (factor / found.transfers)
+    totals = sums.traffic[row]
+    totals.route_cycles = max(totals.route_cycles, found.route_cycles)
+    totals.transfers = max(totals.transfers, found.transfers)
+    totals.link_cycles = max(totals.link_cycles, found.link_cycles * factor)
+    totals.operand_bytes += found.operand_bytes * factor
+    totals.local_bytes += found.local_bytes * factor
+
+
+@helper
+def _add_buffers(core: CoreParameters, pieces: Pieces, tile_sizes: Ints, sums: Sums, buffer: int) -> None:
     """A tile that changes while the core computes needs a second slot."""
-    sizes = np.zeros(cores)
-    for number, piece in enumerate(pieces.info):
-        slots = 2 if core.overlap and buffers[number, _MOST_TILES] > 1 else 1
-        sizes[piece.core] += aligned(buffers[number, _LARGEST_TILE], core.alignment) * slots
-    return to_sparse(sizes)
+    for number in range(len(pieces.info) if buffer != arrays.NO_BUFFER else 0):
+        slots = 2 if core.overlap and tile_sizes[number, _MOST_TILES] > 1 else 1
+        sums.buffers[buffer, pieces.info[number].core] += (
+            aligned(tile_sizes[number, _LARGEST_TILE], core.alignment) * slots
+        )
 
 
 @helper
@@ -77,12 +113,19 @@ def _route_ports(
     return longest
 
 
-@kernel
+@fixed_kernel
 def memory_traffic(
-    chip: ChipArrays, core: CoreParameters, pieces: Pieces, tiles: Ints, access: Access, steps: int, writes: bool
-) -> Traffic:
+    chip: ChipArrays,
+    core: CoreParameters,
+    pieces: Pieces,
+    tiles: Ints,
+    access: Access,
+    steps: int,
+    sums: Sums,
+    into: Destination,
+) -> None:
     """Reads from DRAM, or writes to it. Every step moves the same bytes, so only one is worked out."""
-    count = len(pieces.info)
+    count, writes = len(pieces.info), into.row == arrays.OUTPUTS
     loads = np.zeros(len(chip.cycles_per_unit))
     space = workspace(pieces, access, tiles, chip.cores)
     buffers = np.zeros((count, 2), np.int64)
@@ -126,7 +169,15 @@ def memory_traffic(
     fetched = 0.0
     for resource in range(SRAM_WRITES, chip.first_link, CORE_RESOURCES):
         fetched += loads[resource]
-    return Traffic(to_sparse(loads), _buffers_by_core(core, pieces, buffers, chip.cores), longest, 0.0, fetched, 0.0)
+    _add_traffic(
+        sums,
+        into.row,
+        loads,
+        TrafficTotals(longest, transfers_per_run(access, tiles), 0.0, fetched, 0.0),
+        into.factor,
+        len(tiles) > 0,
+    )
+    _add_buffers(core, pieces, buffers, sums, into.buffer)
 
 
 @helper
@@ -158,7 +209,7 @@ def _list_fragments(shards: ShardLayout, band: int, access: Access, region: Ints
     return count
 
 
-@kernel
+@fixed_kernel
 def kept_traffic(
     chip: ChipArrays,
     core: CoreParameters,
@@ -166,11 +217,17 @@ def kept_traffic(
     tiles: Ints,
     access: Access,
     shards: ShardLayout,
+    holders: Ints,
     suppliers: Ints,
     first_samples: Ints,
     times: int,
-) -> Traffic:
-    """Reads from the cores that keep a tensor. The step at each of `first_samples` stands for `times` steps."""
+    sums: Sums,
+    into: Destination,
+) -> None:
+    """Reads from the cores that keep a tensor: `holders` has the core of each piece that made it.
+
+    The step at each of `first_samples` stands for `times` steps.
+    """
     count = len(pieces.info)
     loads, run_loads = np.zeros(len(chip.cycles_per_unit)), np.zeros(len(chip.cycles_per_unit))
     space = workspace(pieces, access, tiles, chip.cores)
@@ -197,7 +254,7 @@ def kept_traffic(
                     found = _list_fragments(shards, shards_band, access, space.region, fragments)
                     total = 0
                     for entry in range(found):
-                        sender, size = shards.cores[fragments[entry, 0] + suppliers[piece]], fragments[entry, 1]
+                        sender, size = holders[fragments[entry, 0] + suppliers[piece]], fragments[entry, 1]
                         if size and not run_bytes[sender]:
                             senders[sender_count] = sender
                             sender_count += 1
@@ -209,7 +266,7 @@ def kept_traffic(
                         _note_tile(buffers, sharer, total - tile_bytes[pieces.info[sharer].core], distinct)
                         sharer = space.next_sharer[sharer]
                     for entry in range(found):
-                        tile_bytes[shards.cores[fragments[entry, 0] + suppliers[piece]]] = 0
+                        tile_bytes[holders[fragments[entry, 0] + suppliers[piece]]] = 0
                 readers = sharing_cores(pieces, space.next_sharer, piece, space.cores)
                 for sender in senders[:sender_count]:
                     sent = float(run_bytes[sender] * repeats * times)
@@ -226,5 +283,6 @@ def kept_traffic(
             for resource in range(chip.first_link, len(loads)):
                 loads[resource] += run_loads[resource]
                 run_loads[resource] = 0.0
-    sizes = _buffers_by_core(core, pieces, buffers, chip.cores)
-    return Traffic(to_sparse(loads), sizes, longest, link_cycles, operand_bytes, local_bytes)
+    totals = TrafficTotals(longest, transfers_per_run(access, tiles), link_cycles, operand_bytes, local_bytes)
+    _add_traffic(sums, into.row, loads, totals, into.factor, len(tiles) > 0)
+    _add_buffers(core, pieces, buffers, sums, into.buffer)

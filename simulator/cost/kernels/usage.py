@@ -7,7 +7,7 @@ import numpy as np
 from simulator.cost.kernels.leaf import BUSY_ROW, FIRST_LIFETIME_ROW
 from simulator.cost.kernels.lifetimes import LIFETIMES, Lifetime
 from simulator.cost.kernels.sparse import SparseRows, row_of
-from simulator.jit import Floats, Records, kernel
+from simulator.jit import Floats, Records, fixed_kernel, kernel
 
 _NONE = -1
 
@@ -27,7 +27,7 @@ class CoreTotals(NamedTuple):
     cores_used: int
 
 
-@kernel
+@fixed_kernel
 def occupancy(rows: SparseRows, ranges: Records, always: Floats, cores: int) -> Occupancy:
     """Goes through the phases, allocating and freeing. `always` is what is live throughout and belongs to no task."""
     tasks = len(ranges)
@@ -70,14 +70,16 @@ def occupancy(rows: SparseRows, ranges: Records, always: Floats, cores: int) -> 
     return Occupancy(peaks, fullest, beside_scratch)
 
 
-@kernel
-def busy_cycles(rows: SparseRows, cores: int) -> Floats:
-    """By core, over all tasks."""
-    busy = np.zeros(cores)
-    for task in range(len(rows.starts)):
+@fixed_kernel
+def task_sums(rows: SparseRows, figures: Floats, cores: int) -> tuple[Floats, Floats]:
+    """The busy cycles of each core, and each column of `figures`, summed over all tasks."""
+    busy, totals = np.zeros(cores), np.zeros(figures.shape[1])
+    for task in range(len(figures)):
         for entry in row_of(rows, task, BUSY_ROW):
             busy[entry.place] += entry.amount
-    return busy
+        for column in range(len(totals)):
+            totals[column] += figures[task, column]
+    return busy, totals
 
 
 @kernel

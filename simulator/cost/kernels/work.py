@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simulator.cost.kernels.arrays import ChipArrays, Pieces, Traffic
+from simulator.cost.kernels.arrays import COMPUTING, OUTPUTS, ChipArrays, Pieces, Sums
 from simulator.cost.kernels.core_model import (
     CORE_RESOURCES,
     LANE_CYCLES,
@@ -20,16 +20,7 @@ from simulator.cost.kernels.core_model import (
 from simulator.cost.kernels.regions import aligned, bytes_of, is_empty
 from simulator.cost.kernels.routing import send
 from simulator.cost.kernels.sharing import mixed
-from simulator.cost.kernels.sparse import to_sparse
-from simulator.jit import Floats, Ints, Records, helper, kernel, record_type
-
-
-class Work(NamedTuple):
-    core_loads: Records  # a sparse vector, by resource
-    partial_sums: Traffic
-    output_tiles: Records  # sparse, by core: the bytes that an output takes if no reader keeps it
-    output_run: Records  # the bytes that one run of it takes if a reader does
-    unrolling: int  # the row that was chosen
+from simulator.jit import Floats, Ints, Records, fixed_kernel, helper, record_type
 
 
 class PieceBytes(NamedTuple):
@@ -92,7 +83,7 @@ def _best_unrolling(
     best, least_cycles, least_reads = 0, np.inf, np.inf
     for choice in range(len(unrollings) if most_points else 0):
         _run_loads(core, task, largest, tiles, unrollings[choice], 0, scratch, loads)
-        cycles = core_cycles(core, loads)
+        cycles = core_cycles(core, loads, 0)
         if cycles < least_cycles or (cycles == least_cycles and loads[SRAM_READS] < least_reads):
             best, least_cycles, least_reads = choice, cycles, loads[SRAM_READS]
     return best
@@ -166,19 +157,22 @@ def _shape_digest(task: Arithmetic, boxes: Ints, piece: int, digest: int) -> int
     return digest
 
 
-@kernel
+@fixed_kernel
 def leaf_work(
     chip: ChipArrays,
     core: CoreParameters,
-    task: Arithmetic,
     pieces: Pieces,
     tiles: Ints,
+    task: Arithmetic,
     unrollings: Ints,
     steps: int,
     inner: bool,
+    keeps: bool,
     cache: ShapeCache,
-) -> Work:
-    """The work over all `steps`, on the best of `unrollings`. Each shape of piece is costed once."""
+    sums: Sums,
+    sum_buffer: int,
+) -> int:
+    """Adds the work of all `steps` to `sums`, and returns the best of `unrollings`. Each shape is costed once."""
     boxes, info = pieces
     scratch = np.zeros((3, boxes.shape[2]), np.int64)
     run = np.zeros(CORE_RESOURCES)
@@ -191,10 +185,7 @@ def leaf_work(
     senders_per_owner = -1
     for piece in info:
         senders_per_owner += piece.owner == 0
-    core_loads = np.zeros(chip.first_link)
-    sum_loads = np.zeros(len(chip.cycles_per_unit) if senders_per_owner else 0)
-    output_tiles, output_run, sum_buffers = np.zeros(chip.cores), np.zeros(chip.cores), np.zeros(chip.cores)
-    longest_route = 0.0
+    sending = sums.loads[OUTPUTS]
     for number, piece in enumerate(info):
         senders = senders_per_owner if piece.owner == number else SENDS_SUMS
         digest = _shape_digest(task, boxes, number, mixed(leaf_digest, senders))
@@ -212,15 +203,14 @@ def leaf_work(
                     for resource in range(CORE_RESOURCES):
                         loads[resource] += run[resource]
         for resource in range(CORE_RESOURCES):
-            core_loads[piece.core * CORE_RESOURCES + resource] += loads[resource] * steps
-        output_tiles[piece.core] += sizes.output_tile * sizes.output_slots
-        output_run[piece.core] += sizes.output_run
-        sum_buffers[piece.core] += sizes.accumulators + sizes.received_sums
+            sums.loads[COMPUTING, piece.core * CORE_RESOURCES + resource] += loads[resource] * steps
+        sums.buffers[0, piece.core] += sizes.output_run if keeps else sizes.output_tile * sizes.output_slots
+        sums.buffers[sum_buffer, piece.core] += sizes.accumulators + sizes.received_sums
         if sizes.sent_sums:
             sent = float(sizes.sent_sums * steps)
             owner = info[piece.owner].core
-            longest_route = max(longest_route, send(chip, piece.core, owner, sent, sum_loads))
-            sum_loads[piece.core * CORE_RESOURCES + SRAM_READS] += sent
-            sum_loads[owner * CORE_RESOURCES + SRAM_WRITES] += sent
-    partial_sums = Traffic(to_sparse(sum_loads), to_sparse(sum_buffers), longest_route, 0.0, 0.0, 0.0)
-    return Work(to_sparse(core_loads), partial_sums, to_sparse(output_tiles), to_sparse(output_run), best)
+            route = send(chip, piece.core, owner, sent, sending)
+            sums.traffic[OUTPUTS].route_cycles = max(sums.traffic[OUTPUTS].route_cycles, route)
+            sending[piece.core * CORE_RESOURCES + SRAM_READS] += sent
+            sending[owner * CORE_RESOURCES + SRAM_WRITES] += sent
+    return best
