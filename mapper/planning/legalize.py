@@ -165,7 +165,7 @@ class RepairRound:
             cost = self.evaluation.costs[task]
             first, last, slots = self.evaluation.live_range(task, Lifetime.KEPT)
             outputs.append((cost.most_bytes(Lifetime.KEPT) * slots, first, last))
-            first, last, _ = self.evaluation.live_range(task, cost.weight_lifetime)
+            first, last, _ = self.evaluation.live_range(task, cost.decisions.weight_lifetime)
             weights.append((cost.resident_bytes(), first, last))
         return LongLivedBuffers(*map(np.array, zip(*outputs, *weights, strict=True)))
 

@@ -47,11 +47,8 @@ def capacities(problem: Problem) -> list[Capacity]:
         return task.neurons * prod(extents[loop] for loop in (BATCH, *task.output_loops))
 
     def arrays(task: Task, extents: Extents) -> Any:
-        return (
-            problem.cells[task.name].arrays(core.crossbar, extents)
-            if core.crossbar and task.name in problem.cells
-            else 0
-        )
+        cells = problem.cells.get(task.name)
+        return cells.arrays(core.crossbar, extents) if cells and core.crossbar else 0
 
     table = [Capacity(SRAM, "bytes", core.sram, True, 1.0)]
     if core.neurons:
@@ -106,9 +103,8 @@ class CapacityTable:
 def static_allocations(problem: Problem, partition: Partition, spills: bool, cores: int) -> list[Allocation]:
     """What a leaf takes beside its working buffers: DRAM for a spilled output, SRAM for state, and static resources."""
     nest, task, core = partition.nest, partition.nest.task, problem.chip.core
-    found = (
-        [Allocation(DRAM, Lifetime.SPILLED, np.array([nest.output_bytes]))] if spills and problem.chip.has_dram else []
-    )
+    spilled = Allocation(DRAM, Lifetime.SPILLED, np.array([nest.output_bytes]))
+    found = [spilled] if spills and problem.chip.has_dram else []
     if not (nest.cells or task.updates or task.neurons or nest.is_carried):
         return found
     boxes, info = partition.hull

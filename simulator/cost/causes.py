@@ -69,7 +69,7 @@ def _link_name(evaluation: Evaluation, link: int) -> str:
 def _of_leaf(evaluation: Evaluation, task: str) -> list[Cause]:
     table, cost, demands = evaluation.resources, evaluation.costs[task], resource_demands(evaluation, task)
     moving = _longest(demands.pop(name) for name in table.moving)
-    if table.core.overlap:
+    if table.chip.core.overlap:
         # Any time beyond the longest demand is spent waiting for the first tile's operands.
         found = [_longest([*demands.values(), moving])]
     else:

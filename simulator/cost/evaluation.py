@@ -1,6 +1,5 @@
 """All that the evaluator knows of one mapping."""
 
-from collections import Counter
 from collections.abc import Iterable
 from collections.abc import Mapping as Table
 from dataclasses import dataclass
@@ -44,20 +43,14 @@ class Evaluation:
     totals: Figures  # summed over the tasks
     busy_cycles: Floats  # by core
     core_totals: CoreTotals
+    resources: ResourceTable
+    capacities: CapacityTable
     _coster: LeafCoster
     _task_numbers: Table[str, int]
     _tree: FlatTree
     _times: Records
     _live_ranges: Records
     _occupancy: Occupancy
-
-    @property
-    def resources(self) -> ResourceTable:
-        return self._coster.resources
-
-    @property
-    def capacities(self) -> CapacityTable:
-        return self._coster.capacities
 
     def price(self, leaf: Leaf) -> LeafCost:
         """What a task would cost with this leaf's tiles, unrolling and residences, where it is now."""
@@ -69,11 +62,8 @@ class Evaluation:
 
     def loads(self, tasks: Iterable[str] | None = None) -> Floats:
         """Those of some tasks, or of all, by place in `resources`."""
-        counts = Counter(self.costs[task] for task in (self.costs if tasks is None else tasks))
-        return sum(
-            (self._coster.breakdown(cost).total * count for cost, count in counts.items()),
-            np.zeros(self.resources.size),
-        )
+        each = (self.breakdown(task).total for task in (self.costs if tasks is None else tasks))
+        return sum(each, np.zeros(self.resources.size))
 
     def timing(self, name: str) -> Timing:
         """Of the task or group of this name."""

@@ -97,7 +97,7 @@ def _inside(evaluation: Evaluation, nodes: Sequence[Node], cycles: int) -> Itera
 
     match nodes:
         case [Leaf(name=task)]:
-            rule = "the slowest decides" if evaluation.resources.core.overlap else "transfers and work take turns"
+            rule = "the slowest decides" if evaluation.resources.chip.core.overlap else "transfers and work take turns"
             demands = _time_terms(list(resource_demands(evaluation, task).values()), task)
             return _table(f"each resource alone ({rule})", demands, cycles)
         case [Group(order=Order.PIPELINE) as group]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from collections.abc import Mapping as Table
 from itertools import accumulate, compress
-from operator import is_not, itemgetter
+from operator import is_not
 from typing import NamedTuple
 
 import numpy as np
@@ -87,9 +87,7 @@ class IncrementalEvaluator:
         else:
             ranges = live_ranges(*tree, self._edges, self._edge_starts)
         resources, capacities = self.coster.resources, self.coster.capacities
-        latency, times = schedule_latency(
-            resources.arrays, resources.core.overlap, self._rows, self._figures, tree.nodes
-        )
+        latency, times = schedule_latency(resources.arrays, self._rows, self._figures, tree.nodes)
         filled = occupancy(self._rows, ranges, capacities.always_used, resources.cores)
         busy, totals = task_sums(self._rows, self._figure_matrix, resources.cores)
         self._last = Evaluation(
@@ -101,6 +99,8 @@ class IncrementalEvaluator:
             totals=Figures._make(totals.tolist()),
             busy_cycles=busy,
             core_totals=core_totals(busy, filled.peaks, capacities.sizes, capacities.overflow_weights),
+            resources=resources,
+            capacities=capacities,
             _coster=self.coster,
             _task_numbers=self._numbers,
             _tree=tree,
@@ -124,7 +124,7 @@ class IncrementalEvaluator:
         edges_changed = False
         for leaf, iterations, cores in placed:
             task, old = leaf.name, leaves.get(leaf.name)
-            physical = cores if binding is None else _bound(binding, cores)
+            physical = cores if binding is None else tuple([binding[core] for core in cores])
             partition = self.coster.partition(self._nests[task], iterations, leaf.split, physical)
             if partition is not partitions.get(task):
                 stale += (*leaf.keep, *self._graph.later_readers.get(task, ()))
@@ -150,10 +150,6 @@ class IncrementalEvaluator:
                 self._rows = self._rows._replace(entries=np.resize(self._rows.entries, 2 * self._entries_used))
         copy_rows(cost._rows, self._rows, task, self._slots[task].start)
         self._figures[task] = cost.figures
-
-
-def _bound(binding: tuple[int, ...], cores: tuple[int, ...]) -> tuple[int, ...]:
-    return itemgetter(*cores)(binding) if len(cores) > 1 else (binding[cores[0]],)
 
 
 def _compare_children(

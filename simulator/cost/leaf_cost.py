@@ -1,18 +1,41 @@
 """The cost of one leaf."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from simulator.cost.capacities import Allocation
+from simulator.cost.kernels.arrays import FIRST_READ_BUFFER
 from simulator.cost.kernels.leaf import BUSY_ROW, Figures
 from simulator.cost.kernels.lifetimes import LIFETIMES, Lifetime
 from simulator.cost.kernels.sparse import SparseRows, add_to
-from simulator.cost.loop_nest import Unroll
+from simulator.cost.loop_nest import Tiles
 from simulator.cost.partition import Partition
 from simulator.cost.resources import ResourceTable
 from simulator.jit import Floats
+from simulator.schedule.nodes import Unroll, Weights
+
+Producers = tuple[Partition | None, ...]
+"""For each of a task's reads, the partition whose cores keep the tensor; None if it comes from DRAM."""
+
+_WEIGHT_LIFETIMES = {Weights.STREAM: Lifetime.TASK, Weights.HOLD: Lifetime.SEGMENT, Weights.PIN: Lifetime.ALWAYS}
+
+
+class Decisions(NamedTuple):
+    """All that a leaf's cost depends on."""
+
+    partition: Partition
+    tiles: Tiles
+    unroll: Unroll
+    weights: Weights
+    keeps: bool  # a reader takes its output from the cores
+    spills: bool  # it writes its output to DRAM
+    producers: Producers
+
+    @property
+    def weight_lifetime(self) -> Lifetime:
+        return _WEIGHT_LIFETIMES[self.weights]
 
 
 class Breakdown(NamedTuple):
@@ -28,12 +51,9 @@ class Breakdown(NamedTuple):
 class LeafCost:
     """Layers that are alike and are mapped alike share one."""
 
-    partition: Partition
+    decisions: Decisions
     unroll: Unroll  # the leaf's own, or else the one that was chosen for it
-    spills: bool  # it writes its output to DRAM
-    weight_lifetime: Lifetime
     figures: Figures
-    decisions: tuple[Any, ...]  # all that it depends on
     _resources: ResourceTable
     _rows: SparseRows
     _busiest: Floats
@@ -45,11 +65,11 @@ class LeafCost:
 
     def resident_bytes(self) -> float:
         """The most SRAM on one core that it takes for as long as its weights stay, if they are held or pinned."""
-        return 0.0 if self.weight_lifetime is Lifetime.TASK else self.most_bytes(self.weight_lifetime)
+        return 0.0 if self.decisions.weights is Weights.STREAM else self.most_bytes(self.decisions.weight_lifetime)
 
     def read_bytes(self) -> Floats:
         """For each of its task's reads, the largest buffer on one core."""
-        return self._largest[LIFETIMES + 1 : -1]
+        return self._largest[LIFETIMES + FIRST_READ_BUFFER :]
 
     def resource_cycles(self) -> dict[str, float]:
         """For each resource that takes time, how long its busiest instance would take over the leaf's runs if alone."""

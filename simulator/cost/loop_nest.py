@@ -15,11 +15,10 @@ from simulator.cost.resources import core_parameters
 from simulator.graph import BATCH, Clamp, Index, LoopKind, Operand, Role, Source, Task, constant, variable
 from simulator.graph.index import Div, Mod, Var
 from simulator.jit import Floats, Ints
-from simulator.schedule.nodes import CELLS, LANES, Leaf
+from simulator.schedule.nodes import CELLS, LANES, Unroll
 from simulator.schedule.pieces import tile_counts
 from simulator.schedule.problem import Problem
 
-Unroll = tuple[str | None, ...]
 Tiles = tuple[tuple[str, int], ...]
 
 _ALL_LOOPS = -1
@@ -112,7 +111,7 @@ class LoopNest:
 
     def tiling(self, tiles: Tiles) -> Tiling:
         if (tiling := self._tilings.get(tiles)) is None:
-            levels = [(self.loops[loop], count) for loop, count in tile_counts(self.task, Leaf("", tiles=tiles))]
+            levels = [(self.loops[loop], count) for loop, count in tile_counts(self.task, tiles)]
             array = np.array(levels, np.int64).reshape(-1, 2)
             tiling = self._tilings[tiles] = Tiling(levels, array, prod(count for _, count in levels))
         return tiling

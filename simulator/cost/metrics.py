@@ -1,7 +1,5 @@
 """The figures of a mapping."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from math import ceil

@@ -1,7 +1,5 @@
 """The cost model of one problem, which a context and all its forks share."""
 
-from __future__ import annotations
-
 import threading
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,8 +9,7 @@ from simulator.cost.addresses import plan_addresses
 from simulator.cost.bounds import Bounds, bounds
 from simulator.cost.evaluation import Evaluation
 from simulator.cost.incremental import IncrementalEvaluator
-from simulator.cost.leaf_cost import LeafCost
-from simulator.cost.leaves import Producers
+from simulator.cost.leaf_cost import LeafCost, Producers
 from simulator.cost.loop_nest import LoopNest, loop_nests
 from simulator.cost.metrics import Metrics, summarise
 from simulator.cost.partition import Partition, Split

@@ -5,7 +5,7 @@ from itertools import groupby
 
 import numpy as np
 
-from simulator.cost.kernels.arrays import Pieces, ShardLayout
+from simulator.cost.kernels.arrays import KeptSource, Pieces, ShardLayout
 from simulator.cost.kernels.pieces import cut_pieces, shard_layout
 from simulator.cost.loop_nest import LoopNest
 from simulator.graph import BATCH, ROWS, LoopKind
@@ -53,19 +53,16 @@ class Partition:
         joined_loop = self.nest.loops[ROWS] if self.iterations.rows and not self.iterations.inner else -1
         return shard_layout(self.pieces, self._split_table, self.nest.output_loops, samples, joined_loop)
 
-    def steps_against(self, producer: "Partition") -> tuple[Ints, int]:
-        """The first sample of each step that reads other pieces of `producer`, and how many steps each stands for."""
-        if self.steps == 1 or producer.shards.counts[0] == 1:
-            return _FIRST_STEP, self.steps
-        starts = self.iterations.step_starts(skip=self.iterations.shared_depth(producer.iterations))
-        return np.array(starts, np.int64), self.steps // len(starts)
-
-    def suppliers(self, producer: "Partition") -> Ints:
-        """For each piece, the number of the first piece in the copy of `producer` that it reads."""
-        if self.copies == 1:
-            return np.zeros(len(self.cores), np.int64)
-        offsets = np.array(self.iterations.supplier_offsets(producer.iterations), np.int64)
-        return np.repeat(offsets * (len(producer.cores) // producer.copies), len(self.cores) // self.copies)
+    def source(self, producer: "Partition") -> KeptSource:
+        """The kept output of `producer`, as this partition reads it."""
+        suppliers = np.zeros(len(self.cores), np.int64)
+        if self.copies > 1:
+            offsets = np.array(self.iterations.supplier_offsets(producer.iterations))
+            suppliers += np.repeat(offsets * (len(producer.cores) // producer.copies), len(self.cores) // self.copies)
+        starts = _FIRST_STEP
+        if self.steps > 1 and producer.shards.counts[0] > 1:
+            starts = np.array(self.iterations.step_starts(skip=self.iterations.shared_depth(producer.iterations)))
+        return KeptSource(producer.shards, producer.cores, suppliers, starts, self.steps // len(starts))
 
 
 @lru_cache(maxsize=256)

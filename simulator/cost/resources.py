@@ -63,7 +63,6 @@ class ResourceTable:
         self.chip = chip
         self.network = network
         self.cores = len(network.last_link)
-        self.core = core_parameters(chip)
         self.link = Resource("link", "links", 1 / network.bandwidth, network.energy, "busy links")
         self.dram = Resource("dram", "DRAM", 1 / chip.dram.bandwidth, chip.dram.energy, "DRAM bandwidth")
         first_link = self.cores * CORE_RESOURCES
@@ -117,6 +116,7 @@ class ResourceTable:
         hops[self.link_places] = network.hops
         link_resources = range(first_link, first_memory)
         return ChipArrays(
+            core=core_parameters(self.chip),
             last_link=np.array(network.last_link, np.int32),
             links=np.fromiter(zip(network.tail, link_resources, network.multicast, network.latency, strict=True), LINK),
             ports=np.array([(node, first_memory) for node in network.ports], PORT),

@@ -17,7 +17,7 @@ def task_table(model: CostModel, mapping: Mapping) -> Table:
     for segment, node in enumerate(mapping.root.children):
         for leaf in node.leaves():
             cost = evaluation.costs[leaf.name]
-            figures, partition = cost.figures, cost.partition
+            figures, partition = cost.figures, cost.decisions.partition
             terms = cost.resource_cycles() | {"route": figures.route_cycles}
             table.append(
                 {
@@ -31,7 +31,7 @@ def task_table(model: CostModel, mapping: Mapping) -> Table:
                     "cores": len(set(partition.cores.tolist())),
                     "copies": partition.copies,
                     "runs": partition.runs,
-                    "output": "spill" if not leaf.keep else "both" if cost.spills else "keep",
+                    "output": "spill" if not leaf.keep else "both" if cost.decisions.spills else "keep",
                     "weights": leaf.weights.value if leaf.name in graph.weighted else "",
                     "macs": round(figures.macs),
                     "cycles": whole_cycles(figures.cycles),

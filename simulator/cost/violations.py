@@ -1,7 +1,8 @@
 """Says where a mapping does not fit."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -45,55 +46,45 @@ class Violation:
         )
 
 
-class _Occupant(NamedTuple):
-    label: str
-    first_phase: int
-    last_phase: int
-    amounts: Floats | Ints  # by instance of its capacity
-
-
 def find_violations(evaluation: Evaluation, addresses: AddressPlan) -> list[Violation]:
     """Lacking neurons and arrays come before lacking bytes, and the worst of each first."""
-    found = []
+    found: list[Violation] = []
     for capacity in evaluation.capacities.by_name.values() if evaluation.costs else ():
         needs: Floats | Ints = evaluation.peaks(capacity.name)
         # Where live bytes overflow, they alone are reported, as no plan of addresses could fit them.
         if capacity.name == SRAM and needs.max() <= capacity.size:
             needs = addresses.extents
         if overfull := np.flatnonzero(needs > capacity.size).tolist():
-            occupants = _occupants(evaluation, capacity, addresses)
-            found += [_violation(evaluation, capacity, one, int(needs[one]), occupants) for one in overfull]
-    return sorted(
-        found, key=lambda v: (1, -v.excess_bytes) if v.unit == "bytes" else (0, v.capacity_bytes / v.needed_bytes)
-    )
+            found += _violations(evaluation, capacity, addresses, {one: int(needs[one]) for one in overfull})
+    return sorted(found, key=lambda one: (one.unit == "bytes", -one.excess_bytes))
 
 
-def _occupants(evaluation: Evaluation, capacity: Capacity, addresses: AddressPlan) -> list[_Occupant]:
+def _violations(
+    evaluation: Evaluation, capacity: Capacity, addresses: AddressPlan, needs: dict[int, int]
+) -> Iterator[Violation]:
+    """For the instances of a capacity that have these needs."""
+    labels, first, last, amounts = map(np.array, zip(*_occupants(evaluation, capacity, addresses), strict=True))
+    phases = len(evaluation.costs) + 1
+    for instance, needed in needs.items():
+        sizes = amounts[:, instance]
+        phase = int((np.bincount(first, sizes, phases) - np.bincount(last + 1, sizes, phases)).cumsum().argmax())
+        live = np.flatnonzero((first <= phase) & (phase <= last) & (sizes > 0))
+        listed = tuple((str(labels[one]), int(sizes[one])) for one in live[np.argsort(-sizes[live], kind="stable")])
+        # Neurons and arrays are taken throughout, so the task that takes most of them stands for the phase.
+        task = evaluation.mapping.root.tasks[phase] if capacity.unit == "bytes" else listed[0][0]
+        core = evaluation.core_position(instance) if capacity.per_core else None
+        yield Violation(core, task, needed, capacity.size, listed, capacity.unit)
+
+
+def _occupants(evaluation: Evaluation, capacity: Capacity, addresses: AddressPlan) -> Iterator[tuple[Any, ...]]:
+    """The label, first phase, last phase and amounts of all that is allocated from a capacity."""
     if capacity.name == SRAM:
-        return [_Occupant(one.label, one.first_phase, one.last_phase, one.sizes) for one in addresses.buffers]
-    table, last_phase = evaluation.capacities, len(evaluation.costs) - 1
-    tensors = table.dram_tensors if capacity.name == DRAM else {}
-    found = [_Occupant(name, 0, last_phase, np.array([size])) for name, size in tensors.items()]
+        yield from ((one.label, one.first_phase, one.last_phase, one.sizes) for one in addresses.buffers)
+        return
+    for name, size in evaluation.capacities.dram_tensors.items() if capacity.name == DRAM else ():
+        yield name, 0, len(evaluation.costs) - 1, [size]
     for task in sorted(evaluation.costs):
         for allocation in evaluation.breakdown(task).allocations:
             if allocation.capacity == capacity.name:
-                live = evaluation.live_range(task, allocation.lifetime)
-                found.append(_Occupant(task, live.first_phase, live.last_phase, allocation.amounts))
-    return found
-
-
-def _violation(
-    evaluation: Evaluation, capacity: Capacity, instance: int, needed: int, occupants: list[_Occupant]
-) -> Violation:
-    changes = [0] * (len(evaluation.costs) + 1)
-    sizes = [(occupant, size) for occupant in occupants if (size := int(occupant.amounts[instance]))]
-    for occupant, size in sizes:
-        changes[occupant.first_phase] += size
-        changes[occupant.last_phase + 1] -= size
-    phase = int(np.cumsum(changes).argmax())
-    live = [(occupant.label, size) for occupant, size in sizes if occupant.first_phase <= phase <= occupant.last_phase]
-    live.sort(key=lambda entry: -entry[1])
-    # Neurons and arrays are taken throughout, so the task that takes most of them stands for the phase.
-    task = evaluation.mapping.root.tasks[phase] if capacity.unit == "bytes" else live[0][0]
-    core = evaluation.core_position(instance) if capacity.per_core else None
-    return Violation(core, task, needed, capacity.size, tuple(live), capacity.unit)
+                first, last, _ = evaluation.live_range(task, allocation.lifetime)
+                yield task, first, last, allocation.amounts

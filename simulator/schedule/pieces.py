@@ -51,17 +51,17 @@ def pieces(task: Task, placed: PlacedLeaf, first_sample: int = 0, band: int = 0)
     return found
 
 
-def tile_counts(task: Task, leaf: Leaf) -> tuple[tuple[str, int], ...]:
+def tile_counts(task: Task, tiles: tuple[tuple[str, int], ...]) -> tuple[tuple[str, int], ...]:
     """The tile loops and their trip counts, outermost first. An ordered loop comes first, with a tile per point."""
     ordered = [(loop, task.loops[loop]) for loop, kind in task.kinds.items() if kind is LoopKind.ORDERED]
-    return (*ordered, *leaf.tiles)
+    return (*ordered, *tiles)
 
 
 def tile_ranges(task: Task, leaf: Leaf, box: Box) -> dict[str, list[range]]:
     """Each tile loop's ranges in a piece. A piece with fewer points than tiles has a tile for each point."""
     return {
         loop: [range(a, b) for a, b in pairwise(cuts(min(count, len(box[loop])), box[loop].start, box[loop].stop))]
-        for loop, count in tile_counts(task, leaf)
+        for loop, count in tile_counts(task, leaf.tiles)
     }
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from simulator.cost.kernels.core_model import CoreParameters
 from simulator.jit import Floats, Ints, Records, record_type
 
 
@@ -23,6 +24,7 @@ class Port(NamedTuple):
 class ChipArrays(NamedTuple):
     """A chip's network and its table of resources, which lists those of the cores, the links and the memories."""
 
+    core: CoreParameters
     last_link: NDArray[np.int32]  # [source, destination]: the link by which that route arrives
     links: Records  # of Link
     ports: Records  # of Port
@@ -65,6 +67,16 @@ class ShardLayout(NamedTuple):
     counts: Ints  # [axis]: how many shards there are along it
 
 
+class KeptSource(NamedTuple):
+    """A kept tensor, as one reader sees it."""
+
+    shards: ShardLayout
+    cores: Ints  # of the pieces that made it
+    suppliers: Ints  # for each of the reader's pieces, the first piece of the copy that it reads
+    first_samples: Ints  # of those steps of the reader that read different pieces
+    steps: int  # how many steps each of those stands for
+
+
 class TrafficTotals(NamedTuple):
     """What the traffic in one row of a leaf's loads adds up to, beside those loads."""
 
@@ -78,6 +90,9 @@ class TrafficTotals(NamedTuple):
 # The rows in which a leaf's loads are summed: its arithmetic, fetching operands in its runs, the part of that for its
 # first tiles, sending out what it computes, and fetching held and pinned weights.
 COMPUTING, FETCHES, FIRST_FETCHES, OUTPUTS, PRELOADS = range(5)
+
+# A leaf's buffers: for its output, for partial sums, and then one for each of its reads.
+OUTPUT_BUFFER, SUM_BUFFER, FIRST_READ_BUFFER = range(3)
 NO_BUFFER = -1
 
 
@@ -87,7 +102,17 @@ class Sums(NamedTuple):
     loads: Floats  # [row, resource]
     traffic: Records  # of TrafficTotals, by row
     usage: Floats  # [lifetime, place in the table of capacities], without the buffers
-    buffers: Floats  # [buffer, core]: the bytes for its output, for each of its reads, and for partial sums
+    buffers: Floats  # [buffer, core], in bytes
+
+
+class Destination(NamedTuple):
+    """Where a kernel adds the traffic of one tensor."""
+
+    sums: Sums
+    row: int
+    buffer: int
+    moves: float  # how often the tensor moves; below 1 for spikes, as only those that fire travel
+    uses: float  # how often the cores read it; they find it in place whenever it has not just moved
 
 
 LINK = record_type(Link)

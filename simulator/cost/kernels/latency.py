@@ -83,7 +83,7 @@ def _crossing_cycles(tree: Records, times: Records, pipeline: int, before_lag: F
 
 @helper
 def _with_preloads(
-    chip: ChipArrays, overlap: bool, rows: SparseRows, figures: Records, tree: Records, times: Records, loads: Floats
+    chip: ChipArrays, rows: SparseRows, figures: Records, tree: Records, times: Records, loads: Floats
 ) -> float:
     """The time of the segment whose nodes are `tree`, if weights are preloaded in running order from its start."""
     preloads = False
@@ -97,7 +97,7 @@ def _with_preloads(
         if node.kind != LEAF:
             continue
         in_runs += figures[node.task].transfer_cycles
-        if overlap:  # the first runs of the leaves so far compete for the memories
+        if chip.core.overlap:  # the first runs of the leaves so far compete for the memories
             first_run = row_of(rows, node.task, RUN_ROW)
             fetching = max(fetching, _add_loads(chip, first_run, chip.first_memory, 1 / node.runs, loads))
         if figures[node.task].preload_bytes:
@@ -106,7 +106,7 @@ def _with_preloads(
             # A leaf cannot have used all its weights before they are there, and all that follows waits with it.
             first_pass = (times[row].cycles - figures[node.task].reuse_cycles) / node.runs
             stall = max(stall, fetching + route - times[row].start - first_pass)
-    if not overlap:
+    if not chip.core.overlap:
         return float(times[0].cycles + fetching + route)
     cycles = times[0].cycles + stall
     if fetching + in_runs <= cycles:  # no resource can take longer for all its traffic, so that need not be summed
@@ -120,9 +120,7 @@ def _with_preloads(
 
 
 @fixed_kernel
-def schedule_latency(
-    chip: ChipArrays, overlap: bool, rows: SparseRows, figures: Records, tree: Records
-) -> tuple[float, Records]:
+def schedule_latency(chip: ChipArrays, rows: SparseRows, figures: Records, tree: Records) -> tuple[float, Records]:
     """The latency, and a NodeTime for each node. `rows` and `figures` are by task."""
     times = np.zeros(len(tree), NODE_TIME)
     loads, before_lag, by_core = np.empty(len(chip.cycles_per_unit)), np.empty(len(tree)), np.empty((2, chip.cores))
@@ -154,7 +152,7 @@ def schedule_latency(
     for row, node in enumerate(tree):
         if node.parent == ROOT:
             stop = row + node.size
-            cycles = _with_preloads(chip, overlap, rows, figures, tree[row:stop], times[row:stop], loads)
+            cycles = _with_preloads(chip, rows, figures, tree[row:stop], times[row:stop], loads)
             times[row].preload_wait = cycles - times[row].cycles
             times[row].cycles = cycles
             latency += cycles

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simulator.cost.kernels.arrays import COMPUTING, FETCHES, FIRST_FETCHES, OUTPUTS, PRELOADS, ChipArrays, Sums
-from simulator.cost.kernels.core_model import CORE_RESOURCES, MACS, CoreParameters, core_cycles
+from simulator.cost.kernels.core_model import CORE_RESOURCES, MACS, core_cycles
 from simulator.cost.kernels.lifetimes import LIFETIMES
 from simulator.cost.kernels.routing import busiest_cycles, transfer_cycles
 from simulator.cost.kernels.sparse import ENTRY, SparseRows, append_nonzero
@@ -46,13 +46,13 @@ FIGURES = record_type(Figures)
 
 @helper
 def _leaf_cycles(
-    chip: ChipArrays, overlap: bool, sums: Sums, computing: float, moving: float, repeats: Repeats
+    chip: ChipArrays, sums: Sums, computing: float, moving: float, repeats: Repeats
 ) -> tuple[float, float]:
     """The time for all runs, and the part of it that is the latency of routes. docs/cost.md has these formulas."""
     loads, fetches, stores = sums.loads, sums.traffic[FETCHES], sums.traffic[OUTPUTS]
     routes_in = fetches.route_cycles * (fetches.transfers * repeats.runs)
     routes_out = stores.route_cycles * (stores.transfers * repeats.runs)
-    if not overlap:
+    if not chip.core.overlap:
         fetching = max(transfer_cycles(chip, loads[FETCHES]), fetches.link_cycles)
         routes = routes_in + routes_out
         return computing + (fetching + transfer_cycles(chip, loads[OUTPUTS])) + routes, routes
@@ -77,7 +77,7 @@ def _largest(values: Floats) -> float:
 
 @fixed_kernel
 def summarise_leaf(
-    chip: ChipArrays, core: CoreParameters, sums: Sums, lifetimes: Ints, repeats: Repeats
+    chip: ChipArrays, sums: Sums, lifetimes: Ints, repeats: Repeats
 ) -> tuple[Figures, SparseRows, Floats, Floats]:
     """`lifetimes` are those of the buffers. Beside the figures and the sparse rows, it returns two short vectors.
 
@@ -104,7 +104,7 @@ def summarise_leaf(
         dram_bytes += in_runs[memory]
         preload_bytes += loads[PRELOADS, memory]
     for number in range(chip.cores):
-        busy[number] = core_cycles(core, in_runs, number * CORE_RESOURCES)
+        busy[number] = core_cycles(chip.core, in_runs, number * CORE_RESOURCES)
         computing = max(computing, busy[number])
         macs += in_runs[number * CORE_RESOURCES + MACS]
     for buffer in range(len(lifetimes)):
@@ -113,7 +113,7 @@ def summarise_leaf(
         largest[LIFETIMES + buffer] = _largest(buffers[buffer])
     for lifetime in range(LIFETIMES):
         largest[lifetime] = _largest(usage[lifetime, : chip.cores])
-    cycles, route_cycles = _leaf_cycles(chip, core.overlap, sums, computing, max(links, memories), repeats)
+    cycles, route_cycles = _leaf_cycles(chip, sums, computing, max(links, memories), repeats)
     figures = Figures(
         cycles=cycles,
         route_cycles=route_cycles,

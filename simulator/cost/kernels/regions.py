@@ -1,6 +1,9 @@
 """The tiles of a piece, and the region of a tensor that each one touches.
 
-An access is a program for a stack of intervals, with rows of (instruction, a, b, scale).
+A region is found by interval arithmetic. An access's index expressions are compiled into a program for a stack of
+intervals, whose rows are (instruction, a, b, scale). PUSH starts an expression at the constant a. Each ADD adds a
+scaled term to it: loop a, any value from a to b, or the expression on top divided by a, modulo a, or clamped to [a, b].
+AXIS pops the range of axis a, whose stride is b. GUARD pops a value, which must lie in [a, b] for anything to be read.
 """
 
 from simulator.cost.kernels.arrays import Access

@@ -1,37 +1,15 @@
 """The traffic of one tensor that a leaf reads or writes: through a memory's ports, or from the cores that keep it."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from simulator.cost.kernels import arrays
-from simulator.cost.kernels.arrays import Access, ChipArrays, Pieces, ShardLayout, Sums, TrafficTotals
-from simulator.cost.kernels.core_model import CORE_RESOURCES, SRAM_READS, SRAM_WRITES, CoreParameters
-from simulator.cost.kernels.regions import (
-    FIRST,
-    LAST,
-    aligned,
-    bytes_of,
-    copy_box,
-    count_fetches,
-    cover,
-    points_between,
-    region_bytes,
-    select_tile,
-)
+from simulator.cost.kernels import arrays, regions
+from simulator.cost.kernels.arrays import Access, ChipArrays, Destination, KeptSource, Pieces, ShardLayout
+from simulator.cost.kernels.core_model import CORE_RESOURCES, SRAM_READS, SRAM_WRITES
 from simulator.cost.kernels.routing import multicast, send, transfer_cycles
 from simulator.cost.kernels.sharing import NO_PIECE, Workspace, find_sharers, find_writers, sharing_cores, workspace
 from simulator.jit import Floats, Ints, fixed_kernel, helper, kernel
 
 _LARGEST_TILE, _MOST_TILES = range(2)
-
-
-class Destination(NamedTuple):
-    """Where in a leaf's `Sums` the traffic goes."""
-
-    row: int
-    buffer: int
-    factor: float
 
 
 @kernel
@@ -51,29 +29,26 @@ def _note_tile(buffers: Ints, piece: int, size: int, tiles: int) -> None:
 
 
 @helper
-def _add_traffic(sums: Sums, row: int, loads: Floats, found: TrafficTotals, factor: float, tiled: bool) -> None:
-    """`factor` scales the bytes, as the rate of firing does for spikes. A route is as long for few as for many."""
+def _add_loads(into: Destination, loads: Floats, found: arrays.TrafficTotals, tiled: bool) -> None:
     for resource in range(len(loads)):
-        sums.loads[row, resource] += loads[resource] * factor
-    if row == arrays.FETCHES and tiled:
-        for resource in range(len(loads)):
-            sums.loads[arrays.FIRST_FETCHES, resource] += loads[resource] * (factor / found.transfers)
-    totals = sums.traffic[row]
+        into.sums.loads[into.row, resource] += loads[resource] * into.moves
+    for resource in range(len(loads) if tiled and into.row == arrays.FETCHES else 0):
+        into.sums.loads[arrays.FIRST_FETCHES, resource] += loads[resource] * (into.moves / found.transfers)
+    totals = into.sums.traffic[into.row]
     totals.route_cycles = max(totals.route_cycles, found.route_cycles)
     totals.transfers = max(totals.transfers, found.transfers)
-    totals.link_cycles = max(totals.link_cycles, found.link_cycles * factor)
-    totals.operand_bytes += found.operand_bytes * factor
-    totals.local_bytes += found.local_bytes * factor
+    totals.link_cycles = max(totals.link_cycles, found.link_cycles * into.moves)
+    totals.operand_bytes += found.operand_bytes * into.uses
+    totals.local_bytes += found.local_bytes * into.moves + found.operand_bytes * (into.uses - into.moves)
 
 
 @helper
-def _add_buffers(core: CoreParameters, pieces: Pieces, tile_sizes: Ints, sums: Sums, buffer: int) -> None:
-    """A tile that changes while the core computes needs a second slot."""
-    for number in range(len(pieces.info) if buffer != arrays.NO_BUFFER else 0):
-        slots = 2 if core.overlap and tile_sizes[number, _MOST_TILES] > 1 else 1
-        sums.buffers[buffer, pieces.info[number].core] += (
-            aligned(tile_sizes[number, _LARGEST_TILE], core.alignment) * slots
-        )
+def _add_buffers(into: Destination, chip: ChipArrays, pieces: Pieces, buffers: Ints) -> None:
+    """A tile that changes while the core computes needs a second slot. A buffer has room for all spikes."""
+    for piece in range(len(buffers) if into.buffer != arrays.NO_BUFFER else 0):
+        slots = 2 if chip.core.overlap and buffers[piece, _MOST_TILES] > 1 else 1
+        size = regions.aligned(buffers[piece, _LARGEST_TILE], chip.core.alignment)
+        into.sums.buffers[into.buffer, pieces.info[piece].core] += size * slots
 
 
 @helper
@@ -115,14 +90,7 @@ def _route_ports(
 
 @fixed_kernel
 def memory_traffic(
-    chip: ChipArrays,
-    core: CoreParameters,
-    pieces: Pieces,
-    tiles: Ints,
-    access: Access,
-    steps: int,
-    sums: Sums,
-    into: Destination,
+    chip: ChipArrays, pieces: Pieces, tiles: Ints, access: Access, steps: int, into: Destination
 ) -> None:
     """Reads from DRAM, or writes to it. Every step moves the same bytes, so only one is worked out."""
     count, writes = len(pieces.info), into.row == arrays.OUTPUTS
@@ -149,13 +117,13 @@ def memory_traffic(
             if space.first_sharer[piece] != piece:
                 continue
             box = pieces.boxes[band, piece]
-            distinct, repeats = count_fetches(access, tiles, box, space.counts)
-            copy_box(box, 0, space.tile)
+            distinct, repeats = regions.count_fetches(access, tiles, box, space.counts)
+            regions.copy_box(box, 0, space.tile)
             largest = previous_size = of_that_size = 0
             for number in range(distinct):
-                select_tile(access, tiles, space.counts, box, number, space.tile)
-                if cover(access.program, space.tile, space.stack, space.region):
-                    size = region_bytes(space.region, access.axes, access.bits)
+                regions.select_tile(access, tiles, space.counts, box, number, space.tile)
+                if regions.cover(access.program, space.tile, space.stack, space.region):
+                    size = regions.region_bytes(space.region, access.axes, access.bits)
                     if size != previous_size:
                         _stripe(previous_size, of_that_size * repeats * steps, port_bytes[piece])
                         largest, previous_size, of_that_size = max(largest, size), size, 0
@@ -169,15 +137,9 @@ def memory_traffic(
     fetched = 0.0
     for resource in range(SRAM_WRITES, chip.first_link, CORE_RESOURCES):
         fetched += loads[resource]
-    _add_traffic(
-        sums,
-        into.row,
-        loads,
-        TrafficTotals(longest, transfers_per_run(access, tiles), 0.0, fetched, 0.0),
-        into.factor,
-        len(tiles) > 0,
-    )
-    _add_buffers(core, pieces, buffers, sums, into.buffer)
+    totals = arrays.TrafficTotals(longest, transfers_per_run(access, tiles), 0.0, fetched, 0.0)
+    _add_loads(into, loads, totals, len(tiles) > 0)
+    _add_buffers(into, chip, pieces, buffers)
 
 
 @helper
@@ -189,19 +151,19 @@ def _list_fragments(shards: ShardLayout, band: int, access: Access, region: Ints
     for axis in range(access.axes - 1, -1, -1):
         if axis == 0:
             for entry in range(count):
-                fragments[entry, 1] = bytes_of(fragments[entry, 1], access.bits)
+                fragments[entry, 1] = regions.bytes_of(fragments[entry, 1], access.bits)
         edges = shards.edges[band, axis]
         first, stop = 0, shards.counts[axis]
         while stop - first > 1:
             middle = (first + stop) // 2
-            if edges[middle] <= region[axis, FIRST]:
+            if edges[middle] <= region[axis, regions.FIRST]:
                 first = middle
             else:
                 stop = middle
-        while stop < shards.counts[axis] and edges[stop] <= region[axis, LAST]:
+        while stop < shards.counts[axis] and edges[stop] <= region[axis, regions.LAST]:
             stop += 1
         for shard in range(stop - 1, first - 1, -1):
-            points = points_between(region, axis, edges[shard], edges[shard + 1])
+            points = regions.points_between(region, axis, edges[shard], edges[shard + 1])
             for entry in range(count):
                 fragments[(shard - first) * count + entry, 0] = fragments[entry, 0] + shards.offsets[axis, shard]
                 fragments[(shard - first) * count + entry, 1] = fragments[entry, 1] * points
@@ -211,23 +173,10 @@ def _list_fragments(shards: ShardLayout, band: int, access: Access, region: Ints
 
 @fixed_kernel
 def kept_traffic(
-    chip: ChipArrays,
-    core: CoreParameters,
-    pieces: Pieces,
-    tiles: Ints,
-    access: Access,
-    shards: ShardLayout,
-    holders: Ints,
-    suppliers: Ints,
-    first_samples: Ints,
-    times: int,
-    sums: Sums,
-    into: Destination,
+    chip: ChipArrays, pieces: Pieces, tiles: Ints, access: Access, source: KeptSource, into: Destination
 ) -> None:
-    """Reads from the cores that keep a tensor: `holders` has the core of each piece that made it.
-
-    The step at each of `first_samples` stands for `times` steps.
-    """
+    """Reads from the cores that keep a tensor."""
+    shards, holders, suppliers, first_samples, steps = source
     count = len(pieces.info)
     loads, run_loads = np.zeros(len(chip.cycles_per_unit)), np.zeros(len(chip.cycles_per_unit))
     space = workspace(pieces, access, tiles, chip.cores)
@@ -243,13 +192,13 @@ def kept_traffic(
             for piece in range(count):
                 if space.first_sharer[piece] != piece:
                     continue
-                copy_box(pieces.boxes[band, piece], first_sample, space.box)
-                copy_box(space.box, 0, space.tile)
-                distinct, repeats = count_fetches(access, tiles, space.box, space.counts)
+                regions.copy_box(pieces.boxes[band, piece], first_sample, space.box)
+                regions.copy_box(space.box, 0, space.tile)
+                distinct, repeats = regions.count_fetches(access, tiles, space.box, space.counts)
                 sender_count = 0
                 for number in range(distinct):
-                    select_tile(access, tiles, space.counts, space.box, number, space.tile)
-                    if not cover(access.program, space.tile, space.stack, space.region):
+                    regions.select_tile(access, tiles, space.counts, space.box, number, space.tile)
+                    if not regions.cover(access.program, space.tile, space.stack, space.region):
                         continue
                     found = _list_fragments(shards, shards_band, access, space.region, fragments)
                     total = 0
@@ -269,7 +218,7 @@ def kept_traffic(
                         tile_bytes[holders[fragments[entry, 0] + suppliers[piece]]] = 0
                 readers = sharing_cores(pieces, space.next_sharer, piece, space.cores)
                 for sender in senders[:sender_count]:
-                    sent = float(run_bytes[sender] * repeats * times)
+                    sent = float(run_bytes[sender] * repeats * steps)
                     run_bytes[sender] = local = 0
                     for reader in readers:
                         local += reader == sender
@@ -283,6 +232,6 @@ def kept_traffic(
             for resource in range(chip.first_link, len(loads)):
                 loads[resource] += run_loads[resource]
                 run_loads[resource] = 0.0
-    totals = TrafficTotals(longest, transfers_per_run(access, tiles), link_cycles, operand_bytes, local_bytes)
-    _add_traffic(sums, into.row, loads, totals, into.factor, len(tiles) > 0)
-    _add_buffers(core, pieces, buffers, sums, into.buffer)
+    totals = arrays.TrafficTotals(longest, transfers_per_run(access, tiles), link_cycles, operand_bytes, local_bytes)
+    _add_loads(into, loads, totals, len(tiles) > 0)
+    _add_buffers(into, chip, pieces, buffers)

@@ -4,23 +4,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simulator.cost.kernels.arrays import COMPUTING, OUTPUTS, ChipArrays, Pieces, Sums
-from simulator.cost.kernels.core_model import (
-    CORE_RESOURCES,
-    LANE_CYCLES,
-    SENDS_SUMS,
-    SRAM_READS,
-    SRAM_WRITES,
-    Arithmetic,
-    CoreParameters,
-    box_loads,
-    core_cycles,
-    depends_on_position,
-)
+from simulator.cost.kernels import core_model
+from simulator.cost.kernels.arrays import COMPUTING, OUTPUT_BUFFER, OUTPUTS, SUM_BUFFER, ChipArrays, Pieces, Sums
+from simulator.cost.kernels.core_model import CORE_RESOURCES, SRAM_READS, SRAM_WRITES, Arithmetic, CoreParameters
 from simulator.cost.kernels.regions import aligned, bytes_of, is_empty
 from simulator.cost.kernels.routing import send
 from simulator.cost.kernels.sharing import mixed
 from simulator.jit import Floats, Ints, Records, fixed_kernel, helper, record_type
+
+
+class LeafWork(NamedTuple):
+    task: Arithmetic
+    unrollings: Ints  # to choose among
+    steps: int
+    inner: bool  # its output lasts for one band only
+    keeps: bool  # a reader takes its output from the cores
 
 
 class PieceBytes(NamedTuple):
@@ -45,24 +43,21 @@ def new_shape_cache(slots: int = 4096) -> ShapeCache:
 
 
 @helper
-def _run_loads(
-    core: CoreParameters,
-    task: Arithmetic,
-    box: Ints,
-    tiles: Ints,
-    unrolling: Ints,
-    senders: int,
-    scratch: Ints,
-    loads: Floats,
-) -> None:
-    """Fills `loads` for one run of a piece, and the first row of `scratch` with its tiles along each loop."""
-    for loop in range(len(box)):
-        scratch[0, loop] = 1
+def _count_tiles(tiles: Ints, box: Ints, counts: Ints) -> None:
+    """By loop. A piece with fewer points than tiles has a tile for each point."""
+    counts[:] = 1
     for level in range(len(tiles)):
         loop = tiles[level, 0]
-        scratch[0, loop] = min(tiles[level, 1], box[loop, 1] - box[loop, 0])
-    outputs = box_loads(core, task, box, unrolling, senders, scratch, loads)
-    loads[LANE_CYCLES] = np.ceil(loads[LANE_CYCLES])
+        counts[loop] = min(tiles[level, 1], box[loop, 1] - box[loop, 0])
+
+
+@helper
+def _run_loads(
+    core: CoreParameters, task: Arithmetic, box: Ints, unrolling: Ints, senders: int, scratch: Ints, loads: Floats
+) -> None:
+    """Fills `loads` for one run of a piece. The arguments are those of `box_loads`."""
+    outputs = core_model.box_loads(core, task, box, unrolling, senders, scratch, loads)
+    loads[core_model.LANE_CYCLES] = np.ceil(loads[core_model.LANE_CYCLES])
     loads[SRAM_READS] += outputs * task.state_bytes_read
     loads[SRAM_WRITES] += outputs * task.state_bytes_written
 
@@ -81,9 +76,10 @@ def _best_unrolling(
             if points > most_points:
                 most_points, largest = points, boxes[band, piece]
     best, least_cycles, least_reads = 0, np.inf, np.inf
+    _count_tiles(tiles, largest, scratch[0])
     for choice in range(len(unrollings) if most_points else 0):
-        _run_loads(core, task, largest, tiles, unrollings[choice], 0, scratch, loads)
-        cycles = core_cycles(core, loads, 0)
+        _run_loads(core, task, largest, unrollings[choice], 0, scratch, loads)
+        cycles = core_model.core_cycles(core, loads, 0)
         if cycles < least_cycles or (cycles == least_cycles and loads[SRAM_READS] < least_reads):
             best, least_cycles, least_reads = choice, cycles, loads[SRAM_READS]
     return best
@@ -134,7 +130,7 @@ def _add_band_bytes(
     if tiles_reduction or senders:
         unfinished = _output_bytes(task, box, counts, outside_reduction, core.accumulator_bits)
         sizes.accumulators = max(sizes.accumulators, aligned(unfinished, core.alignment))
-    if senders == SENDS_SUMS:
+    if senders == core_model.SENDS_SUMS:
         sizes.sent_sums += _sent_bytes(task, box, counts, core.accumulator_bits)
         return
     if senders:
@@ -152,28 +148,15 @@ def _shape_digest(task: Arithmetic, boxes: Ints, piece: int, digest: int) -> int
     for band in range(boxes.shape[0]):
         for loop in range(boxes.shape[2]):
             digest = mixed(digest, boxes[band, piece, loop, 1] - boxes[band, piece, loop, 0])
-            if depends_on_position(task, loop):
+            if core_model.depends_on_position(task, loop):
                 digest = mixed(digest, boxes[band, piece, loop, 0])
     return digest
 
 
 @fixed_kernel
-def leaf_work(
-    chip: ChipArrays,
-    core: CoreParameters,
-    pieces: Pieces,
-    tiles: Ints,
-    task: Arithmetic,
-    unrollings: Ints,
-    steps: int,
-    inner: bool,
-    keeps: bool,
-    cache: ShapeCache,
-    sums: Sums,
-    sum_buffer: int,
-) -> int:
-    """Adds the work of all `steps` to `sums`, and returns the best of `unrollings`. Each shape is costed once."""
-    boxes, info = pieces
+def leaf_work(chip: ChipArrays, pieces: Pieces, tiles: Ints, work: LeafWork, cache: ShapeCache, sums: Sums) -> int:
+    """Adds the work to `sums`, and returns the number of the best unrolling. Each shape of piece is costed once."""
+    core, (boxes, info), (task, unrollings, steps, inner, keeps) = chip.core, pieces, work
     scratch = np.zeros((3, boxes.shape[2]), np.int64)
     run = np.zeros(CORE_RESOURCES)
     best = _best_unrolling(core, task, boxes, tiles, unrollings, scratch, run) if len(unrollings) > 1 else 0
@@ -187,7 +170,7 @@ def leaf_work(
         senders_per_owner += piece.owner == 0
     sending = sums.loads[OUTPUTS]
     for number, piece in enumerate(info):
-        senders = senders_per_owner if piece.owner == number else SENDS_SUMS
+        senders = senders_per_owner if piece.owner == number else core_model.SENDS_SUMS
         digest = _shape_digest(task, boxes, number, mixed(leaf_digest, senders))
         sizes, loads = cache.sizes[digest % len(cache.sizes)], cache.loads[digest % len(cache.sizes)]
         if sizes.digest != digest:
@@ -198,14 +181,15 @@ def leaf_work(
             for band in range(len(boxes)):
                 box = boxes[band, number]
                 if not is_empty(box):
-                    _run_loads(core, task, box, tiles, unrollings[best], senders, scratch, run)
+                    _count_tiles(tiles, box, scratch[0])
+                    _run_loads(core, task, box, unrollings[best], senders, scratch, run)
                     _add_band_bytes(core, task, box, tiles, scratch[0], senders, inner, sizes)
                     for resource in range(CORE_RESOURCES):
                         loads[resource] += run[resource]
         for resource in range(CORE_RESOURCES):
             sums.loads[COMPUTING, piece.core * CORE_RESOURCES + resource] += loads[resource] * steps
-        sums.buffers[0, piece.core] += sizes.output_run if keeps else sizes.output_tile * sizes.output_slots
-        sums.buffers[sum_buffer, piece.core] += sizes.accumulators + sizes.received_sums
+        sums.buffers[OUTPUT_BUFFER, piece.core] += sizes.output_run if keeps else sizes.output_tile * sizes.output_slots
+        sums.buffers[SUM_BUFFER, piece.core] += sizes.accumulators + sizes.received_sums
         if sizes.sent_sums:
             sent = float(sizes.sent_sums * steps)
             owner = info[piece.owner].core
