@@ -105,3 +105,40 @@ def test_a_cache_drops_what_has_not_been_used():
         assert cache.get("used") == 1
         assert len(cache) <= 10
     assert cache.get("unused") is None
+
+
+def test_an_evaluation_stays_true_whatever_is_evaluated_after_it():
+    ctx = edit_at_random(Context(GRAPHS[0], CHIPS[0], 4), Random(2), 20)
+    model, mapping = cost_model(ctx), ctx.mapping
+    early = model.evaluate(mapping)
+    for seed in range(10):
+        edit_at_random(ctx, Random(seed), 3).evaluate()
+    fresh = CostModel(model.problem).evaluate(mapping)
+    assert ctx.mapping != mapping and (early.latency, early.totals) == (fresh.latency, fresh.totals)
+    assert early.usage_by_phase().tolist() == fresh.usage_by_phase().tolist()
+    assert [early.timing(task) for task in early.costs] == [fresh.timing(task) for task in early.costs]
+
+
+@settings(max_examples=30)
+@given(contexts(), randoms)
+def test_after_edits_that_are_each_undone(ctx, rng):
+    edit_at_random(ctx, rng, 15).evaluate()
+    for _ in range(15):
+        assert_fresh(edit_at_random(ctx.fork(), rng, 1, ["split", "tile", "store", "unroll"]))
+
+
+def test_a_leaf_outside_the_tree_is_priced_as_it_costs_inside():
+    ctx = Context(GRAPHS[0], CHIPS[0], 4)
+    ctx.fuse("*")
+    before = cost_model(ctx).evaluate(ctx.mapping)
+    ctx.tile("b", k=2, y=3)
+    inside = CostModel(cost_model(ctx).problem).evaluate(ctx.mapping).costs["b"].figures
+    assert before.price(ctx.mapping.leaf("b")).figures == inside != before.costs["b"].figures
+
+
+def test_the_stored_cost_of_a_task_does_not_grow_with_the_chip():
+    def stored(side):
+        ctx = Context(dense_chain(16, 16), chip(f"levels.0.grid=[{side},{side}]"))
+        return cost_model(ctx).evaluate(ctx.mapping).costs["a"]._rows.entries.nbytes
+
+    assert stored(32) == stored(2) > 0
