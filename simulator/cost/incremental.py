@@ -12,8 +12,8 @@ from simulator.chip import Network
 from simulator.cost.evaluation import Evaluation
 from simulator.cost.flat_tree import Flattener
 from simulator.cost.kernels.latency import schedule_latency
-from simulator.cost.kernels.leaf import FIGURES, FIRST_LIFETIME_ROW, Figures
-from simulator.cost.kernels.lifetimes import EDGE, LIFETIMES, MODEL_OUTPUT, live_ranges
+from simulator.cost.kernels.leaf import FETCH_ROW, FIGURES, Figures
+from simulator.cost.kernels.lifetimes import EDGE, MODEL_OUTPUT, live_ranges
 from simulator.cost.kernels.sparse import ENTRY, SparseRows, copy_rows
 from simulator.cost.kernels.usage import core_totals, occupancy, task_sums
 from simulator.cost.leaf_cost import LeafCost
@@ -50,7 +50,7 @@ class IncrementalEvaluator:
         # The costs of the last mapping, as the kernels read them.
         self._figures = np.zeros(len(graph.tasks), FIGURES)
         self._figure_matrix = self._figures.view(float).reshape(len(graph.tasks), len(Figures._fields))
-        starts = np.zeros((len(graph.tasks), FIRST_LIFETIME_ROW + LIFETIMES + 1), np.int64)
+        starts = np.zeros((len(graph.tasks), FETCH_ROW + 1), np.int64)
         self._rows = SparseRows(np.empty(0, ENTRY), starts)
         self._slots = [range(0)] * len(graph.tasks)  # the entries that each task's rows may take
         self._entries_used = 0
@@ -147,7 +147,7 @@ class IncrementalEvaluator:
             self._entries_used += max(needed, 2 * len(self._slots[task]))
             self._slots[task] = range(start, self._entries_used)
             if self._entries_used > len(self._rows.entries):
-                self._rows = self._rows._replace(entries=np.resize(self._rows.entries, 2 * self._entries_used))
+                self._rows.entries.resize(2 * self._entries_used, refcheck=False)  # no view of it outlives a kernel
         copy_rows(cost._rows, self._rows, task, self._slots[task].start)
         self._figures[task] = cost.figures
 

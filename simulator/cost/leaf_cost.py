@@ -7,13 +7,13 @@ import numpy as np
 
 from simulator.cost.capacities import Allocation
 from simulator.cost.kernels.arrays import FIRST_READ_BUFFER
-from simulator.cost.kernels.leaf import BUSY_ROW, Figures
+from simulator.cost.kernels.leaf import BUSY_ROW, Figures, Repeats
 from simulator.cost.kernels.lifetimes import LIFETIMES, Lifetime
 from simulator.cost.kernels.sparse import SparseRows, add_to
 from simulator.cost.loop_nest import Tiles
 from simulator.cost.partition import Partition
 from simulator.cost.resources import ResourceTable
-from simulator.jit import Floats
+from simulator.jit import Floats, Ints, Records
 from simulator.schedule.nodes import Unroll, Weights
 
 Producers = tuple[Partition | None, ...]
@@ -38,6 +38,15 @@ class Decisions(NamedTuple):
         return _WEIGHT_LIFETIMES[self.weights]
 
 
+class OwnCost(NamedTuple):
+    """A leaf's work and its traffic with DRAM, which stay the same when only a producer moves."""
+
+    sums: Records  # a sparse copy of the values of its `Sums`
+    repeats: Repeats
+    unroll: Unroll
+    lifetimes: Ints  # of its buffers
+
+
 class Breakdown(NamedTuple):
     """A leaf's loads, by place in the table of resources, and all that it takes from the capacities."""
 
@@ -52,12 +61,17 @@ class LeafCost:
     """Layers that are alike and are mapped alike share one."""
 
     decisions: Decisions
-    unroll: Unroll  # the leaf's own, or else the one that was chosen for it
     figures: Figures
     _resources: ResourceTable
+    _own: OwnCost
     _rows: SparseRows
     _busiest: Floats
     _largest: Floats
+
+    @property
+    def unroll(self) -> Unroll:
+        """The leaf's own, or else the one that was chosen for it."""
+        return self._own.unroll
 
     def most_bytes(self, lifetime: Lifetime) -> float:
         """The most SRAM that it takes on one core for this long. Of a kept output, that is one run."""
@@ -77,6 +91,9 @@ class LeafCost:
 
     def busy_cycles(self) -> Floats:
         """By core."""
-        busy = np.zeros(self._resources.cores)
-        add_to(busy, self._rows.entries[self._rows.starts[0, BUSY_ROW] : self._rows.starts[0, BUSY_ROW + 1]])
-        return busy
+        return self._dense(BUSY_ROW, self._resources.cores)
+
+    def _dense(self, row: int, size: int) -> Floats:
+        dense = np.zeros(size)
+        add_to(dense, self._rows.entries[self._rows.starts[0, row] : self._rows.starts[0, row + 1]])
+        return dense

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Hashable
 from collections.abc import Mapping as Table
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,35 +11,26 @@ from simulator.cost.cache import Cache
 from simulator.cost.capacities import SRAM, Allocation, CapacityTable, static_allocations
 from simulator.cost.kernels import arrays
 from simulator.cost.kernels.arrays import FETCHES, FIRST_READ_BUFFER, NO_BUFFER, OUTPUTS, PRELOADS, Destination, Sums
-from simulator.cost.kernels.leaf import Repeats, summarise_leaf
+from simulator.cost.kernels.leaf import FETCH_ROW, READ_BUFFER_ROW, RUN_ROW, Repeats, summarise_leaf
 from simulator.cost.kernels.lifetimes import LIFETIMES, Lifetime
 from simulator.cost.kernels.sparse import add_to, to_sparse
 from simulator.cost.kernels.traffic import kept_traffic, memory_traffic, transfers_per_run
 from simulator.cost.kernels.work import LeafWork, leaf_work, new_shape_cache
-from simulator.cost.leaf_cost import Breakdown, Decisions, LeafCost, Producers
+from simulator.cost.leaf_cost import Breakdown, Decisions, LeafCost, OwnCost, Producers
 from simulator.cost.loop_nest import LoopNest
 from simulator.cost.partition import Partition, Split
 from simulator.cost.resources import ResourceTable
 from simulator.graph import Graph, Task
-from simulator.jit import Floats, Ints, Records
+from simulator.jit import Floats
 from simulator.schedule.addresses import Use
 from simulator.schedule.iterations import IterationSlice
-from simulator.schedule.nodes import Leaf, Unroll, Weights
+from simulator.schedule.nodes import Leaf, Weights
 from simulator.schedule.problem import Problem
 
-CACHE_BYTES = 72 * 2**20
-"""For each of the four caches."""
+CACHE_BYTES = 96 * 2**20
+"""For each of the three caches."""
 
 _ENTRY_BYTES = 1024  # the Python objects of one entry
-
-
-class _OwnCost(NamedTuple):
-    """A leaf's work and its traffic with DRAM, which stay the same when only a producer moves."""
-
-    sums: Records  # a sparse copy of the values of its `Sums`
-    repeats: Repeats
-    unroll: Unroll
-    lifetimes: Ints  # of its buffers
 
 
 class LeafCoster:
@@ -52,9 +42,8 @@ class LeafCoster:
         self._timesteps = problem.graph.timesteps
         self._sources = {task.name: _sources(problem.graph, task) for task in problem.graph.tasks}
         self._partitions: Cache[Hashable, Partition] = Cache(CACHE_BYTES)
-        self._own_costs: Cache[Hashable, _OwnCost] = Cache(CACHE_BYTES)
+        self._own_costs: Cache[Hashable, OwnCost] = Cache(CACHE_BYTES)
         self._costs: Cache[Hashable, LeafCost] = Cache(CACHE_BYTES)
-        self._breakdowns: Cache[LeafCost, Breakdown] = Cache(CACHE_BYTES)
         self._lock = threading.Lock()  # for the next three, which the kernels write
         self._shapes = new_shape_cache()
         self._values, self._sums = self._new_sums(FIRST_READ_BUFFER + max(map(len, self._sources.values()), default=0))
@@ -81,27 +70,30 @@ class LeafCoster:
         with self._lock:
             own = self._fill_sums(chosen)
             figures, rows, busiest, largest = summarise_leaf(self._chip, self._sums, own.lifetimes, own.repeats)
-        cost = LeafCost(chosen, own.unroll, figures, self.resources, rows, busiest, largest)
-        return self._costs.put(chosen, cost, rows.entries.nbytes + partition.nbytes + 2 * _ENTRY_BYTES)
+        cost = LeafCost(chosen, figures, self.resources, own, rows, busiest, largest)
+        return self._costs.put(
+            chosen, cost, rows.entries.nbytes + own.sums.nbytes // 2 + partition.nbytes + 2 * _ENTRY_BYTES
+        )
 
     def breakdown(self, cost: LeafCost) -> Breakdown:
-        """Few callers need it and it is large, so it is worked out on demand."""
-        if known := self._breakdowns.get(cost):
-            return known
-        chosen = cost.decisions
+        """Few callers need it and it is large, so it is expanded on demand."""
+        chosen, lifetimes, size, cores = cost.decisions, cost._own.lifetimes, self.resources.size, self.resources.cores
         with self._lock:
-            lifetimes = self._fill_sums(chosen).lifetimes
-            loads, buffers = self._sums.loads.copy(), self._sums.buffers[: len(lifetimes)].copy()
+            self._values.fill(0)
+            add_to(self._values, cost._own.sums)
+            computing, _, _, outputs, preloads = self._sums.loads.copy()
+            buffers = list(self._sums.buffers[:FIRST_READ_BUFFER].copy())
+        buffers += list(cost._dense(READ_BUFFER_ROW, len(chosen.producers) * cores).reshape(-1, cores))
         reads = [(Use.READ, position) for position in range(len(chosen.producers))]
         uses = [(Use.KEPT if chosen.keeps else Use.OUTPUT, None), (Use.SUMS, None), *reads]
         allocations = [Allocation(SRAM, Lifetime(lifetimes[n]), buffers[n], *use) for n, use in enumerate(uses)]
         allocations.append(allocations.pop(arrays.SUM_BUFFER))  # the address planner is given them in this order
-        allocations += static_allocations(self.problem, chosen.partition, chosen.spills, self._chip.cores)
-        in_runs = loads[arrays.COMPUTING] + loads[FETCHES] + loads[OUTPUTS]
-        found = Breakdown(loads[arrays.COMPUTING].copy(), in_runs, in_runs + loads[PRELOADS], allocations)
-        return self._breakdowns.put(cost, found, loads.nbytes + buffers.nbytes + 2 * _ENTRY_BYTES)
+        allocations += static_allocations(self.problem, chosen.partition, chosen.spills, cores)
+        outputs[self._chip.first_link :] = 0  # the row of its runs has those
+        in_runs = computing + outputs + cost._dense(FETCH_ROW, size) + cost._dense(RUN_ROW, size)
+        return Breakdown(computing, in_runs, in_runs + preloads, allocations)
 
-    def _fill_sums(self, chosen: Decisions) -> _OwnCost:
+    def _fill_sums(self, chosen: Decisions) -> OwnCost:
         partition, nest = chosen.partition, chosen.partition.nest
         self._values.fill(0)
         key = *chosen[:-1], *map(bool, chosen.producers)
@@ -119,7 +111,7 @@ class LeafCoster:
                 kept_traffic(self._chip, partition.pieces, tiles, read.resident, partition.source(producer), into)
         return own
 
-    def _add_own_cost(self, chosen: Decisions) -> _OwnCost:
+    def _add_own_cost(self, chosen: Decisions) -> OwnCost:
         partition, nest, sums = chosen.partition, chosen.partition.nest, self._sums
         tiling = nest.tiling(chosen.tiles)
         steps, runs = partition.steps * self._timesteps, partition.runs * self._timesteps
@@ -149,7 +141,7 @@ class LeafCoster:
         for allocation in static_allocations(self.problem, partition, chosen.spills, self._chip.cores):
             sums.usage[allocation.lifetime, self.capacities.places[allocation.capacity]] += allocation.amounts
         repeats = Repeats(runs, tiling.tiles, nest.ordered_points, weight_passes)
-        return _OwnCost(to_sparse(self._values), repeats, chosen.unroll or best, np.array(lifetimes, np.int64))
+        return OwnCost(to_sparse(self._values), repeats, chosen.unroll or best, np.array(lifetimes, np.int64))
 
     def _new_sums(self, buffers: int) -> tuple[Floats, Sums]:
         """Also returns the one array that they are views of, by which they are cleared, saved and restored."""

@@ -117,7 +117,7 @@ class ResourceTable:
         link_resources = range(first_link, first_memory)
         return ChipArrays(
             core=core_parameters(self.chip),
-            last_link=np.array(network.last_link, np.int32),
+            last_link=np.ascontiguousarray(network.last_link, np.int32),
             links=np.fromiter(zip(network.tail, link_resources, network.multicast, network.latency, strict=True), LINK),
             ports=np.array([(node, first_memory) for node in network.ports], PORT),
             cycles_per_unit=cycles,

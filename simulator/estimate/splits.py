@@ -129,10 +129,12 @@ class SplitTable:
         nest = self._shape.nest
         boxes = np.tile([1, *nest.task.loops.values()], (len(extents), 1))
         boxes[:, [nest.loops[loop] for loop in self._shape.loops]] = extents
-        owner, sender = nest.box_costs(boxes, self._senders), nest.box_costs(boxes, None)
-        best = np.arange(len(boxes)), np.lexsort((owner.energy_pj, owner.cycles))[:, 0]
-        owners = self._all_output / self._output
-        return np.ceil(owner.cycles[best]), owners * (owner.energy_pj[best] + self._senders * sender.energy_pj[best])
+        costs = nest.box_costs(boxes, self._senders)
+        best = np.arange(len(boxes)), np.lexsort((costs.energy_pj, costs.cycles))[:, 0]
+        energy, summed = costs.energy_pj[best], np.flatnonzero(self._senders)
+        sending = nest.box_costs(boxes[summed], None).energy_pj[np.arange(len(summed)), best[1][summed]]
+        energy[summed] += self._senders[summed] * sending
+        return np.ceil(costs.cycles[best]), energy * self._all_output / self._output
 
 
 def estimate_tiled(weights: _Size, inputs: _Size, others: _Size, kept: _Size, capacity: float) -> tuple[_Size, _Size]:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simulator.cost.kernels import arrays
 from simulator.cost.kernels.arrays import COMPUTING, FETCHES, FIRST_FETCHES, OUTPUTS, PRELOADS, ChipArrays, Sums
 from simulator.cost.kernels.core_model import CORE_RESOURCES, MACS, core_cycles
 from simulator.cost.kernels.lifetimes import LIFETIMES
@@ -14,6 +15,8 @@ from simulator.jit import Floats, Ints, fixed_kernel, helper, record_type
 # A leaf's sparse rows: the loads on links and memories in its runs and for its preloads, the busy cycles of each core,
 # and then what it takes of each capacity, with a row for each lifetime.
 RUN_ROW, PRELOAD_ROW, BUSY_ROW, FIRST_LIFETIME_ROW = range(4)
+# Only a breakdown reads the last two: the loads that its fetches put on cores, and the buffers of its reads.
+FETCH_ROW, READ_BUFFER_ROW, LEAF_ROWS = range(FIRST_LIFETIME_ROW + LIFETIMES, FIRST_LIFETIME_ROW + LIFETIMES + 3)
 
 
 class Repeats(NamedTuple):
@@ -129,12 +132,15 @@ def summarise_leaf(
         operand_bytes=traffic[FETCHES].operand_bytes + traffic[PRELOADS].operand_bytes,
         local_bytes=traffic[FETCHES].local_bytes + traffic[PRELOADS].local_bytes,
     )
-    entries = np.empty(2 * (len(in_runs) - chip.first_link) + chip.cores + usage.size, ENTRY)
-    starts = np.zeros((1, FIRST_LIFETIME_ROW + LIFETIMES + 1), np.int64)
+    read_buffers = buffers[arrays.FIRST_READ_BUFFER : len(lifetimes)].ravel()
+    entries = np.empty(2 * len(in_runs) + usage.size + len(read_buffers), ENTRY)
+    starts = np.zeros((1, LEAF_ROWS + 1), np.int64)
     ends = starts[0, 1:]
     ends[RUN_ROW] = append_nonzero(in_runs, chip.first_link, entries, 0)
     ends[PRELOAD_ROW] = append_nonzero(loads[PRELOADS], chip.first_link, entries, ends[RUN_ROW])
     ends[BUSY_ROW] = append_nonzero(busy, 0, entries, ends[PRELOAD_ROW])
-    for row in range(FIRST_LIFETIME_ROW, len(ends)):
+    for row in range(FIRST_LIFETIME_ROW, FETCH_ROW):
         ends[row] = append_nonzero(usage[row - FIRST_LIFETIME_ROW], 0, entries, ends[row - 1])
+    ends[FETCH_ROW] = append_nonzero(loads[FETCHES, : chip.first_link], 0, entries, ends[FETCH_ROW - 1])
+    ends[READ_BUFFER_ROW] = append_nonzero(read_buffers, 0, entries, ends[FETCH_ROW])
     return figures, SparseRows(entries[: ends[-1]].copy(), starts), busiest, largest

@@ -56,9 +56,9 @@ def add_to(dense: Floats, sparse: Records) -> None:
 
 @fixed_kernel
 def copy_rows(source: SparseRows, rows: SparseRows, task: int, start: int) -> None:
-    """Gives a task the rows of `source`, which has one task, and stores their entries from `start` on."""
-    for number, entry in enumerate(source.entries):
-        rows.entries[start + number].place = entry.place
-        rows.entries[start + number].amount = entry.amount
-    for row in range(source.starts.shape[1]):
+    """Gives a task the first rows of `source`, which has one task, and stores their entries from `start` on."""
+    for number in range(source.starts[0, rows.starts.shape[1] - 1]):
+        rows.entries[start + number].place = source.entries[number].place
+        rows.entries[start + number].amount = source.entries[number].amount
+    for row in range(rows.starts.shape[1]):
         rows.starts[task, row] = start + source.starts[0, row]
