@@ -95,9 +95,8 @@ class PackingPlanner:
         model, context = self.search.model, self.search.context
         tasks = [task for span in unlocked_spans(context) for task in span]
         one_of_each = {model.nests[task]: task for task in reversed(tasks)}
-        found = {
-            nest: list_candidates(self.search.analytical, target, task, samples) for nest, task in one_of_each.items()
-        }
+        analytical = self.search.analytical
+        found = {nest: list_candidates(analytical, target, task, samples) for nest, task in one_of_each.items()}
         sizes = [target.capacity * (1 - _SCRATCH_SHARE), *(one.size for one in static_resources(model.problem))]
         return Packer(
             [found[model.nests[task]] for task in tasks],

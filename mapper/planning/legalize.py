@@ -132,9 +132,8 @@ class RepairRound:
         # Freeing much more than is lacking is worth nothing.
         useful = np.minimum(sizes[live], 2 * lack + sizes[live].max(initial=0) / 8)
         evicted = False
-        for buffer in live[
-            np.argsort(-useful / [self._traffic(buffer) for buffer in live.tolist()], kind="stable")
-        ].tolist():
+        worth = useful / [self._traffic(buffer) for buffer in live.tolist()]
+        for buffer in live[np.argsort(-worth, kind="stable")].tolist():
             size, sizes[buffer] = sizes[buffer], 0
             try:
                 if buffer < len(self.names):

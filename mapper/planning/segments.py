@@ -91,9 +91,8 @@ def estimate_configs(
     runs = [RunShape(samples, 1, target.cores) for samples in (step_sizes(batch) if grouped else [batch])]
     if grouped:
         thrifty = Estimates(*best_estimates(analytical, target, tasks, runs[0])[:, -1:])
-        if (
-            share := float(working_bytes(analytical.problem.graph, tasks, thrifty).max()) / target.capacity
-        ) > _BANDED_SHARE:
+        share = float(working_bytes(analytical.problem.graph, tasks, thrifty).max()) / target.capacity
+        if share > _BANDED_SHARE:
             runs += sorted({RunShape(1, max(round(share * factor), 2), target.cores) for factor in _BAND_FACTORS})
     configs = [Segment(tasks, batch, spilled=True, penalty_level=0)]
     configs += [Segment(tasks, run.samples, run.bands, penalty_level=level) for run in runs for level in levels]

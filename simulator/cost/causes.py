@@ -35,10 +35,8 @@ def causes(evaluation: Evaluation, node: Node) -> list[Cause]:
 
 def resource_demands(evaluation: Evaluation, task: str) -> dict[str, Cause]:
     """By resource, the time that it would take over a task's runs if it were alone."""
-    each, longest = (
-        evaluation.resources.cycles(evaluation.breakdown(task).in_runs),
-        evaluation.costs[task].resource_cycles(),
-    )
+    each = evaluation.resources.cycles(evaluation.breakdown(task).in_runs)
+    longest = evaluation.costs[task].resource_cycles()
     return {name: _busiest(evaluation, name, each[name], task)._replace(cycles=longest[name]) for name in each}
 
 

@@ -71,9 +71,8 @@ class LeafCoster:
             own = self._fill_sums(chosen)
             figures, rows, busiest, largest = summarise_leaf(self._chip, self._sums, own.lifetimes, own.repeats)
         cost = LeafCost(chosen, figures, self.resources, own, rows, busiest, largest)
-        return self._costs.put(
-            chosen, cost, rows.entries.nbytes + own.sums.nbytes // 2 + partition.nbytes + 2 * _ENTRY_BYTES
-        )
+        size = rows.entries.nbytes + own.sums.nbytes // 2 + partition.nbytes + 2 * _ENTRY_BYTES
+        return self._costs.put(chosen, cost, size)
 
     def breakdown(self, cost: LeafCost) -> Breakdown:
         """Few callers need it and it is large, so it is expanded on demand."""
@@ -116,9 +115,8 @@ class LeafCoster:
         tiling = nest.tiling(chosen.tiles)
         steps, runs = partition.steps * self._timesteps, partition.runs * self._timesteps
         leaf = self._chip, partition.pieces, tiling.array
-        work = LeafWork(
-            nest.arithmetic, nest.unrolling_rows(chosen.unroll), steps, partition.iterations.inner, chosen.keeps
-        )
+        unrollings = nest.unrolling_rows(chosen.unroll)
+        work = LeafWork(nest.arithmetic, unrollings, steps, partition.iterations.inner, chosen.keeps)
         best = nest.unrolls[leaf_work(*leaf, work, self._shapes, sums)]
         if chosen.spills:
             memory_traffic(*leaf, nest.output, steps, Destination(sums, OUTPUTS, NO_BUFFER, nest.output_rate, 0.0))

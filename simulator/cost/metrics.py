@@ -65,11 +65,8 @@ class Metrics:
 
     def to_dict(self) -> dict[str, Any]:
         """All figures, ready for JSON; a violation becomes its message."""
-        names = [f.name for f in fields(self) if f.repr] + [
-            "fault_tolerance",
-            "latency_bound_cycles",
-            "energy_bound_pj",
-        ]
+        names = [f.name for f in fields(self) if f.repr]
+        names += ["fault_tolerance", "latency_bound_cycles", "energy_bound_pj"]
         verdict = {"legal": self.legal, "violations": [str(violation) for violation in self.violations]}
         return verdict | {name: getattr(self, name) for name in names}
 

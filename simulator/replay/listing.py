@@ -36,9 +36,8 @@ def programs_text(program: Program) -> str:
         "tasks": {task_program.task.name: _task(task_program) for task_program in program.task_programs()},
         "blocks": [_block(block) for block in lister.blocks],
     }
-    cores = (
-        {"core": core, "position": problem.chip.position(core), "program": own} for core, own in sorted(by_core.items())
-    )
+    position = problem.chip.position
+    cores = ({"core": core, "position": position(core), "program": own} for core, own in sorted(by_core.items()))
     lines = [f"{_compact(key)}:{_compact(value)}" for key, value in head.items()]
     return "{\n" + ",\n".join([*lines, '"cores":[\n' + ",\n".join(map(_compact, cores)) + "\n]"]) + "\n}\n"
 

@@ -128,9 +128,7 @@ def interpret(
 
 def outputs(graph: Graph, tensors: Mapping[str, Array]) -> dict[str, Array]:
     """The network's outputs, from the stored tensors that they are views of."""
-    views = {
-        out.name: View(out.shape, np.dtype(np.float64), out.value.sources, out.value.fill) for out in graph.outputs
-    }
+    views = {out.name: View(out.shape, np.dtype(float), out.value.sources, out.value.fill) for out in graph.outputs}
     return {name: view.evaluate(tensors.__getitem__).astype(np.float64) for name, view in views.items()}
 
 

@@ -124,9 +124,8 @@ def _raw_node(path: Path, name: str, data: dict[str, Any]) -> RawNode:
     import nir
 
     if (kind := data["type"]) not in SUPPORTED:
-        raise StmapError(
-            f"{path}: node {name!r} is of type {kind}, which is not supported; build it from {', '.join(SUPPORTED)}"
-        )
+        remedy = f"build it from {', '.join(SUPPORTED)}"
+        raise StmapError(f"{path}: node {name!r} is of type {kind}, which is not supported; {remedy}")
     try:
         with np.errstate(all="ignore"):
             return RawNode(kind, vars(nir.dict2NIRNode(dict(data))))

@@ -89,9 +89,8 @@ def _taps(node: Node, size: int, count: int, scale: float) -> tuple[Array, Array
     reach = ceil((2 if mode == "cubic" else 1) / squeeze)
     places = np.floor(coordinates + 1e-9).astype(np.int64) + np.arange(1 - reach, reach + 1)
     distance = np.abs(places - coordinates) * squeeze
-    weights = (
-        _cubic(distance, node.attribute("cubic_coeff_a", -0.75)) if mode == "cubic" else np.maximum(1 - distance, 0)
-    )
+    steepness = node.attribute("cubic_coeff_a", -0.75)
+    weights = _cubic(distance, steepness) if mode == "cubic" else np.maximum(1 - distance, 0)
     if node.attribute("exclude_outside", 0):
         weights = weights * ((places >= 0) & (places < size))
     return places, weights / weights.sum(axis=1, keepdims=True), step
