@@ -8,13 +8,13 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from simulator.chip.fields import FieldError, Hertz, Name, Section, listed
+from simulator.chip.formats import lowest_format
 from simulator.chip.network import Network, physical_network
 from simulator.chip.order import core_order
 from simulator.chip.parts import Core, Dram, Energy, Faults, Level, Precision
 from simulator.chip.wiring import Wiring
 from simulator.errors import StmapError
 
-FORMAT = 1
 MAX_CORES = 8192
 MAX_LEVELS = 16
 
@@ -85,7 +85,7 @@ class Chip(Section):
     def to_data(self) -> dict[str, Any]:
         """Plain data, in the form of a chip file, from which `chip_from_data` makes an equal chip."""
         stated = self.model_dump(mode="json", exclude_defaults=True)
-        return {"format": FORMAT, **stated, "faults": self.faults.model_dump(mode="json")}
+        return {"format": lowest_format(stated), **stated, "faults": self.faults.model_dump(mode="json")}
 
     def __getstate__(self) -> dict[Any, Any]:
         return {**super().__getstate__(), "__dict__": self._fields()}
@@ -111,6 +111,7 @@ class Chip(Section):
     def _check(self) -> Self:
         self._check_size()
         self._check_positions()
+        self._check_buffers()
         if len(self.faults.cores) == self.cores:
             raise FieldError(f"all {self.cores} cores are dead; leave at least one alive", "faults", "cores")
         if self.faults.links:
@@ -126,6 +127,18 @@ class Chip(Section):
             largest = max(range(len(self.levels)), key=lambda i: prod(self.levels[i].grid))
             problem = f"{self.width:,}×{self.height:,} cores are over the limit of {MAX_CORES:,}; use a smaller grid"
             raise FieldError(problem, "levels", largest, "grid")
+
+    def _check_buffers(self) -> None:
+        types = {
+            "input": self.precision.activation,
+            "weight": self.precision.weight,
+            "output": self.precision.accumulator,
+        }
+        for number, buffer in enumerate(self.core.buffers):
+            need = min(sum(types[name].nbytes(step[name]) for name in buffer.holds) for step in self.core.array_steps())
+            if buffer.size < need:
+                problem = f"buffer {buffer.name!r} has {buffer.size:,} bytes, and one step of the array needs {need:,}"
+                raise FieldError(f"{problem}; make it that large, or remove it", "core", "buffers", number, "size")
 
     def _check_positions(self) -> None:
         positions = {

@@ -11,8 +11,9 @@ import numpy as np
 import yaml
 from pydantic import ValidationError
 
-from simulator.chip.chip import FORMAT, Chip
+from simulator.chip.chip import Chip
 from simulator.chip.fields import FieldError, normalize_key
+from simulator.chip.formats import FORMAT
 from simulator.chip.safe_yaml import MAX_BYTES, MAX_DEPTH, Document, FieldPath, parse_yaml
 from simulator.chip.units import parse_count, shown
 from simulator.errors import StmapError, suggest

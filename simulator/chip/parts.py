@@ -1,29 +1,48 @@
 """The sections of a chip description, in normalised units."""
 
+from collections.abc import Iterator, Mapping
 from functools import cached_property
+from itertools import product
 from math import prod
 from typing import Annotated, Literal, Self, get_args
 
-from pydantic import AfterValidator, BeforeValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, PlainSerializer, model_validator
 
 from simulator.chip import fields
 from simulator.chip.fields import FieldError, Position, Section, keyword, listed
 from simulator.chip.units import shown
+from simulator.tensor import DType
 
 MAX_AXES = 8
+MAX_BUFFERS = 8
 MAX_CELLS = 1 << 32
 
 Edge = Literal["west", "east", "north", "south"]
 Topology = Literal["mesh", "torus"]
 Link = tuple[Position, Position]
 
+OPERANDS = ("input", "weight", "output")
+
 _LOOPS = tuple("ngkczyxtrs")
+_IGNORED_LOOPS = {"input": "k", "weight": "nzyx", "output": "ctrs"}  # in a convolution
 
 
 def _loops(value: object) -> tuple[str, ...]:
     if not (names := listed(value)):
         raise FieldError("names no loop; give those that the axis may unroll, as in [c, k]")
     return tuple(dict.fromkeys(keyword(name, _LOOPS, "a loop") for name in names))
+
+
+def _operands(value: object) -> tuple[str, ...]:
+    if not (names := listed(value)):
+        raise FieldError("names no operand; give some of [input, weight, output]")
+    return tuple(dict.fromkeys(keyword(str(name).lower().removesuffix("s"), OPERANDS, "an operand") for name in names))
+
+
+def _pairs(value: object) -> object:
+    if not isinstance(value, Mapping | tuple):
+        raise FieldError(f"expected a rate for each type, not {shown(value)}; write it as in {{int4: 2, f16: 0.5}}")
+    return tuple(value.items()) if isinstance(value, Mapping) else value
 
 
 def _port(value: object) -> object:
@@ -43,6 +62,7 @@ class Precision(Section):
     activation: fields.ElementType
     weight: fields.ElementType
     accumulator: fields.ElementType
+    kv: fields.ElementType | None = None  # of the cache of keys and values; by default the activations' type
 
 
 class Axis(Section):
@@ -67,6 +87,20 @@ class Crossbar(Section):
         return self
 
 
+class CoreBuffer(Section):
+    """A small memory between a core's SRAM and its array, such as a register file."""
+
+    name: fields.Name
+    holds: Annotated[tuple[str, ...], BeforeValidator(_operands)]
+    size: fields.Size
+    read: fields.PicojoulesPerByte
+    write: fields.PicojoulesPerByte
+
+
+# Pairs and not a dictionary, as a chip must be hashable.
+Rates = Annotated[tuple[tuple[fields.ElementType, fields.Ratio], ...], BeforeValidator(_pairs), PlainSerializer(dict)]
+
+
 class Core(Section):
     sram: fields.Size
     alignment: fields.Size
@@ -76,13 +110,46 @@ class Core(Section):
     crossbar: Crossbar | None = None
     neurons: fields.Count | None = None  # the most whose state it can hold
     event_driven: fields.Flag = False  # it spends no time on a spike that does not come
+    sram_bandwidth: fields.BytesPerCycle | None = None  # of reads and writes together
+    buffers: Annotated[tuple[CoreBuffer, ...], BeforeValidator(listed)] = ()  # from the SRAM inwards
+    rates: Rates = ()
+    rates_follow: Annotated[str, BeforeValidator(lambda v: keyword(v, ("wider", "weight"), "an operand"))] = "wider"
+    launch: fields.Cycles = 0.0  # before each run of a task
+
+    def rate(self, dtype: DType) -> float:
+        """The MACs that a cell of the array does in a cycle."""
+        return dict(self.rates).get(dtype, 1.0)
+
+    @cached_property
+    def buffer_levels(self) -> tuple[tuple[CoreBuffer, ...], ...]:
+        """From the SRAM inwards. A buffer lies one level inside the last that holds any of its operands."""
+        depths = dict.fromkeys(OPERANDS, 0)
+        levels: dict[int, list[CoreBuffer]] = {}
+        for buffer in self.buffers:
+            level = max(depths[name] for name in buffer.holds)
+            levels.setdefault(level, []).append(buffer)
+            depths |= dict.fromkeys(buffer.holds, level + 1)
+        return tuple(map(tuple, levels.values()))
+
+    def array_steps(self) -> Iterator[dict[str, int]]:
+        """For each way to unroll a convolution, the elements of each operand that one step of the array takes."""
+        ignoring = [
+            {next((o for o in OPERANDS if loop in _IGNORED_LOOPS[o]), "") for loop in a.over} for a in self.array
+        ]
+        for chosen in product(*ignoring):
+            yield {
+                o: prod(axis.size for axis, own in zip(self.array, chosen, strict=True) if own != o) for o in OPERANDS
+            }
 
     @cached_property
     def peak_macs(self) -> float:
-        """In one cycle, on the widest of its units."""
+        return self.peak_macs_at(1)
+
+    def peak_macs_at(self, rate: float) -> float:
+        """In one cycle, on the widest of its units, if each cell of the array does so many."""
         cells = self.crossbar
         in_cells = cells.arrays * cells.rows * cells.columns / cells.cycles if cells else 0
-        return max(prod(axis.size for axis in self.array), self.vector_lanes, in_cells)
+        return max(rate * prod(axis.size for axis in self.array), self.vector_lanes, in_cells)
 
     @model_validator(mode="after")
     def _check_array(self) -> Self:
@@ -90,6 +157,13 @@ class Core(Section):
             raise FieldError(f"{len(self.array)} axes are over the limit of {MAX_AXES}; merge some", "array")
         if (cells := prod(axis.size for axis in self.array)) > MAX_CELLS:
             raise FieldError(f"{cells:,} cells are over the limit of {MAX_CELLS:,}; check the sizes", "array")
+        if len(self.buffers) > MAX_BUFFERS:
+            raise FieldError(f"{len(self.buffers)} buffers are over the limit of {MAX_BUFFERS}; merge some", "buffers")
+        if len(dict(self.rates)) < len(self.rates):
+            raise FieldError("a type is given twice, in two spellings; remove one", "rates")
+        if not self.array and (self.buffers or self.rates):
+            field = "buffers" if self.buffers else "rates"
+            raise FieldError(f"{field} belong to the MAC array, and this core has none; remove them", field)
         return self
 
 

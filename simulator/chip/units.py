@@ -96,6 +96,14 @@ def parse_bytes(value: object) -> int:
     return int(size)
 
 
+def parse_ratio(value: object) -> float:
+    """A number without a unit, which is never negative."""
+    number, unit = _split(value, "0.5")
+    if unit:
+        raise StmapError(f"{shown(value)} is not a plain number; write it as in 2 or 0.5")
+    return float(_in_range(number, value))
+
+
 def parse_count(value: object) -> int:
     """A whole number, which is never negative."""
     number, unit = _split(value, "64")

@@ -29,12 +29,12 @@ def bounds(problem: Problem, nests: Iterable[LoopNest], results: Iterable[str]) 
     core_cycles = longest_piece = energy = inputs = weights = 0.0
     for nest, count in Counter(nests).items():
         task = nest.task
-        # Cutting a box never lowers its cycles or its energy, so a whole task as one box is a bound.
-        whole = nest.box_costs(np.array([[problem.batch, *task.loops.values()]]))
+        whole = nest.box_costs(np.array([[problem.batch, *task.loops.values()]]), least=True)
         cycles = float(whole.cycles.min()) * graph.timesteps
         most_pieces = problem.batch * prod(size for loop, size in task.loops.items() if task.kinds[loop].can_split)
-        core_cycles += count * cycles
-        longest_piece = max(longest_piece, cycles / most_pieces)
+        launches = chip.core.launch * graph.timesteps
+        core_cycles += count * (cycles + launches)
+        longest_piece = max(longest_piece, cycles / most_pieces + launches)
         energy += count * float(whole.energy_pj.min()) * graph.timesteps
         inputs += count * graph.timesteps * _least_fetched(problem, nest, weights=False)
         weights += count * _least_fetched(problem, nest, weights=True)

@@ -71,12 +71,16 @@ def _of_leaf(evaluation: Evaluation, task: str) -> list[Cause]:
         # Any time beyond the longest demand is spent waiting for the first tile's operands.
         found = [_longest([*demands.values(), moving])]
     else:
-        cycles = table.cycles(evaluation.breakdown(task).in_runs)
+        cycles = table.cycles(evaluation.breakdown(task).computing)
         slowest_core = np.arange(table.cores) == cost.busy_cycles().argmax()
-        found = [_busiest(evaluation, name, cycles[name] * slowest_core, task) for name in demands]
+        found = [_busiest(evaluation, name, cycles[name] * slowest_core, task) for name in demands if name != "sram"]
+        if "sram" in demands:  # it serves the units meanwhile, so it counts only if it takes longer than they do
+            port = _busiest(evaluation, "sram", cycles["sram"] * slowest_core, task)
+            found = [port] if port.cycles > sum(cause.cycles for cause in found) else found
     route = Cause("the latency of routes", cost.figures.route_cycles, task)
-    rest = cost.figures.cycles - route.cycles - sum(cause.cycles for cause in found)
-    return [*found, moving._replace(cycles=rest), route]
+    launches = Cause("launches", cost.figures.launch_cycles, task)
+    rest = cost.figures.cycles - route.cycles - launches.cycles - sum(cause.cycles for cause in found)
+    return [*found, moving._replace(cycles=rest), route, launches]
 
 
 def _of_pipeline(evaluation: Evaluation, group: Group) -> list[Cause]:

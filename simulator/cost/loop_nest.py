@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simulator.chip import Chip
-from simulator.cost.kernels import regions
+from simulator.cost.kernels import blocking, regions
 from simulator.cost.kernels.arrays import Access
 from simulator.cost.kernels.core_model import OPERAND, SENDS_SUMS, Arithmetic, OperandInfo, cost_boxes
 from simulator.cost.resources import core_parameters
@@ -67,7 +67,8 @@ class LoopNest:
         self.output_bits = problem.stored_type(task.name).bits
         self.output_bytes = problem.batch * problem.sample_bytes(task.name)
         self._core = core
-        self._core_parameters = core_parameters(problem.chip)
+        self._chip = problem.chip
+        self._product = problem.product(task)
         self._output_mask = self._mask((BATCH, *task.output_loops))
         self.output = self._access(task.output_index, (), self.output_bits, batched=True, late=True)
         in_place = problem.overwritten_read(task)
@@ -80,6 +81,7 @@ class LoopNest:
             output_loops=self._output_mask,
             output_bits=self.output_bits,
             macs_per_point=task.macs_per_point,
+            array_rate=0.0 if self.cells else self._product.rate,
             ops_per_point=task.ops_per_point,
             ops_per_output=task.ops_per_output,
             activity=float(graph.activity(task)),
@@ -116,14 +118,16 @@ class LoopNest:
             tiling = self._tilings[tiles] = Tiling(levels, array, prod(count for _, count in levels))
         return tiling
 
-    def box_costs(self, extents: Ints, senders: Ints | int | None = 0) -> BoxCosts:
+    def box_costs(self, extents: Ints, senders: Ints | int | None = 0, *, least: bool = False) -> BoxCosts:
         """The core model's costs, on each of `unrolls`, of boxes that start at 0 and have these [box, loop] extents.
 
         A box adds the partial sums of `senders` others. If that is None, it sends its own.
+        The `least` costs are a bound, which no cutting of the box gets below.
         """
         boxes = np.stack([np.zeros_like(extents), extents], axis=-1)
         counts = np.full(len(boxes), SENDS_SUMS if senders is None else senders, np.int64)
-        return BoxCosts(*cost_boxes(self._core_parameters, self.arithmetic, boxes, counts, self._all_rows))
+        core = core_parameters(self._chip, ideal_buffers=least)
+        return BoxCosts(*cost_boxes(core, self.arithmetic, boxes, counts, self._all_rows))
 
     def _rows(self, unrolls: Iterable[Unroll]) -> Ints:
         return np.array([[*one.factors.values(), one.pass_cycles] for one in map(self.unrolling, unrolls)], np.int64)
@@ -146,7 +150,8 @@ class LoopNest:
             loops.update((BATCH, *self.task.output_loops))
         if any(problem.graph.tensors[source.tensor].role is not Role.WEIGHT for source in operand.sources):
             loops.add(BATCH)
-        return OperandInfo(self._mask(loops), self._bits(problem, operand, operand.sources[0]), operand.late)
+        side = blocking.WEIGHT if any(operand is weight for weight in self._product.weights) else blocking.INPUT
+        return OperandInfo(self._mask(loops), self._bits(problem, operand, operand.sources[0]), operand.late, side)
 
     def _bits(self, problem: Problem, operand: Operand, source: Source) -> int:
         """Weights in crossbar cells have none to fetch, to store or to read."""

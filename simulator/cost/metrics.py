@@ -101,7 +101,7 @@ def summarise(
         noc_byte_hops=round(work.byte_hops),
         peak_memory_bytes=round(on_cores.greatest_peak_bytes),
         overflow_bytes=round(on_cores.overflow_bytes),
-        compute_utilization=useful_macs / (max(latency, 1) * cores * chip.core.peak_macs),
+        compute_utilization=useful_macs / (max(latency, 1) * cores * problem.peak_macs),
         memory_utilization=min(on_cores.peak_bytes / (cores * chip.core.sram), 1.0),
         load_balance=on_cores.busy_cycles / (cores * on_cores.most_busy_cycles) if on_cores.busy_cycles else 1.0,
         locality=work.local_bytes / max(work.operand_bytes, 1),

@@ -5,13 +5,16 @@ Latency, energy, the bounds, the tables and the explanations all follow from thi
 
 from collections import defaultdict
 from collections.abc import Sequence
+from math import inf
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from simulator.chip import Chip, Network
+from simulator.chip.parts import OPERANDS
 from simulator.cost.kernels import core_model
 from simulator.cost.kernels.arrays import LINK, PORT, ChipArrays
+from simulator.cost.kernels.blocking import INNER_BUFFER
 from simulator.cost.kernels.core_model import CORE_RESOURCES, CoreParameters
 from simulator.jit import Floats
 
@@ -30,22 +33,32 @@ class Resource(NamedTuple):
 
 def core_resources(chip: Chip) -> list[Resource]:
     """What each core has. The core model says how much a task loads each."""
-    energy = chip.energy
+    energy, sram_cycles = chip.energy, 1 / (chip.core.sram_bandwidth or inf)
     table = {
         core_model.ARRAY_CYCLES: Resource("array", "the MAC array", cycles_per_unit=1),
         core_model.LANE_CYCLES: Resource("vector", "the vector lanes", cycles_per_unit=1),
-        core_model.MACS: Resource("mac", "MACs", picojoules_per_unit=energy.mac),
+        core_model.MACS: Resource("mac", "MACs"),
+        core_model.CELL_CYCLES: Resource("cell", "MACs", picojoules_per_unit=energy.mac),
         core_model.VECTOR_OPS: Resource("ops", "vector operations", picojoules_per_unit=energy.vector),
-        core_model.SRAM_READS: Resource("sram", "SRAM", picojoules_per_unit=energy.sram_read),
-        core_model.SRAM_WRITES: Resource("sram", "SRAM", picojoules_per_unit=energy.sram_write),
+        core_model.SRAM_READS: Resource("sram", "SRAM", sram_cycles, energy.sram_read, "the SRAM port"),
+        core_model.SRAM_WRITES: Resource("sram", "SRAM", sram_cycles, energy.sram_write, "the SRAM port"),
+        core_model.BUFFER_ENERGY: Resource("buffer", "inner buffers", picojoules_per_unit=1),
         core_model.NEURON_UPDATES: Resource("neuron", "neuron updates and firing", picojoules_per_unit=energy.neuron),
         core_model.SPIKES: Resource("neuron", "neuron updates and firing", picojoules_per_unit=energy.spike),
     }
     return [table[number] for number in range(CORE_RESOURCES)]
 
 
-def core_parameters(chip: Chip) -> CoreParameters:
+def core_parameters(chip: Chip, *, ideal_buffers: bool = False) -> CoreParameters:
+    """Ideal buffers hold any tile and take no energy, so that no real ones can do better."""
     resources = core_resources(chip)
+    buffers = [
+        (level, sum(1 << OPERANDS.index(name) for name in one.holds), float(one.size), one.read, one.write)
+        for level, alike in enumerate(chip.core.buffer_levels)
+        for one in alike
+    ]
+    if ideal_buffers:
+        buffers = [(level, holds, inf, 0.0, 0.0) for level, holds, *_ in buffers]
     return CoreParameters(
         cycles_per_unit=np.array([resource.cycles_per_unit for resource in resources], float),
         picojoules_per_unit=np.array([resource.picojoules_per_unit for resource in resources], float),
@@ -53,6 +66,8 @@ def core_parameters(chip: Chip) -> CoreParameters:
         accumulator_bits=chip.precision.accumulator.bits,
         alignment=chip.core.alignment,
         overlap=chip.core.overlap,
+        launch_cycles=float(chip.core.launch),
+        buffers=np.array(buffers, INNER_BUFFER),
     )
 
 

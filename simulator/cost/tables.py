@@ -19,6 +19,7 @@ def task_table(model: CostModel, mapping: Mapping) -> Table:
             cost = evaluation.costs[leaf.name]
             figures, partition = cost.figures, cost.decisions.partition
             terms = cost.resource_cycles() | {"route": figures.route_cycles}
+            terms |= {"launch": figures.launch_cycles} if model.problem.chip.core.launch else {}
             table.append(
                 {
                     "task": leaf.name,

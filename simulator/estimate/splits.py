@@ -112,7 +112,9 @@ class SplitTable:
         link_bytes = _BUSIEST_LINK_SHARE * (arriving + self._output * shape.sum_ratio * self._senders)
         moving = np.maximum(link_bytes / network.link_bandwidth, dram / chip.dram.bandwidth)
         cycles = np.maximum(self._compute, moving) if chip.core.overlap else self._compute + moving
-        cycles = cycles + network.hop_cycles * 2 * np.sqrt(self.pieces - 1) * shape.nest.ordered_points
+        cycles = (
+            cycles + network.hop_cycles * 2 * np.sqrt(self.pieces - 1) * shape.nest.ordered_points + chip.core.launch
+        )
 
         runs = self._runs
         preload = (sent if shape.resident is shape.fetched else self._held * self.pieces[:, None]) * chip.has_dram

@@ -10,6 +10,7 @@ from simulator.chip import Chip
 from simulator.errors import StmapError
 from simulator.graph import Graph, Operand, Role, Task
 from simulator.schedule.crossbars import Cells, find_cells
+from simulator.schedule.products import Product, find_product
 from simulator.tensor import DType
 
 MAX_BATCH = 65_536
@@ -43,6 +44,18 @@ class Problem:
         """The tasks whose weights sit in crossbar cells, and so are neither fetched nor in SRAM."""
         found = {task.name: find_cells(self.graph, task) for task in self.graph.tasks if self.chip.core.crossbar}
         return {name: cells for name, cells in found.items() if cells}
+
+    def product(self, task: Task) -> Product:
+        return find_product(self.graph, self.chip.core, task, self.stored_type)
+
+    @cached_property
+    def peak_macs(self) -> float:
+        """Of one core in one cycle, at the highest rate that any of the tasks reaches."""
+        core = self.chip.core
+        if not core.rates:
+            return core.peak_macs
+        rate = max((self.product(task).rate for task in self.graph.tasks if task.macs), default=1.0)
+        return core.peak_macs_at(rate)
 
     def in_cells(self, task: Task, operand: Operand) -> bool:
         return task.name in self.cells and self.cells[task.name].operand is operand

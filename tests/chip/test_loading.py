@@ -130,7 +130,7 @@ def test_element_types(spelling, dtype):
         ("[[0, 0]]", "[]", "line 15: dram.ports: inputs and outputs need a port"),
         ("[[0, 0]]", "[wets]", "line 15: dram.ports.0: 'wets' is not an edge; did you mean 'west'?"),
         ("mac: 0.1", "mac: 0,1", "line 16: energy.1 pJ: unknown field; inside { } a comma ends a value"),
-        ("name: pair", "format: 2\nnovelty: 1", "line 2: format: 2 is newer than this stmap"),
+        ("name: pair", "format: 3\nnovelty: 1", "line 2: format: 3 is newer than this stmap"),
     ],
 )
 def test_refusals_name_the_file_line_and_field(load, old, new, message):

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simulator.jit import Floats, Ints, Records, helper, kernel, record_type
+from simulator.cost.kernels import blocking
+from simulator.jit import Floats, Ints, Records, helper, inlined, kernel, record_type
 
 # The resources of a core. simulator/cost/resources.py gives each one a name, a rate and an energy.
 ARRAY_CYCLES, LANE_CYCLES, MACS, VECTOR_OPS, SRAM_READS, SRAM_WRITES, NEURON_UPDATES, SPIKES = range(8)
-CORE_RESOURCES = 8
+CELL_CYCLES, BUFFER_ENERGY, CORE_RESOURCES = range(8, 11)
 
 SENDS_SUMS = -1
 """In place of a count of senders: the piece sends its partial sums to another, and finishes no output."""
@@ -24,12 +25,15 @@ class CoreParameters(NamedTuple):
     accumulator_bits: int
     alignment: int
     overlap: bool
+    launch_cycles: float
+    buffers: Records  # of blocking.InnerBuffer
 
 
 class OperandInfo(NamedTuple):
     loops: int  # a bit for each loop that it depends on
     bits: int
     late: bool  # only the epilogue reads it
+    side: int  # of a product: blocking.INPUT or blocking.WEIGHT
 
 
 class Arithmetic(NamedTuple):
@@ -41,6 +45,7 @@ class Arithmetic(NamedTuple):
     output_loops: int  # a bit for each
     output_bits: int
     macs_per_point: int
+    array_rate: float  # MACs for each cell and cycle; 0 in a crossbar, which has no rate and no inner buffers
     ops_per_point: int
     ops_per_output: int
     activity: float  # the share of its products that spikes set off
@@ -76,19 +81,61 @@ def _passes(task: Arithmetic, box: Ints, loop: int, tiles: int, unrolled: int) -
     return int(longer * ((size + unrolled) // unrolled) + (tiles - longer) * ((size + unrolled - 1) // unrolled))
 
 
+@inlined
+def new_scratch(loops: int) -> Ints:
+    """For `box_loads`, which reads the number of tiles along each loop from its first row."""
+    return np.ones((7, max(loops, 3)), np.int64)
+
+
 @helper
-def _operand_reads(task: Arithmetic, points: Ints, passes: Ints, owns: bool) -> float:
-    """The bytes that are read from SRAM. One read serves all the array's cells along a loop that it ignores."""
-    total = 0.0
+def _operand_reads(task: Arithmetic, loops: int, points: Ints, passes: Ints) -> blocking.Triple:
+    """The bytes that the products read of inputs and of weights, and those that the epilogue reads.
+
+    One read serves all the array's cells along a loop that the operand ignores.
+    """
+    inputs = weights = late = 0.0
     for operand in task.operands:
         reads = operand.bits / 8
-        for loop in range(len(points)):
+        for loop in range(loops):
             if operand.loops >> loop & 1:
                 reads *= points[loop]
             elif not operand.late:
                 reads *= passes[loop]
-        total += reads * (owns if operand.late else task.active_fraction)
-    return total
+        late += reads * operand.late
+        inputs += reads * task.active_fraction * (not operand.late and operand.side == blocking.INPUT)
+        weights += reads * task.active_fraction * (not operand.late and operand.side == blocking.WEIGHT)
+    return inputs, weights, late
+
+
+@helper
+def _through_buffers(
+    core: CoreParameters, task: Arithmetic, unrolling: Ints, totals: blocking.Triple, scratch: Ints
+) -> blocking.BufferTraffic:
+    """`totals` has the bytes that the array reads of inputs and of weights, and those of all the sums."""
+    tiles, points, passes, state = scratch[0], scratch[1], scratch[2], scratch[3:]
+    input_loops = weight_loops = 0
+    input_bytes = weight_bytes = 0.0
+    for operand in task.operands:
+        size = operand.bits / 8
+        for loop in range(len(unrolling) - 1):
+            size *= min(unrolling[loop], points[loop]) if operand.loops >> loop & 1 else 1
+        if not operand.late and operand.side == blocking.INPUT:
+            input_loops, input_bytes = input_loops | operand.loops, input_bytes + size
+        elif not operand.late:
+            weight_loops, weight_bytes = weight_loops | operand.loops, weight_bytes + size
+    sum_bytes = core.accumulator_bits / 8
+    state[:2] = 1
+    for loop in range(len(unrolling) - 1):
+        dimension = blocking.K
+        if task.output_loops >> loop & 1:
+            sum_bytes *= min(unrolling[loop], points[loop])
+            if input_loops >> loop & 1 and weight_loops >> loop & 1:
+                continue  # groups share nothing
+            dimension = blocking.N if weight_loops >> loop & 1 else blocking.M
+        state[0, dimension] *= max(passes[loop], 1)
+        state[1, dimension] *= min(tiles[loop], max(passes[loop], 1))
+    once = totals[0] / state[0, blocking.N], totals[1] / state[0, blocking.M], totals[2]
+    return blocking.buffer_traffic(core.buffers, (input_bytes, weight_bytes, sum_bytes), once, state)
 
 
 @helper
@@ -98,7 +145,6 @@ def box_loads(
     """Fills `loads` for a box that adds the partial sums of `senders` others. Returns the outputs that it finishes.
 
     `unrolling` has each loop's factor, and then the array cycles of one pass, or 0 for the lanes.
-    `scratch` is [3, loop], and its first row has the number of tiles along each loop.
     """
     tiles, points, passes = scratch[0], scratch[1], scratch[2]
     all_points = all_passes = outputs = reduction_tiles = 1.0
@@ -117,25 +163,41 @@ def box_loads(
     sum_bytes = outputs * core.accumulator_bits / 8
     macs = all_points * task.macs_per_point
     ops = all_points * task.ops_per_point + finished * (task.ops_per_output + senders)
-    loads[ARRAY_CYCLES] = all_passes * task.macs_per_point * pass_cycles * task.active_fraction
+    on_array = pass_cycles > 0 and task.array_rate > 0
+    rate = task.array_rate if on_array else 1.0
+    input_reads, weight_reads, late_reads = _operand_reads(task, len(box), points, passes)
+    traffic = blocking.BufferTraffic(input_reads + weight_reads, reduction_tiles, 0.0)
+    if on_array and len(core.buffers):
+        traffic = _through_buffers(core, task, unrolling, (input_reads, weight_reads, sum_bytes), scratch)
+    loads[ARRAY_CYCLES] = all_passes * task.macs_per_point * pass_cycles * task.active_fraction / rate
     loads[LANE_CYCLES] = (ops + macs * task.active_fraction * (pass_cycles == 0)) / core.lanes
     loads[MACS] = macs * task.activity
+    loads[CELL_CYCLES] = macs * task.activity / rate
     loads[VECTOR_OPS] = ops
-    loads[SRAM_READS] = _operand_reads(task, points, passes, owns) + sum_bytes * (reduction_tiles - 1 + senders * owns)
-    loads[SRAM_WRITES] = sum_bytes * (reduction_tiles - owns) + finished * task.output_bits / 8
+    loads[SRAM_READS] = (
+        traffic.operand_reads + late_reads * owns + sum_bytes * (traffic.sum_visits - 1 + senders * owns)
+    )
+    loads[SRAM_WRITES] = sum_bytes * (traffic.sum_visits - owns) + finished * task.output_bits / 8
+    loads[BUFFER_ENERGY] = traffic.energy_pj
     loads[NEURON_UPDATES] = finished * task.neurons_per_output
     loads[SPIKES] = finished * task.spikes_per_output
     return finished
 
 
 @helper
+def sram_cycles(core: CoreParameters, loads: Floats, first: int) -> float:
+    """Reads and writes share one port. The core's loads begin at `first`."""
+    return float((loads[first + SRAM_READS] + loads[first + SRAM_WRITES]) * core.cycles_per_unit[SRAM_READS])
+
+
+@helper
 def core_cycles(core: CoreParameters, loads: Floats, first: int) -> float:
-    """The core's loads begin at `first`. Its resources work at the same time if it overlaps, and otherwise in turn."""
+    """A core's units work at the same time if it overlaps, and otherwise in turn. The SRAM serves them meanwhile."""
     cycles = 0.0
     for resource in range(CORE_RESOURCES):
-        own = loads[first + resource] * core.cycles_per_unit[resource]
+        own = loads[first + resource] * core.cycles_per_unit[resource] * (resource not in (SRAM_READS, SRAM_WRITES))
         cycles = max(cycles, own) if core.overlap else cycles + own
-    return cycles
+    return max(cycles, sram_cycles(core, loads, first))
 
 
 @helper
@@ -150,7 +212,7 @@ def core_energy(core: CoreParameters, loads: Floats) -> float:
 def cost_boxes(core: CoreParameters, task: Arithmetic, boxes: Ints, senders: Ints, unrollings: Ints) -> Floats:
     """[(cycles, picojoules), box, unrolling], for boxes that are not tiled."""
     costs = np.empty((2, len(boxes), len(unrollings)))
-    scratch = np.ones((3, boxes.shape[1]), np.int64)
+    scratch = new_scratch(boxes.shape[1])
     loads = np.zeros(CORE_RESOURCES)
     for box in range(len(boxes)):
         for choice in range(len(unrollings)):

@@ -6,7 +6,7 @@ import numpy as np
 
 from simulator.cost.kernels import arrays
 from simulator.cost.kernels.arrays import COMPUTING, FETCHES, FIRST_FETCHES, OUTPUTS, PRELOADS, ChipArrays, Sums
-from simulator.cost.kernels.core_model import CORE_RESOURCES, MACS, core_cycles
+from simulator.cost.kernels.core_model import CORE_RESOURCES, MACS, SRAM_READS, SRAM_WRITES, core_cycles, sram_cycles
 from simulator.cost.kernels.lifetimes import LIFETIMES
 from simulator.cost.kernels.routing import busiest_cycles, transfer_cycles
 from simulator.cost.kernels.sparse import ENTRY, SparseRows, append_nonzero
@@ -31,6 +31,7 @@ class Figures(NamedTuple):
 
     cycles: float  # without any wait for preloaded weights, which is its segment's
     route_cycles: float  # the part of them that is the latency of routes
+    launch_cycles: float
     reuse_cycles: float  # the part of them that comes after it has needed all its resident weights once
     transfer_cycles: float  # of the busiest link or memory in its runs
     preload_route_cycles: float
@@ -48,6 +49,15 @@ FIGURES = record_type(Figures)
 
 
 @helper
+def _moving_cycles(chip: ChipArrays, loads: Floats) -> float:
+    """The time of some transfers, on the links, the memories and the SRAM at their ends."""
+    cycles = transfer_cycles(chip, loads)
+    for first in range(0, chip.first_link, CORE_RESOURCES):
+        cycles = max(cycles, sram_cycles(chip.core, loads, first))
+    return cycles
+
+
+@helper
 def _leaf_cycles(
     chip: ChipArrays, sums: Sums, computing: float, moving: float, repeats: Repeats
 ) -> tuple[float, float]:
@@ -56,13 +66,13 @@ def _leaf_cycles(
     routes_in = fetches.route_cycles * (fetches.transfers * repeats.runs)
     routes_out = stores.route_cycles * (stores.transfers * repeats.runs)
     if not chip.core.overlap:
-        fetching = max(transfer_cycles(chip, loads[FETCHES]), fetches.link_cycles)
+        fetching = max(_moving_cycles(chip, loads[FETCHES]), fetches.link_cycles)
         routes = routes_in + routes_out
-        return computing + (fetching + transfer_cycles(chip, loads[OUTPUTS])) + routes, routes
+        return computing + (fetching + _moving_cycles(chip, loads[OUTPUTS])) + routes, routes
     working = max(computing, moving)
     if repeats.tiles > 1:
         # The later tiles wait for all that the first one needs, such as an operand that serves them all.
-        working = max(working, transfer_cycles(chip, loads[FIRST_FETCHES]) + computing * (1 - 1 / repeats.tiles))
+        working = max(working, _moving_cycles(chip, loads[FIRST_FETCHES]) + computing * (1 - 1 / repeats.tiles))
     # Double buffering keeps two tiles in flight, so the time is at least (computing + tiles × route latency) / 2.
     least = (max(routes_in, routes_out) + computing) / 2
     routes = (fetches.route_cycles + stores.route_cycles) * (repeats.serial_steps * repeats.runs)
@@ -93,7 +103,8 @@ def summarise_leaf(
     for resource in range(len(in_runs)):
         in_runs[resource] = loads[COMPUTING, resource] + loads[FETCHES, resource] + loads[OUTPUTS, resource]
     for kind in range(CORE_RESOURCES):
-        busiest[kind] = busiest_cycles(chip, in_runs, kind, chip.first_link, CORE_RESOURCES)
+        if chip.core.cycles_per_unit[kind] and kind not in (SRAM_READS, SRAM_WRITES):
+            busiest[kind] = busiest_cycles(chip, in_runs, kind, chip.first_link, CORE_RESOURCES)
     links = max(busiest_cycles(chip, in_runs, chip.first_link, chip.first_memory, 1), traffic[FETCHES].link_cycles)
     memories = busiest_cycles(chip, in_runs, chip.first_memory, len(in_runs), 1)
     busiest[CORE_RESOURCES], busiest[CORE_RESOURCES + 1] = links, memories
@@ -106,10 +117,16 @@ def summarise_leaf(
     for memory in range(chip.first_memory, len(in_runs)):
         dram_bytes += in_runs[memory]
         preload_bytes += loads[PRELOADS, memory]
+    # Without overlap, the transfers use the SRAM in their own turns.
+    while_computing = in_runs if chip.core.overlap else loads[COMPUTING]
     for number in range(chip.cores):
-        busy[number] = core_cycles(chip.core, in_runs, number * CORE_RESOURCES)
-        computing = max(computing, busy[number])
-        macs += in_runs[number * CORE_RESOURCES + MACS]
+        first = number * CORE_RESOURCES
+        own = core_cycles(chip.core, while_computing, first)
+        computing = max(computing, own)
+        # A core that only sends what it keeps is not busy with this leaf.
+        busy[number] = own if loads[COMPUTING, first + SRAM_WRITES] else 0.0
+        busiest[SRAM_READS] = max(busiest[SRAM_READS], sram_cycles(chip.core, in_runs, first))
+        macs += in_runs[first + MACS]
     for buffer in range(len(lifetimes)):
         for number in range(chip.cores):
             usage[lifetimes[buffer], number] += buffers[buffer, number]
@@ -117,9 +134,11 @@ def summarise_leaf(
     for lifetime in range(LIFETIMES):
         largest[lifetime] = _largest(usage[lifetime, : chip.cores])
     cycles, route_cycles = _leaf_cycles(chip, sums, computing, max(links, memories), repeats)
+    launches = chip.core.launch_cycles * repeats.runs
     figures = Figures(
-        cycles=cycles,
+        cycles=cycles + launches,
         route_cycles=route_cycles,
+        launch_cycles=launches,
         reuse_cycles=cycles * (1 - 1 / repeats.weight_passes),
         transfer_cycles=max(links, memories),
         preload_route_cycles=traffic[PRELOADS].route_cycles,

@@ -157,7 +157,7 @@ def _shape_digest(task: Arithmetic, boxes: Ints, piece: int, digest: int) -> int
 def leaf_work(chip: ChipArrays, pieces: Pieces, tiles: Ints, work: LeafWork, cache: ShapeCache, sums: Sums) -> int:
     """Adds the work to `sums`, and returns the number of the best unrolling. Each shape of piece is costed once."""
     core, (boxes, info), (task, unrollings, steps, inner, keeps) = chip.core, pieces, work
-    scratch = np.zeros((3, boxes.shape[2]), np.int64)
+    scratch = core_model.new_scratch(boxes.shape[2])
     run = np.zeros(CORE_RESOURCES)
     best = _best_unrolling(core, task, boxes, tiles, unrollings, scratch, run) if len(unrollings) > 1 else 0
     leaf_digest = mixed(mixed(mixed(1, task.number), int(inner)), len(tiles))

@@ -26,7 +26,7 @@ class _Activity(NamedTuple):
     unit: int = NONE
     message: int = NONE
     macs: int = 0
-    cycles: int = 0
+    cycles: float = 0.0
     fraction: float = 0.0
     prefetch: bool = False
 
@@ -47,11 +47,15 @@ class EventGraphs:
         self.starts.append(len(self._rows))
         return len(self.starts) - 2
 
-    def compute(self, unit: int, cycles: int, macs: int, fraction: float) -> int:
+    def compute(self, unit: int, cycles: float, macs: int, fraction: float) -> int:
         return self._add(_Activity(unit=unit, macs=macs, cycles=cycles, fraction=fraction))
 
     def transfer(self, message: int, fraction: float, prefetch: bool = False) -> int:
         return NONE if message == NONE else self._add(_Activity(message=message, fraction=fraction, prefetch=prefetch))
+
+    def relay(self, fraction: float) -> int:
+        """An activity that takes no time, and passes the slices of several others on."""
+        return self._add(_Activity(fraction=fraction))
 
     def barrier(self, before: Iterable[int]) -> int:
         barrier = self._add(_Activity())
@@ -67,7 +71,12 @@ class EventGraphs:
         """With overlap, `consumer` consumes a portion of `source` slice by slice. Without, it waits for the end."""
         if not self._overlap:
             self.follow(source, consumer)
-        elif source != NONE and consumer != NONE:
+        else:
+            self.pace(source, consumer, portion)
+
+    def pace(self, source: int, consumer: int, portion: tuple[float, float] = (0.0, 1.0)) -> None:
+        """`consumer` follows a portion of `source` slice by slice, with or without overlap."""
+        if source != NONE and consumer != NONE:
             self._streamed.append((source, consumer))
             self._portions.append(portion)
 

@@ -3,6 +3,7 @@
 A list of lists is a pair of arrays: the entries of list i are those from `starts[i]` up to `starts[i + 1]`.
 """
 
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,15 @@ from numpy.typing import NDArray
 from simulator.jit import Floats, Ints
 
 NONE = -1
+
+
+class Unit(IntEnum):
+    """The resources of a core."""
+
+    ARRAY = 0
+    LANES = 1
+    SRAM = 2
+
 
 Records = NDArray[np.void]
 
@@ -26,7 +36,7 @@ RUN = np.dtype([("graph", int), ("waits", int), ("preload", int), ("is_prefetch"
 
 
 class Resources(NamedTuple):
-    """The resources are numbered in this order: the links, DRAM, then each core's array and its lanes."""
+    """The resources are numbered in this order: the links, DRAM, then each core's units."""
 
     cycles_per_byte: Floats  # by link, and for DRAM
     latency: Floats

@@ -9,10 +9,9 @@ from simulator.graph import BATCH
 from simulator.replay.program import PieceProgram, TaskProgram, Tile, Transfer, bytes_by_core
 from simulator.replay.regions import Key, output_bytes
 from simulator.replay.timing.activities import EventGraphs
-from simulator.replay.timing.arrays import NONE
+from simulator.replay.timing.arrays import NONE, Unit
+from simulator.replay.timing.tile_cycles import TileCycleCounter, TileCycles
 from simulator.replay.timing.trees import RoutingTrees
-from simulator.schedule.nodes import LANES
-from simulator.schedule.pieces import Box
 from simulator.schedule.problem import Problem
 
 # Partial sums are not double-buffered, so they overlap with computing only if their tile has several slices.
@@ -23,44 +22,6 @@ class _Prefetch(NamedTuple):
     activity: int
     trips: dict[int, int]  # by depth, of the tile loops on which the weight's region depends
     seen: set[Key]  # the tiles of the weight that have been used so far
-
-
-class TileCycles(NamedTuple):
-    macs: int
-    array_cycles: int
-    vector_ops: int  # without the epilogue
-    outputs: int
-
-
-class TileCycleCounter:
-    def __init__(self, problem: Problem, task_program: TaskProgram) -> None:
-        self._task, self.on_array = task_program.task, task_program.unroll != LANES
-        self._unrolled: dict[str, int] = {}
-        self._pass_cycles, core, cells = 1, problem.chip.core, problem.cells.get(task_program.task.name)
-        if cells and core.crossbar:  # all the arrays that hold a tile's weights work at once
-            self._unrolled = {loop: self._task.loops[loop] for loop in cells.loops}
-            self._pass_cycles = core.crossbar.cycles
-        for loop, axis in zip(task_program.unroll, core.array, strict=True) if self.on_array and not cells else ():
-            if loop is not None:
-                self._unrolled[loop] = axis.size * self._unrolled.get(loop, 1)
-        self._known: dict[tuple[int | range, ...], TileCycles] = {}
-
-    def of(self, box: Box) -> TileCycles:
-        task = self._task
-        key = tuple([own if loop in task.density else len(own) for loop, own in box.items()])
-        if (cycles := self._known.get(key)) is None:
-            extents = {
-                loop: sum(task.density[loop][own.start : own.stop]) if loop in task.density else len(own)
-                for loop, own in box.items()
-            }
-            points = prod(extents.values())
-            macs, ops = points * task.macs_per_point, points * task.ops_per_point
-            passes = prod(-(-extent // self._unrolled.get(loop, 1)) for loop, extent in extents.items())
-            outputs = prod(len(box[loop]) for loop in (BATCH, *task.output_loops))
-            array = passes * task.macs_per_point * self._pass_cycles if self.on_array else 0
-            vector = ops if self.on_array else ops + macs
-            cycles = self._known[key] = TileCycles(macs, array, vector, outputs)
-        return cycles
 
 
 @dataclass
@@ -75,13 +36,17 @@ class EventGraphBuilder:
     def __post_init__(self) -> None:
         self.tile_cycles = TileCycleCounter(self.problem, self.task_program)
         self.overlap = self.problem.chip.core.overlap
-        self.barrier = NONE  # the end of the previous iteration of the ordered loop
-        self._fetches: dict[tuple[Transfer, int], int] = {}
+        self.barrier = NONE  # the launch, and then the end of the previous iteration of the ordered loop
+        self._launch = NONE
+        self._fetches: dict[tuple[Transfer, int], tuple[int, int]] = {}
         self._messages: dict[tuple[Transfer, Key, int], int] = {}
 
     def build(self, band: int) -> int:
         works, ordered_steps = self.task_program.bands[band], self.task_program.ordered_steps
         pieces = {work.number: _Piece(self, work) for work in works}
+        if (launch := self.problem.chip.core.launch) and works:
+            unit = self.trees.unit(works[0].buffers.core, Unit.ARRAY)
+            self.barrier = self._launch = self.graphs.compute(unit, launch, 0, 0.0)
         for later in reversed(range(ordered_steps)):
             ends = [
                 pieces[work.number].make_output([pieces[sender.number] for sender in work.senders])
@@ -93,15 +58,54 @@ class EventGraphBuilder:
                 self.barrier = self.graphs.barrier(ends)
         return self.graphs.close()
 
-    def fetch(self, transfer: Transfer, turn: int, key: Key, samples: range) -> int:
-        """The activity of a transfer's `turn`-th fetch, which all the pieces on its multicast tree share."""
+    def fetch(self, transfer: Transfer, turn: int, key: Key, samples: range) -> tuple[int, int]:
+        """The first and last activity of a transfer's `turn`-th fetch, which all the pieces on its tree share."""
         if (fetch := self._fetches.get((transfer, turn))) is None:
             fraction = self.task_program.ordered_steps / transfer.fetches
-            message = self._message(transfer, key, samples)
-            fetch = self._fetches[transfer, turn] = self.graphs.transfer(message, fraction)
-            if transfer.tensor == self.task_program.task.name:
-                self.graphs.follow(self.barrier, fetch)
+            moving = self.graphs.transfer(self._message(transfer, key, samples), fraction)
+            fetch = moving, moving
+            if self.problem.chip.core.sram_bandwidth:
+                fetch = self.with_ports(moving, *self._ends(transfer, key, samples), fraction)
+            self._fetches[transfer, turn] = fetch
+            self.graphs.follow(
+                self.barrier if transfer.tensor == self.task_program.task.name else self._launch, fetch[0]
+            )
         return fetch
+
+    def port(self, core: int, size: float, fraction: float) -> int:
+        """An activity that takes so many bytes through a core's SRAM port; NONE if that takes no time."""
+        bandwidth = self.problem.chip.core.sram_bandwidth
+        return (
+            self.graphs.compute(self.trees.unit(core, Unit.SRAM), size / bandwidth, 0, fraction)
+            if bandwidth and size
+            else NONE
+        )
+
+    def with_ports(
+        self, moving: int, read: Mapping[int, int], written: Mapping[int, int], fraction: float
+    ) -> tuple[int, int]:
+        """The first and last activity of a transfer that reads and writes these bytes of some cores' SRAM."""
+        if moving == NONE or not self.problem.chip.core.sram_bandwidth:
+            return moving, moving
+        first, last = self.graphs.relay(fraction), self.graphs.relay(fraction)
+        self.graphs.pace(first, moving)
+        self.graphs.pace(moving, last)
+        for ends, before, after in ((read, first, moving), (written, moving, last)):
+            for core, size in ends.items():
+                port = self.port(core, size, fraction)
+                self.graphs.pace(before, port)
+                self.graphs.pace(port, after)
+        return first, last
+
+    def _ends(self, transfer: Transfer, key: Key, samples: range) -> tuple[dict[int, int], dict[int, int]]:
+        """The bytes that a fetch reads from each core's SRAM, and those that it writes to each."""
+        if (plan := transfer.gather_plan) is None:
+            return {}, dict.fromkeys(
+                transfer.cores, transfer.sample_bytes(key) * max(len(samples) * transfer.batched, 1)
+            )
+        sizes = bytes_by_core(plan.fragments[plan.case(self.first_sample + samples.start)][key])
+        read = {core: size for core, size in sizes.items() if set(transfer.cores) != {core}}
+        return read, {core: sum(sizes.values()) - sizes.get(core, 0) for core in transfer.cores}
 
     def _message(self, transfer: Transfer, key: Key, samples: range) -> int:
         plan = transfer.gather_plan
@@ -124,6 +128,7 @@ class _Piece:
         self._tile_fraction = max(ordered_steps / work.tile_count, least)
         self._output_fraction = max(ordered_steps / work.output_tiles, least)
         self._last = NONE  # the activity that the next tile's computing waits for; without overlap, its fetches too
+        self._last_read = NONE  # the activity that read the last tile's operands
         self._drain = NONE  # the activity that is emptying its accumulators
         self._added = NONE  # the activity that is emptying its buffer for received sums
         self._users: dict[int, list[int]] = {read: [] for read in work.transfers}  # by read and fetch, the last user
@@ -144,8 +149,9 @@ class _Piece:
         if work.stores:
             size = output_bytes(work.task, tile.box, builder.problem.stored_type(work.task.name))
             store = graphs.transfer(builder.trees.store(size, self._core), self._output_fraction)
+            store, stored = builder.with_ports(store, {self._core: size}, {}, self._output_fraction)
             graphs.stream(made, store)
-            made = store
+            made = stored
         if not builder.overlap:
             self._last = made
         self._outputs.append(made)
@@ -159,24 +165,42 @@ class _Piece:
             alone = tile.finishes and work.owns and not work.senders
             vector = self._lane_cycles(cost.vector_ops + alone * cost.outputs * work.task.ops_per_output)
             cycles = max(cost.array_cycles, vector) if builder.overlap else cost.array_cycles + vector
-            unit = builder.trees.unit(self._core, lanes=builder.overlap and not builder.tile_cycles.on_array)
-            compute = graphs.compute(unit, cycles, cost.macs, self._tile_fraction)
-            graphs.follow(self._last, compute)
-            graphs.follow(builder.barrier, compute)
+            unit = Unit.LANES if builder.overlap and not builder.tile_cycles.on_array else Unit.ARRAY
+            compute = graphs.compute(builder.trees.unit(self._core, unit), cycles, cost.macs, self._tile_fraction)
+            # The SRAM port feeds the units slice by slice, so it is the port that waits for the operands.
+            port = builder.port(self._core, self._sram_bytes(tile, cost, alone), self._tile_fraction)
+            graphs.pace(port, compute)
+            reading = compute if port == NONE else port
+            graphs.follow(self._last_read if builder.overlap and port != NONE else self._last, reading)
+            graphs.follow(NONE if port == NONE else self._last, compute)
+            graphs.follow(builder.barrier, reading)
             if tile.starts_reduction:
                 graphs.stream(self._drain, compute)
                 self._drain = NONE
-            self._fetch(tile, compute)
+            self._fetch(tile, reading, compute)
+            self._last_read = reading
             self._last = compute
             if tile.finishes:
                 return tile, compute
 
-    def _fetch(self, tile: Tile, compute: int) -> None:
+    def _sram_bytes(self, tile: Tile, cost: TileCycles, alone: bool) -> float:
+        """Those that a tile reads and writes. It is `alone` if it finishes outputs without others' sums."""
+        sums = cost.outputs * self._builder.problem.chip.precision.accumulator.bits / 8
+        return cost.sram_bytes + sums * (not tile.starts_reduction) + (self._finishing_bytes(cost) if alone else sums)
+
+    def _finishing_bytes(self, cost: TileCycles) -> float:
+        """Those that the epilogue reads and writes, with the state that each output keeps."""
+        problem, task = self._builder.problem, self._work.task
+        bits = problem.stored_type(task.name).bits * (1 + (task.name in problem.graph.later_readers))
+        bits += 2 * len(task.updates) * problem.chip.precision.accumulator.bits
+        return cost.epilogue_bytes + cost.outputs * bits / 8
+
+    def _fetch(self, tile: Tile, reading: int, compute: int) -> None:
         builder, graphs, work = self._builder, self._graphs, self._work
         fetches: list[int] = []
         for read, key in tile.fetches:
             transfer, users, area = work.transfers[read], self._users[read], work.buffers.reads[read]
-            fetch = builder.fetch(transfer, len(users), key, tile.box[BATCH])
+            fetch, fetched = builder.fetch(transfer, len(users), key, tile.box[BATCH])
             if not builder.overlap:
                 graphs.follow(self._last, fetch)
             elif area is not None and len(users) >= area.slots:
@@ -185,8 +209,8 @@ class _Piece:
                 graphs.follow(self._free_output(), fetch)
             for indices in fetches if transfer.indirect else ():
                 graphs.stream(indices, fetch)
-            graphs.stream(fetch, compute)
-            fetches.append(fetch)
+            graphs.stream(fetched, reading)
+            fetches.append(fetched)
             users.append(compute)
         for read, transfer in work.transfers.items():
             if tile.finishes or not transfer.late:
@@ -195,27 +219,35 @@ class _Piece:
         for preload, levels, seen in self._weights.values():
             if (key := tuple([tile.key[level] for level in levels])) not in seen:
                 parts = prod(levels.values())
-                graphs.stream(preload, compute, (len(seen) / parts, (len(seen) + 1) / parts))
+                graphs.stream(preload, reading, (len(seen) / parts, (len(seen) + 1) / parts))
                 seen.add(key)
 
     def _add_sums(self, tile: Tile, own: int, senders: list["_Piece"]) -> int:
         """Adds the senders' sums to its own. With overlap they all stream at once; without, they take turns."""
         builder, graphs, task = self._builder, self._graphs, self._work.task
         size = output_bytes(task, tile.box, builder.problem.chip.precision.accumulator)
-        outputs, unit = builder.tile_cycles.of(tile.box).outputs, builder.trees.unit(self._core, lanes=builder.overlap)
+        cost, unit = (
+            builder.tile_cycles.of(tile.box),
+            builder.trees.unit(self._core, Unit.LANES if builder.overlap else Unit.ARRAY),
+        )
         turns, room = [senders] if builder.overlap else [[sender] for sender in senders], self._added
         for turn in turns:
-            ops = outputs * (len(turn) + (turn is turns[-1]) * task.ops_per_output)
+            ops = cost.outputs * (len(turn) + (turn is turns[-1]) * task.ops_per_output)
             add = graphs.compute(unit, self._lane_cycles(ops), 0, self._output_fraction)
-            graphs.stream(own, add)
+            finishing = (self._finishing_bytes(cost) - size) * (turn is turns[-1])
+            port = builder.port(self._core, max(size * len(turn) + finishing, 0), self._output_fraction)
+            graphs.pace(port, add)
+            reading = add if port == NONE else port
+            graphs.stream(own, reading)
             for sender in turn:
                 _, summed = sender._sum_tile()
                 message = builder.trees.send(((sender._core, size),), frozenset([self._core]))
-                send = graphs.transfer(message, self._output_fraction)
+                moving = graphs.transfer(message, self._output_fraction)
+                send, sent = builder.with_ports(moving, {sender._core: size}, {self._core: size}, self._output_fraction)
                 graphs.stream(summed, send)
                 graphs.stream(room if builder.overlap else own, send)
-                graphs.stream(summed if send == NONE else send, add)
-                sender._drain = add if send == NONE else send
+                graphs.stream(summed if send == NONE else sent, reading)
+                sender._drain = add if send == NONE else sent
                 if not builder.overlap:
                     sender._last = sender._drain
             own = add

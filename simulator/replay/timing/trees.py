@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simulator.chip import Chip
-from simulator.replay.timing.arrays import HOP, NONE, STREAM, Resources
+from simulator.replay.timing.arrays import HOP, NONE, STREAM, Resources, Unit
 
 _CHILD = 1  # the position of "child" among the fields of HOP
 
@@ -45,9 +45,9 @@ class RoutingTrees:
         self._tree = cache(self._build_tree)
         self.load, self.store, self.send = cache(self._load), cache(self._store), cache(self._send)
 
-    def unit(self, core: int, lanes: bool) -> int:
-        """The resource that stands for a core's array, or for its lanes."""
-        return self._dram + 1 + 2 * core + lanes
+    def unit(self, core: int, unit: Unit) -> int:
+        """The resource that stands for one of a core's units."""
+        return self._dram + 1 + len(Unit) * core + unit
 
     def _load(self, size: int, cores: frozenset[int]) -> int:
         return self._message((self._tree(port, cores, "load"), part) for port, part in self._port_bytes(size))
@@ -64,7 +64,7 @@ class RoutingTrees:
             np.array(self._per_byte),
             np.array(self._latency),
             self._dram,
-            self.unit(self._cores, False),
+            self.unit(self._cores, Unit.ARRAY),
             np.array([tuple(hop) for hop in self._hops], HOP),
             np.array(list(accumulate((len(message.streams) for message in self.messages), initial=0)), np.int64),
             np.array([stream for message in self.messages for stream in message.streams], STREAM),
