@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from math import inf, prod
+from math import inf
 
 from mapper.passes.tasks import cost_shares, polish
 from mapper.planning.analytical import MEMORY_PENALTIES
@@ -195,7 +195,7 @@ def _stages(search: Search, task: str, context: Context, option: int) -> None:
     """A pipeline needs many steps to hide its filling, and small ones to have room for its buffers."""
     finer, which = divmod(option, _PIPELINES // 2)
     segment = _segment_of(context, task)
-    chips = search.target.cores // prod(context.chip.levels[0].grid)
+    chips = search.target.cores // context.chip.cores_per_chip
     wanted = (chips if chips > 1 else 3, 2, 1, 4, 8, len(segment.tasks))[which]
     stages = min(wanted, len(segment.tasks), search.target.cores)
     most = min(segment.samples * segment.stages // stages, context.batch // (4 * stages) if stages > 1 else inf)

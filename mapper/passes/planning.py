@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from math import prod
 
 from mapper.passes.packing import PackingPlanner, uses_static_capacities
 from mapper.planning.analytical import PlanTarget
@@ -77,7 +76,7 @@ class SegmentPlanner:
             for cores in (used // 2, used * 3 // 4, used // 4, target.cores * 4 // 3):
                 yield target._replace(cores=min(max(cores, 1), live))
         if len(chip.levels) > 1:
-            yield target._replace(cores=min(prod(chip.levels[0].grid), live))
+            yield target._replace(cores=min(chip.cores_per_chip, live))
         if objective.limits:
             yield from (target.with_cycle_cost(target.objective.cycle * factor) for factor in (4, 1 / 4))
         if metrics.peak_memory_bytes > _HIGH_MEMORY_USE * chip.core.sram:

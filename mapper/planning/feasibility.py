@@ -42,7 +42,7 @@ def _check_weights(problem: Problem) -> None:
     room = chip.dram.capacity + len(chip.live_cores) * sram * (not chip.has_dram)
     if (lack := sum(weights.values()) - room) > 0:
         cores = -(-sum(weights.values()) // sram)
-        chips = -(-cores // prod(chip.levels[0].grid))
+        chips = -(-cores // chip.cores_per_chip)
         remedy = "more DRAM" if chip.has_dram else f"at least {cores:,} cores, which is {chips:,} chips"
         largest = max(graph.tasks, key=lambda task: sum(weights.get(source.tensor, 0) for _, source in task.reads))
         raise InfeasibleError(

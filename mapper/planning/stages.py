@@ -1,7 +1,5 @@
 """Shares out cores among the stages of a pipeline."""
 
-from math import prod
-
 import numpy as np
 
 from mapper.planning.analytical import AnalyticalModel, PlanTarget
@@ -32,7 +30,7 @@ def assign_stages(analytical: AnalyticalModel, target: PlanTarget, segment: Segm
     pinned /= _PINNED_SHARE * target.capacity
     loads = np.maximum(work / work.sum(), pinned / target.cores)
     cuts = _cuts(loads, crossing_bytes(analytical.problem, tasks), stages)
-    per_chip = prod(chip.levels[0].grid)
+    per_chip = chip.cores_per_chip
     unit = per_chip if target.cores >= stages * per_chip and target.cores % per_chip == 0 else 1
     least = np.add.reduceat(pinned, cuts[:-1]) / unit
     counts = apportion(np.add.reduceat(work, cuts[:-1]), target.cores // unit, least)

@@ -1,22 +1,35 @@
 """A whole machine: one grid of identical cores, in which core `y * width + x` sits at `[x, y]`."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from math import prod
+from math import inf, prod
 from typing import Annotated, Any, Self
 
+import numpy as np
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
+from simulator.chip.dead_links import check_dead_links
 from simulator.chip.fields import FieldError, Hertz, Name, Section, listed
 from simulator.chip.formats import lowest_format
 from simulator.chip.network import Network, physical_network
 from simulator.chip.order import core_order
-from simulator.chip.parts import Core, Dram, Energy, Faults, Level, Precision
-from simulator.chip.wiring import Wiring
+from simulator.chip.parts import Core, Dram, Empty, Energy, Faults, Level, Noc, Precision
+from simulator.chip.wiring import LinkKind, block_size, wire_levels
 from simulator.errors import StmapError
 
 MAX_CORES = 8192
 MAX_LEVELS = 16
+
+_LINK_NAMES = {
+    LinkKind.LINK: "the link from {} to {}",
+    LinkKind.BUS: "the bus at {}",
+    LinkKind.OFF_BUS: "the bus at {}",
+    LinkKind.TO_SWITCH: "the link from {} to its switch",
+    LinkKind.FROM_SWITCH: "the link to {} from its switch",
+    LinkKind.PORT_OUT: "the port out of {}",
+    LinkKind.PORT_IN: "the port into {}",
+}
 
 
 class Chip(Section):
@@ -29,6 +42,7 @@ class Chip(Section):
     levels: Annotated[tuple[Level, ...], BeforeValidator(listed)]
     dram: Dram
     energy: Energy
+    noc: Noc = Field(default_factory=Noc)
     faults: Faults = Field(default_factory=Faults)
 
     @property
@@ -45,7 +59,7 @@ class Chip(Section):
 
     @cached_property
     def cores(self) -> int:
-        """How many there are, dead ones included."""
+        """How many positions there are, with those that are empty or whose core is dead."""
         return self.width * self.height
 
     def position(self, core: int) -> tuple[int, int]:
@@ -72,15 +86,58 @@ class Chip(Section):
         return tuple(dict.fromkeys(core for group in groups for core in group))
 
     @cached_property
+    def empty(self) -> frozenset[int]:
+        """The positions that hold a router and no core."""
+        found: set[int] = set()
+        for number, level in enumerate(self.levels):
+            if level.empty:
+                width, height = block_size(self.levels[: number + 1])
+                columns, rows, at = set(level.empty.columns), set(level.empty.rows), set(level.empty.at)
+                in_block = ((x % width, y % height) for x, y in map(self.position, range(self.cores)))
+                found.update(core for core, (x, y) in enumerate(in_block) if x in columns or y in rows or (x, y) in at)
+        return frozenset(found)
+
+    @cached_property
+    def cores_per_chip(self) -> int:
+        """In the fullest block of the first level, dead ones included."""
+        width, height = self.levels[0].grid
+        positions = (self.position(core) for core in range(self.cores) if core not in self.empty)
+        return max(Counter((x // width, y // height) for x, y in positions).values())
+
+    @cached_property
     def live_cores(self) -> tuple[int, ...]:
         """The cores that work, in the default order of binding, which keeps consecutive ones close together."""
-        dead = set(self.faults.cores)
-        order = core_order([level.grid for level in self.levels])
-        return tuple(self.core_at(x, y) for x, y in order if (x, y) not in dead)
+        absent = self.empty.union(self.core_at(*at) for at in self.faults.cores)
+        # The walk leaves out a chip's empty columns and rows, so that they do not distort its blocks.
+        first, (width, height) = self.levels[0].empty or Empty(), self.levels[0].grid
+        columns = [x for x in range(self.width) if x % width not in first.columns]
+        rows = [y for y in range(self.height) if y % height not in first.rows]
+        grids = [(width - len(first.columns), height - len(first.rows)), *(level.grid for level in self.levels[1:])]
+        order = (self.core_at(columns[x], rows[y]) for x, y in core_order(grids))
+        return tuple(core for core in order if core not in absent)
 
     @cached_property
     def network(self) -> Network:
-        return physical_network(self.levels, self._dead_links(), self.ports)
+        of_core = self.noc.port_bandwidth or inf
+        of_memory = self.noc.memory_port_bandwidth or of_core
+        bandwidths = [of_memory if core in self.empty else of_core for core in range(self.cores)]
+        return physical_network(
+            self.levels, wire_levels(self.levels).without(self._dead_links()), bandwidths, self.ports
+        )
+
+    def link_ends(self, link: int) -> tuple[tuple[int, int], tuple[int, int]]:
+        """The positions that a link leaves and enters. A port, and a link of a bus or a switch, has its own twice."""
+        network = self.network
+        tail, head = network.place[[network.tail[link], network.head[link]]].tolist()
+        if network.kind[link] != LinkKind.LINK:
+            tail = head = head if network.kind[link] in (LinkKind.OFF_BUS, LinkKind.FROM_SWITCH) else tail
+        return self.position(tail), self.position(head)
+
+    def link_name(self, link: int) -> str:
+        network = self.network
+        name = _LINK_NAMES[LinkKind(network.kind[link])].format(*map(list, self.link_ends(link)))
+        is_shared = np.count_nonzero(network.resource == link) > 1
+        return name if network.networks == 1 or is_shared else f"{name} on network {network.network[link]}"
 
     def to_data(self) -> dict[str, Any]:
         """Plain data, in the form of a chip file, from which `chip_from_data` makes an equal chip."""
@@ -112,10 +169,10 @@ class Chip(Section):
         self._check_size()
         self._check_positions()
         self._check_buffers()
-        if len(self.faults.cores) == self.cores:
-            raise FieldError(f"all {self.cores} cores are dead; leave at least one alive", "faults", "cores")
+        self._check_levels()
+        self._check_dead_cores()
         if self.faults.links:
-            self._check_dead_links()
+            check_dead_links(wire_levels(self.levels), self._dead_links(), self.width)
         return self
 
     def _check_size(self) -> None:
@@ -153,20 +210,31 @@ class Chip(Section):
             except StmapError as error:
                 raise FieldError(str(error), *path) from None
 
-    def _check_dead_links(self) -> None:
-        import networkx as nx  # slow to import, and most chips have no dead link
+    def _check_levels(self) -> None:
+        if self.levels[0].links_at:
+            remedy = "give it on the level that joins chips, as in levels.1.links_at"
+            raise FieldError(f"the first level joins single positions; {remedy}", "levels", 0, "links_at")
+        for number, level in enumerate(self.levels):
+            _check_inside(level.links_at, self.levels[:number], "levels", number, "links_at")
+            if empty := level.empty:
+                stated = [*empty.at, *((x, 0) for x in empty.columns), *((0, y) for y in empty.rows)]
+                _check_inside(stated, self.levels[: number + 1], "levels", number, "empty")
+        if len(self.empty) == self.cores:
+            last = max(number for number, level in enumerate(self.levels) if level.empty)
+            raise FieldError("every position is empty; leave at least one core", "levels", last, "empty")
 
-        wiring = Wiring.grid(Wiring.along(self.levels, 0), Wiring.along(self.levels, 1))
-        graph: nx.Graph[int] = nx.Graph(zip(wiring.tail.tolist(), wiring.head.tolist(), strict=True))
-        dead = dict(zip(self._dead_links(), self.faults.links, strict=True))
-        for cores, (a, b) in dead.items():
-            if not graph.has_edge(*cores):
-                raise FieldError(f"no link joins {list(a)} and {list(b)}; name two neighbours", "faults", "links")
-        graph.remove_edges_from(dead)
-        island = min(nx.connected_components(graph), key=len)
-        if len(island) < self.cores:
-            a, b = next(ends for (tail, head), ends in dead.items() if (tail in island) != (head in island))
-            lost = f"{len(island)} of {self.cores} cores, from {list(self.position(min(island)))} on"
-            remedy = f"restore a link, such as the one between {list(a)} and {list(b)}"
-            problem = f"the dead links cut the network: {lost}, cannot reach the rest; {remedy}"
-            raise FieldError(problem, "faults", "links")
+    def _check_dead_cores(self) -> None:
+        for at in self.faults.cores:
+            if self.core_at(*at) in self.empty:
+                raise FieldError(f"{list(at)} is an empty position; name a core", "faults", "cores")
+        if (dead := len(self.faults.cores)) == self.cores - len(self.empty):
+            raise FieldError(f"all {dead} cores are dead; leave at least one alive", "faults", "cores")
+
+
+def _check_inside(positions: Iterable[tuple[int, int]], levels: Sequence[Level], *path: str | int) -> None:
+    """Refuses a position outside one block of the last of these levels."""
+    width, height = block_size(levels)
+    for x, y in positions:
+        if x >= width or y >= height:
+            problem = f"[{x}, {y}] is outside the {width}×{height} block of the level {levels[-1].name!r}"
+            raise FieldError(f"{problem}; choose from [0, 0] to [{width - 1}, {height - 1}]", *path)

@@ -6,6 +6,7 @@ import numpy as np
 
 from simulator.chip.chip import Chip
 from simulator.chip.network import Network
+from simulator.chip.wiring import LinkKind
 
 _PAIRS_AT_ONCE = 1 << 15
 
@@ -17,7 +18,10 @@ def logical_network(chip: Chip, cores: int) -> Network:
     """
     hops, latency, energy = _mean_route(chip)
     first, links = chip.levels[0], 2 * cores
-    links_leaving = max(len(chip.network.tail) / chip.cores, 1.0)  # a lone core has none
+    physical = chip.network
+    leaving = np.count_nonzero(physical.kind[physical.between_routers] != LinkKind.FROM_SWITCH)
+    bandwidth = first.bandwidth * (leaving / chip.cores or 1.0)  # a lone core has no link
+    bandwidth = min(bandwidth, (chip.noc.port_bandwidth or np.inf) * physical.networks)
     spokes, hub = np.arange(cores), np.full(cores, cores)
     last_link = np.empty((cores + 1, cores + 1), dtype=np.int32)
     last_link[:, :cores] = cores + spokes
@@ -27,11 +31,15 @@ def logical_network(chip: Chip, cores: int) -> Network:
         tail=np.concatenate([spokes, hub]),
         head=np.concatenate([hub, spokes]),
         level=np.zeros(links, dtype=np.int64),
-        bandwidth=np.full(links, first.bandwidth * links_leaving),
+        kind=np.full(links, LinkKind.LINK, dtype=np.int64),
+        network=np.zeros(links, dtype=np.int64),
+        resource=np.arange(links),
+        bandwidth=np.full(links, bandwidth),
         latency=np.full(links, latency / 2),
         energy=np.full(links, energy / 2),
         hops=np.full(links, hops / 2),
         multicast=np.full(links, first.multicast),
+        place=np.arange(cores + 1),
         ports=np.array([cores], dtype=np.int64),
         last_link=last_link,
     )
@@ -40,18 +48,22 @@ def logical_network(chip: Chip, cores: int) -> Network:
 @lru_cache(maxsize=4)
 def _mean_route(chip: Chip) -> tuple[float, float, float]:
     """Hops, latency and energy, over all ordered pairs of distinct cores."""
-    network, cores = chip.network, chip.cores
+    network = chip.network
+    nodes = len(network.place)
+    is_core = np.arange(nodes) < chip.cores
+    is_core[list(chip.empty)] = False
+    cores = np.count_nonzero(is_core)
     if cores == 1:
         return 0.0, 0.0, 0.0
     uses = np.zeros(len(network.tail))
-    for sources in np.array_split(np.arange(cores), -(-cores * cores // _PAIRS_AT_ONCE)):
+    for sources in np.array_split(np.flatnonzero(is_core), -(-cores * nodes // _PAIRS_AT_ONCE)):
         entering = network.last_link[sources].ravel()
-        # A link carries one route for each node in the subtree below it. Each round doubles the depth counted;
+        # A link carries one route for each core in the subtree below it. Each round doubles the depth counted;
         # the extra cell at the end stands for whatever lies above a source.
         beyond = len(entering)
-        parents = network.tail[entering] + np.repeat(np.arange(len(sources)) * cores, cores)
+        parents = network.tail[entering] + np.repeat(np.arange(len(sources)) * nodes, nodes)
         ancestors = np.append(np.where(entering < 0, beyond, parents), beyond)
-        subtree = np.append(np.ones(beyond), 0.0)
+        subtree = np.append(np.tile(is_core, len(sources)), 0.0)
         while ancestors.min() < beyond:
             subtree += np.bincount(ancestors, subtree)
             ancestors = ancestors[ancestors]

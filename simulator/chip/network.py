@@ -1,31 +1,56 @@
 """The links and routes of a chip, as flat arrays for the kernels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from simulator.chip.parts import Level
-from simulator.chip.wiring import Wiring, dimension_order_routes, shortest_routes
+from simulator.chip.wiring import WIRE, LinkKind, Wiring
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """Directed links, numbered from 0, and one route between each pair of nodes. Dead links are absent."""
+    """Directed links, numbered from 0, and one route between each pair of endpoints. Dead links are absent.
+
+    The first nodes are the endpoints, one at each position. They are also the routers, unless they have ports or the
+    chip has two networks. Then each network has further nodes for its routers. A bus or a switch is a node too.
+    """
 
     tail: NDArray[np.int64]
     head: NDArray[np.int64]
     level: NDArray[np.int64]
+    kind: NDArray[np.int64]  # a LinkKind
+    network: NDArray[np.int64]
+    # The link that counts its bytes: itself, or the first of several that share a bus, or that two networks share.
+    resource: NDArray[np.int64]
     bandwidth: NDArray[np.float64]  # bytes per cycle
     latency: NDArray[np.float64]  # cycles
     energy: NDArray[np.float64]  # pJ per byte
     hops: NDArray[np.float64]  # how many physical links this one stands for
     multicast: NDArray[np.bool_]
+    place: NDArray[np.int64]  # by node, the endpoint that it lies at
     ports: NDArray[np.int64]
-    # [source, node]: the link by which the route enters the node, or -1 at the source itself.
+    # [endpoint, node]: the link by which the route enters the node, or -1 at the source itself.
     # The routes from one source therefore form a tree.
     last_link: NDArray[np.int32]
+
+    @property
+    def networks(self) -> int:
+        return int(self.network.max(initial=0)) + 1
+
+    @property
+    def limited(self) -> NDArray[np.int64]:
+        """The links that can be busy. Of those that share a resource, only the first is listed."""
+        return np.flatnonzero((self.resource == np.arange(len(self.resource))) & np.isfinite(self.bandwidth))
+
+    @property
+    def between_routers(self) -> NDArray[np.int64]:
+        """Those of the limited links that are not ports."""
+        limited = self.limited
+        return limited[self.kind[limited] < LinkKind.PORT_OUT]
 
     def route(self, source: int, destination: int) -> list[int]:
         """The links from `source` to `destination`, in the order travelled."""
@@ -35,20 +60,76 @@ class Network:
             destination = int(self.tail[links[-1]])
         return links[::-1]
 
+    def only(self, network: int) -> "Network":
+        """The same links, with every route on one network."""
+        arriving = np.flatnonzero((self.kind == LinkKind.PORT_IN) & (self.network == network))
+        last_link = self.last_link.copy()
+        last_link[:, self.head[arriving]] = arriving
+        np.fill_diagonal(last_link, -1)
+        return replace(self, last_link=last_link)
 
-def physical_network(levels: Sequence[Level], dead_links: Sequence[tuple[int, int]], ports: Sequence[int]) -> Network:
-    """The network whose nodes are the cores. `dead_links` must leave it connected."""
-    row, column = Wiring.along(levels, 0), Wiring.along(levels, 1)
-    wiring = Wiring.grid(row, column).without(dead_links)
+
+def physical_network(
+    levels: Sequence[Level], wiring: Wiring, port_bandwidths: Sequence[float], ports: Sequence[int]
+) -> Network:
+    """`port_bandwidths` is by position, and infinite for no limit. `wiring` must leave each network connected."""
+    endpoints, routers = len(port_bandwidths), len(wiring.places)
+    has_ports = wiring.networks > 1 or np.isfinite(port_bandwidths).any()
+    first_router = endpoints if has_ports else 0
+    links, resource = _links_of_all_networks(wiring, first_router)
+    place = np.array([*range(first_router), *wiring.places * wiring.networks], np.int64)
+    level, kind = links["level"].copy(), links["kind"].copy()
+    is_port = kind >= LinkKind.PORT_OUT
+    hops = ~is_port & (kind != LinkKind.OFF_BUS)
+    bandwidth = np.where(hops, np.array([one.bandwidth for one in levels])[level], np.inf)
+    bandwidth[is_port] = np.array(port_bandwidths)[place[links["tail"][is_port]]]
     return Network(
-        tail=wiring.tail,
-        head=wiring.head,
-        level=wiring.level,
-        bandwidth=np.array([level.bandwidth for level in levels])[wiring.level],
-        latency=np.array([level.latency for level in levels])[wiring.level],
-        energy=np.array([level.energy for level in levels])[wiring.level],
-        hops=np.ones(len(wiring.level)),
-        multicast=np.array([level.multicast for level in levels])[wiring.level],
+        tail=links["tail"].copy(),
+        head=links["head"].copy(),
+        level=level,
+        kind=kind,
+        network=links["network"].copy(),
+        resource=resource,
+        bandwidth=bandwidth,
+        latency=np.array([one.latency for one in levels], float)[level] * hops,
+        energy=np.array([one.energy for one in levels], float)[level] * hops,
+        hops=hops.astype(float),
+        multicast=np.array([one.multicast for one in levels])[level] | is_port,
+        place=place,
         ports=np.array(ports, dtype=np.int64),
-        last_link=shortest_routes(wiring) if dead_links else dimension_order_routes(row, column),
+        last_link=_routes(links, endpoints, first_router, first_router + routers * wiring.networks),
     )
+
+
+def _links_of_all_networks(wiring: Wiring, first_router: int) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    """Each network's copy of its wires, then the ports of the endpoints below `first_router`; and their resources."""
+    wires = wiring.wires
+    on_bus = wires["kind"] == LinkKind.BUS
+    medium = np.where(on_bus, len(wires) + wires["head"], np.arange(len(wires)))  # the same for links that share
+    copies, media, ports = [], [], []
+    for network in range(wiring.networks):
+        used, first = wiring.on_network(network), first_router + network * len(wiring.places)
+        copy = wires[used]
+        copy["tail"] += first
+        copy["head"] += first
+        copy["network"] = network
+        copies.append(copy)
+        media.append(medium[used])
+        ports += [(at, first + at, 0, 0, 0, network, LinkKind.PORT_OUT) for at in range(first_router)]
+        ports += [(first + at, at, 0, 0, 0, network, LinkKind.PORT_IN) for at in range(first_router)]
+    links = np.concatenate([*copies, np.array(ports, WIRE)])
+    _, firsts, of_link = np.unique(np.concatenate(media), return_index=True, return_inverse=True)
+    return links, np.concatenate([firsts[of_link], np.arange(len(of_link), len(links))])
+
+
+def _routes(links: NDArray[Any], endpoints: int, first_router: int, nodes: int) -> NDArray[np.int32]:
+    from simulator.chip.routes import shortest_routes  # Numba is slow to import, and some commands route nothing
+
+    # Network 0 goes along X first, so its routes prefer to end in a column. Network 1 goes along Y first.
+    on_first_axis = links["axis"] == links["network"]
+    rank = np.argsort(np.lexsort((links["direction"], on_first_axis, links["network"])))
+    by_tail = np.argsort(links["tail"], kind="stable")
+    starts = np.searchsorted(links["tail"][by_tail], np.arange(nodes + 1))
+    table = np.empty((endpoints, nodes), np.int32)
+    shortest_routes(starts, np.column_stack([by_tail, links["head"][by_tail]]), rank, first_router, table)
+    return table

@@ -18,7 +18,7 @@ MAX_BUFFERS = 8
 MAX_CELLS = 1 << 32
 
 Edge = Literal["west", "east", "north", "south"]
-Topology = Literal["mesh", "torus"]
+Topology = Literal["mesh", "torus", "one_way_tori", "ring", "bus", "crossbar"]
 Link = tuple[Position, Position]
 
 OPERANDS = ("input", "weight", "output")
@@ -55,7 +55,18 @@ def _link(value: object) -> object:
     return sorted(map(fields.position, value))
 
 
+def _coordinate(value: object) -> float:
+    return fields.position((value, value))[0]
+
+
+def _topology(value: object) -> str:
+    spelt = (name for name in get_args(Topology) if fields.normalize_key(name) == fields.normalize_key(str(value)))
+    return next(spelt, None) or keyword(value, get_args(Topology), "a topology")
+
+
 _AS_A_SET = AfterValidator(lambda items: tuple(sorted(set(items))))
+Positions = Annotated[tuple[Position, ...], BeforeValidator(listed), _AS_A_SET]
+Lines = Annotated[tuple[Annotated[int, BeforeValidator(_coordinate)], ...], BeforeValidator(listed), _AS_A_SET]
 
 
 class Precision(Section):
@@ -167,16 +178,33 @@ class Core(Section):
         return self
 
 
+class Empty(Section):
+    """The positions in a block that hold a router and no core."""
+
+    columns: Lines = ()
+    rows: Lines = ()
+    at: Positions = ()
+
+
 class Level(Section):
     """A grid of cores, or of blocks of the level before, and the figures of one link between two of them."""
 
     name: fields.Name
     grid: fields.Grid
-    topology: Annotated[Topology, BeforeValidator(lambda value: keyword(value, get_args(Topology), "a topology"))]
+    topology: Annotated[Topology, BeforeValidator(_topology)]
     bandwidth: fields.BytesPerCycle
     latency: fields.Cycles
     energy: fields.PicojoulesPerByte
     multicast: fields.Flag
+    links_at: Positions = ()  # in a block of the level before; each is linked to the same position of the other blocks
+    empty: Annotated[Empty, BeforeValidator(lambda v: {"at": v} if isinstance(v, list | tuple) else v)] | None = None
+
+
+class Noc(Section):
+    """How a position meets the network on chip."""
+
+    port_bandwidth: fields.BytesPerCycle | None = None  # of a core, each way and on each network
+    memory_port_bandwidth: fields.BytesPerCycle | None = None  # the same of a position without a core
 
 
 class Dram(Section):
@@ -205,5 +233,5 @@ class Energy(Section):
 class Faults(Section):
     """Dead cores, whose routers still forward, and links that are dead in both directions."""
 
-    cores: Annotated[tuple[Position, ...], BeforeValidator(listed), _AS_A_SET] = ()
+    cores: Positions = ()
     links: Annotated[tuple[Annotated[Link, BeforeValidator(_link)], ...], BeforeValidator(listed), _AS_A_SET] = ()

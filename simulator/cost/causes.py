@@ -58,9 +58,9 @@ def _busiest(evaluation: Evaluation, resource: str, cycles: Floats, node: str) -
 
 def _link_name(evaluation: Evaluation, link: int) -> str:
     chip, network = evaluation.resources.chip, evaluation.resources.network
-    tail, head = int(network.tail[link]), int(network.head[link])
     if evaluation.mapping.binding is not None:
-        return f"the link from {list(chip.position(tail))} to {list(chip.position(head))}"
+        return chip.link_name(link)
+    tail, head = int(network.tail[link]), int(network.head[link])
     return f"the link out of logical core {tail}" if tail < head else f"the link into logical core {head}"
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simulator.chip import LinkKind
 from simulator.cost.bounds import Bounds, bounds
 from simulator.cost.evaluation import Evaluation
 from simulator.cost.kernels.leaf import Figures
@@ -63,7 +64,9 @@ def evaluate_core(model: CostModel, mapping: Mapping, core: int) -> Metrics:
     loads = np.zeros(table.size)
     for task in evaluation.costs:
         loads[table.core_places(core)] += evaluation.breakdown(task).computing[table.core_places(core)]
-    loads[table.link_places] = evaluation.loads()[table.link_places] * (table.network.head == core)
+    network = table.network
+    arrives = (network.place[network.head] == core) & np.isin(network.kind, (LinkKind.LINK, LinkKind.FROM_SWITCH))
+    loads[table.link_places] = evaluation.loads()[table.link_places] * arrives
     work = Figures._make([0.0] * len(Figures._fields))._replace(
         energy_pj=float(loads @ table.arrays.picojoules_per_unit),
         macs=float(table.amounts(loads, "mac")[core]),

@@ -129,7 +129,7 @@ class ResourceTable:
             cycles[places] = kind.cycles_per_unit
             picojoules[places] = kind.picojoules_per_unit
         hops[self.link_places] = network.hops
-        link_resources = range(first_link, first_memory)
+        link_resources = first_link + network.resource
         return ChipArrays(
             core=core_parameters(self.chip),
             last_link=np.ascontiguousarray(network.last_link, np.int32),

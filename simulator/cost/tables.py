@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from simulator.chip import LinkKind
 from simulator.cost.metrics import whole_cycles
 from simulator.cost.model import CostModel
 from simulator.schedule.nodes import Mapping
@@ -64,25 +65,29 @@ def core_table(model: CostModel, mapping: Mapping) -> Table:
             "peak_memory_bytes": round(evaluation.peaks()[core]),
             "planned_memory_bytes": int(extents[core]),
         }
-        for core in (sorted(mapping.root.used_cores) if logical else range(chip.cores))
+        for core in (sorted(mapping.root.used_cores) if logical else sorted(set(range(chip.cores)) - chip.empty))
     ]
 
 
 def link_table(model: CostModel, mapping: Mapping) -> Table:
-    """A row for each directed link. A logical mapping has none."""
+    """A row for each directed link, bus and port. A logical mapping has none."""
     if mapping.binding is None:
         return []
     chip, network, evaluation = model.problem.chip, model.problem.chip.network, model.evaluate(mapping)
-    return [
-        {
-            **dict(zip(("from_x", "from_y"), chip.position(int(network.tail[link])), strict=True)),
-            **dict(zip(("to_x", "to_y"), chip.position(int(network.head[link])), strict=True)),
-            "level": chip.levels[int(network.level[link])].name,
-            "bytes": round(load),
-            "utilization": load / float(network.bandwidth[link]) / max(evaluation.latency, 1),
-        }
-        for link, load in enumerate(evaluation.resources.amounts(evaluation.loads(), "link").tolist())
-    ]
+    loads, table = evaluation.loads()[evaluation.resources.link_places].tolist(), []
+    for link in network.limited.tolist():
+        tail, head = chip.link_ends(link)
+        table.append(
+            {
+                **dict(zip(("from_x", "from_y", "to_x", "to_y"), (*tail, *head), strict=True)),
+                "level": chip.levels[int(network.level[link])].name,
+                "bytes": round(loads[link]),
+                "utilization": loads[link] / float(network.bandwidth[link]) / max(evaluation.latency, 1),
+                "kind": LinkKind(network.kind[link]).name.lower(),
+                "network": int(network.network[link]),
+            }
+        )
+    return table
 
 
 def buffer_table(model: CostModel, mapping: Mapping) -> Table:

@@ -1,9 +1,10 @@
 """The constants of the formulas: the cost of a cycle, a picojoule and a byte-hop, and the network's averages."""
 
+from math import inf
 from statistics import fmean
 from typing import NamedTuple
 
-from simulator.chip import Chip
+from simulator.chip import Chip, LinkKind
 from simulator.cost import Figures
 
 PRELOAD_EXPOSED = 0.6  # the share of the time to fetch held weights that compute does not hide
@@ -27,13 +28,21 @@ class NetworkAverages(NamedTuple):
     hop_energy: float
     hop_cycles: float
     link_bandwidth: float
+    bus_bandwidth: float  # of the buses that join cores, together; infinite without any
 
     @staticmethod
     def of(chip: Chip) -> "NetworkAverages":
         network = chip.network
-        if not len(network.tail):
-            return NetworkAverages(0.0, 0.0, 0.0, float("inf"))
+        links = network.between_routers
+        if not len(links):
+            return NetworkAverages(0.0, 0.0, 0.0, inf, inf)
         ports, cores = (nodes[:: len(nodes) // _ROUTES_SAMPLED + 1] for nodes in (chip.ports, chip.live_cores))
-        hops = fmean(len(network.route(port, core)) for port in ports for core in cores)
-        bandwidth = 1 / float((1 / network.bandwidth).mean())
-        return NetworkAverages(hops, float(network.energy.mean()), float(network.latency.mean()), bandwidth)
+        buses = links[(network.kind[links] == LinkKind.BUS) & (network.level[links] == 0)]
+        bandwidth = 1 / float((1 / network.bandwidth[links]).mean())
+        return NetworkAverages(
+            port_hops=fmean(network.hops[network.route(port, core)].sum() for port in ports for core in cores),
+            hop_energy=float(network.energy[links].mean()),
+            hop_cycles=float(network.latency[links].mean()),
+            link_bandwidth=bandwidth,
+            bus_bandwidth=float(network.bandwidth[buses].sum()) or inf,
+        )

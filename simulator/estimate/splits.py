@@ -111,6 +111,8 @@ class SplitTable:
 
         link_bytes = _BUSIEST_LINK_SHARE * (arriving + self._output * shape.sum_ratio * self._senders)
         moving = np.maximum(link_bytes / network.link_bandwidth, dram / chip.dram.bandwidth)
+        between_cores = (remote * self.pieces[:, None] / sharers * fetches) @ near + sums
+        moving = np.maximum(moving, (dram + between_cores) / network.bus_bandwidth)
         cycles = np.maximum(self._compute, moving) if chip.core.overlap else self._compute + moving
         cycles = (
             cycles + network.hop_cycles * 2 * np.sqrt(self.pieces - 1) * shape.nest.ordered_points + chip.core.launch

@@ -81,7 +81,9 @@ def physical_core(chip: Chip, position: Any) -> int:
     if not is_list(position) or len(position[:3]) != 2:
         raise StmapError(f"{quoted(position)} is not a position; give [x, y]")
     x, y = checked_int(position[0], "x", 0), checked_int(position[1], "y", 0)
-    if (core := chip.core_at(x, y)) not in chip.live_cores:
+    if (core := chip.core_at(x, y)) in chip.empty:
+        raise StmapError(f"the position {[x, y]} is empty, with a router and no core; choose another")
+    if core not in chip.live_cores:
         raise StmapError(f"the core at {[x, y]} is dead; choose another")
     return core
 

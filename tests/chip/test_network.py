@@ -124,7 +124,7 @@ def test_a_table_too_large_to_search_at_once():
 @pytest.mark.parametrize("grid", [(1, 1), (3, 2)])
 def test_arrays_have_the_types_that_the_kernels_are_compiled_for(grid):
     chip = machine([(grid, "mesh")])
-    types = dict.fromkeys(("tail", "head", "level", "ports"), np.int64)
+    types = dict.fromkeys(("tail", "head", "level", "kind", "network", "resource", "place", "ports"), np.int64)
     types |= dict.fromkeys(("bandwidth", "latency", "energy", "hops"), np.float64)
     types |= {"multicast": np.bool_, "last_link": np.int32}
     for network in (chip.network, logical_network(chip, 3)):

@@ -20,6 +20,7 @@ from simulator.graph import (
     variable,
 )
 from simulator.tensor import DType
+from tests.networks import networked_chips
 
 DATA = Path(__file__).parents[1] / "data"
 
@@ -172,5 +173,5 @@ CHIPS = [
 
 @st.composite
 def contexts(draw):
-    graph, hardware = draw(st.sampled_from(GRAPHS)), draw(st.sampled_from(CHIPS))
+    graph, hardware = draw(st.sampled_from(GRAPHS)), draw(st.sampled_from(CHIPS) | networked_chips())
     return Context(graph, hardware, draw(st.sampled_from([4, 1, 6, 8])), warm=draw(st.booleans()))

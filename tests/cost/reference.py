@@ -124,7 +124,7 @@ class Reference:
             alone.add(tuple(route[:cut]))
             shared.update(route[cut:])
         for link in [*shared, *(link for route in alone for link in route)]:
-            links[link] += size
+            links[int(self.network.resource[link])] += size
 
     def _by_port(self, size):
         count = len(self.network.ports)

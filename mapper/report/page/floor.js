@@ -13,12 +13,24 @@ function coreName(core) {
   return data.bound ? `[${core % data.chip.width}, ${Math.floor(core / data.chip.width)}]` : `#${core}`;
 }
 
-// A link that wraps round a torus is drawn as a stub that leaves the edge.
+// What has one position, and not two, is drawn as a stub from one of its corners.
+const CORNERS = { bus: [-1, -1], to_switch: [1, -1], from_switch: [-1, -1], port_out: [1, 1], port_in: [-1, 1] };
+
+// A link to a position that is no neighbour is drawn as a stub. One that wraps round a torus leaves the edge.
 function linkEnds(link) {
-  const heading = (from, to) => Math.sign(to - from) * (Math.abs(to - from) > 1 ? -1 : 1);
-  const [dx, dy] = [heading(link.from_x, link.to_x), heading(link.from_y, link.to_y)];
-  const at = (along) => [link.from_x + dx * along - dy * LANE, link.from_y + dy * along + dx * LANE];
-  return [at(HALF_CORE), at(1 - HALF_CORE), at(0.5)];
+  const wraps = data.chip.tori.includes(link.level);
+  const heading = (from, to) => Math.sign(to - from) * (wraps && Math.abs(to - from) > 1 ? -1 : 1);
+  const [dx, dy] = CORNERS[link.kind] ?? [heading(link.from_x, link.to_x), heading(link.from_y, link.to_y)];
+  const side = link.kind in CORNERS ? LANE * (link.network - 0.5) : LANE;
+  const end = dx && dy ? 0.45 : 1 - HALF_CORE;
+  const at = (along) => [link.from_x + dx * along - dy * side, link.from_y + dy * along + dx * side];
+  return [at(HALF_CORE), at(end), at((HALF_CORE + end) / 2)];
+}
+
+function linkName(link) {
+  const from = `[${link.from_x}, ${link.from_y}]`;
+  const name = link.kind in CORNERS ? `${from}, ${link.kind.replace("_", " ")}` : `${from} to [${link.to_x}, ${link.to_y}]`;
+  return `<b>${name}</b> (${plain(link.level)}${data.chip.networks > 1 ? `, network ${link.network}` : ""})`;
 }
 
 function linkTraces(width) {
@@ -43,8 +55,7 @@ function linkTraces(width) {
     },
     hoverinfo: "text",
     text: links.slice(-MOST_LABELLED).map((link) =>
-      `<b>[${link.from_x}, ${link.from_y}] to [${link.to_x}, ${link.to_y}]</b> (${plain(link.level)})` +
-      `<br>${bytes(link.bytes)}, busy ${percent(link.utilization)}`),
+      `${linkName(link)}<br>${bytes(link.bytes)}, busy ${percent(link.utilization)}`),
   };
   return [...lines, middles];
 }
@@ -55,7 +66,7 @@ function colourBar(title, y) {
 
 async function floorPlan() {
   if (!data.bound) return hide("floor");
-  const { width, height, ports } = data.chip;
+  const { width, height, ports, empty } = data.chip;
   const cores = rowsOf(data.cores);
   const latency = Math.max(data.metrics.latency_cycles, 1);
   // Every other row and column of the heat map is empty, and leaves room for the links.
@@ -67,6 +78,7 @@ async function floorPlan() {
     text[2 * core.y][2 * core.x] = `<b>core ${coreName(core.core)}</b><br>busy ${percent(core.busy_cycles / latency)}` +
       ` with ${counted(core.tasks, "task")}<br>${bytes(core.peak_memory_bytes)} at its fullest`;
   }
+  const place = (core) => ({ x: core % width, y: Math.floor(core / width) });
   const pitch = 380 / Math.max(width, height);
   const marks = (chosen, symbol, color, size) => ({
     x: chosen.map((core) => core.x), y: chosen.map((core) => core.y), mode: "markers", hoverinfo: "skip",
@@ -79,7 +91,8 @@ async function floorPlan() {
   const traces = [
     load,
     ...linkTraces(Math.min(Math.max(pitch / 9, 1.2), 8)),
-    marks(ports.map((port) => cores[port]), "diamond", "#1c2430", 10),
+    marks(empty.map(place), "circle-open", "#8b95a3", 14),
+    marks(ports.map(place), "diamond", "#1c2430", 10),
     marks(cores.filter((core) => !core.alive), "x", PALETTE[3], 20),
   ];
   const ticks = { showgrid: false, constrain: "domain", dtick: Math.ceil(Math.max(width, height) / 16) };

@@ -28,7 +28,7 @@ class Workspace(NamedTuple):
 
 
 @kernel
-def workspace(pieces: Pieces, access: Access, tiles: Ints, cores: int) -> Workspace:
+def workspace(pieces: Pieces, access: Access, tiles: Ints, nodes: int) -> Workspace:
     _, count, loops, _ = pieces.boxes.shape
     slots = 4
     while slots < 2 * count:
@@ -43,7 +43,7 @@ def workspace(pieces: Pieces, access: Access, tiles: Ints, cores: int) -> Worksp
         next_sharer=np.empty(count, np.int64),
         cores=np.empty(count, np.int64),
         tables=np.empty((2, slots, 2), np.int64),
-        seen=np.zeros(cores + 1, np.int64),
+        seen=np.zeros(nodes + 1, np.int64),
     )
 
 

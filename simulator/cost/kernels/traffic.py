@@ -95,7 +95,7 @@ def memory_traffic(
     """Reads from DRAM, or writes to it. Every step moves the same bytes, so only one is worked out."""
     count, writes = len(pieces.info), into.row == arrays.OUTPUTS
     loads = np.zeros(len(chip.cycles_per_unit))
-    space = workspace(pieces, access, tiles, chip.cores)
+    space = workspace(pieces, access, tiles, chip.last_link.shape[1])
     buffers = np.zeros((count, 2), np.int64)
     port_bytes = np.zeros((count, len(chip.ports)), np.int64)
     one_supplier, next_sharer = np.zeros(count, np.int64), np.zeros(count, np.int64)
@@ -179,7 +179,7 @@ def kept_traffic(
     shards, holders, suppliers, first_samples, steps = source
     count = len(pieces.info)
     loads, run_loads = np.zeros(len(chip.cycles_per_unit)), np.zeros(len(chip.cycles_per_unit))
-    space = workspace(pieces, access, tiles, chip.cores)
+    space = workspace(pieces, access, tiles, chip.last_link.shape[1])
     buffers = np.zeros((count, 2), np.int64)
     fragments = np.empty((shards.counts.prod(), 2), np.int64)
     senders = np.empty(chip.cores, np.int64)

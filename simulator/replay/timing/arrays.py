@@ -40,6 +40,7 @@ class Resources(NamedTuple):
 
     cycles_per_byte: Floats  # by link, and for DRAM
     latency: Floats
+    is_hop: Ints  # 1 for a link whose bytes count as byte-hops
     dram: int
     total: int
     hops: Records  # of HOP

@@ -67,7 +67,8 @@ def simulate(resources: Resources, acts: Activities, runs: Runs) -> tuple[Floats
             resource = resources.hops[hop]["resource"]
             start, latency = max(time, free_at[resource]), resources.latency[resource]
             free_at[resource] = start + size * resources.cycles_per_byte[resource]
-            counts[DRAM_BYTES if resource == resources.dram else BYTE_HOPS] += size
+            counts[DRAM_BYTES] += size * (resource == resources.dram)
+            counts[BYTE_HOPS] += size * resources.is_hop[resource]
             end = max(free_at[resource], tail) + latency
             arrival[part] = max(arrival[part], end)
             if resources.hops[hop]["child"] != NONE:

@@ -37,6 +37,7 @@ class RoutingTrees:
         network = chip.network
         self._network, self._cores, self._ports = network, chip.cores, network.ports.tolist()
         self._tails, self._multicast = network.tail.tolist(), network.multicast.tolist()
+        self._resources = network.resource.tolist()
         self._dram = len(self._tails)
         self._per_byte = [*(1 / network.bandwidth).tolist(), 1 / chip.dram.bandwidth]
         self._latency = [*network.latency.tolist(), 0.0]
@@ -63,6 +64,7 @@ class RoutingTrees:
         return Resources(
             np.array(self._per_byte),
             np.array(self._latency),
+            np.array([*self._network.hops, 0], np.int64),
             self._dram,
             self.unit(self._cores, Unit.ARRAY),
             np.array([tuple(hop) for hop in self._hops], HOP),
@@ -107,10 +109,10 @@ class RoutingTrees:
             if node not in reached:
                 end = reached[source]
                 for link in self._network.route(source, node):
-                    end = add_hop(end, link)
+                    end = add_hop(end, self._resources[link])
                 reached[node] = end
             for node in reversed(shared):
-                reached[node] = add_hop(reached[self._tails[entering[node]]], entering[node])
+                reached[node] = add_hop(reached[self._tails[entering[node]]], self._resources[entering[node]])
             if kind == "store":
                 add_hop(reached[core], self._dram)
         slowest = max((self._per_byte[hop[0]] for hop in self._hops[first:]), default=0.0)
