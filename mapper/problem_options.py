@@ -78,6 +78,11 @@ OPTIONS = {
         "Context", "--warm", None, bool, "Pinned weights are already in place, as in steady serving.",
         default=False, attribute="warm",
     ),
+    "precision": ProblemOption(
+        "Context", "--precision", "TARGET=TYPE", list[str],
+        "The type of weight, activation, kv, or the weights of a glob of tasks; or `model`, for the file's types.",
+        attribute="precision",
+    ),
     "timesteps": ProblemOption(
         "load_graph", "--timesteps", "T", int, "The timesteps of a spiking run; 16 by default.",
         from_yaml=_count, attribute="graph.timesteps",

@@ -14,6 +14,7 @@ from simulator.graph import Graph
 from simulator.results import replace_result, result_files
 from simulator.schedule import coordinates, core_edits, group_edits, leaf_edits, rules
 from simulator.schedule.nodes import Mapping, Order, Unroll
+from simulator.schedule.precision import Precision, parse_rules
 from simulator.schedule.printing import tree_text
 from simulator.schedule.problem import Problem
 from simulator.schedule.storage import read_mapping
@@ -32,8 +33,10 @@ class _Stack(NamedTuple):
 class Context:
     """A target is the name of a task or a group, or a glob over the tasks. A refused edit changes nothing."""
 
-    def __init__(self, graph: Graph, chip: Chip, batch: int = 1, *, warm: bool = False) -> None:
-        self._problem = Problem(graph, chip, batch, warm)
+    def __init__(
+        self, graph: Graph, chip: Chip, batch: int = 1, *, warm: bool = False, precision: Precision = ()
+    ) -> None:
+        self._problem = Problem(graph, chip, batch, warm, parse_rules(precision))
         self._model = CostModel(self._problem)
         self._mapping = rules.initial_mapping(self._problem)
         self._past: _Stack | None = None
@@ -212,7 +215,7 @@ class Context:
     def load(cls, path: PathLike, *, chip: Chip | None = None, overrides: Iterable[str] = ()) -> Self:
         """Opens a result folder, on its own chip, with `overrides` of that chip's fields, or on another `chip`."""
         problem, mapping = read_mapping(path, chip, overrides)
-        context = cls(problem.graph, problem.chip, problem.batch, warm=problem.warm)
+        context = cls(problem.graph, problem.chip, problem.batch, warm=problem.warm, precision=problem.precision)
         context._mapping = mapping
         return context
 

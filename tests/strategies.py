@@ -7,6 +7,7 @@ from random import Random
 from hypothesis import strategies as st
 
 from simulator import StmapError
+from simulator.tensor import DType
 
 # Each verb is listed as often as it should be drawn.
 SHAPING = (
@@ -17,6 +18,16 @@ SHAPING = (
 VERBS = (*SHAPING, "place", "bind", "merge")
 
 randoms = st.integers(0, 2**32).map(Random)
+
+
+def random_precision(graph, rng):
+    """Rules for `--precision`; none in half the draws."""
+    targets = ["weight", "activation", "activation", "kv", *sorted(graph.weighted)]
+    types = [*DType, *(dtype for dtype in DType if dtype.bits % 8)]
+    rules = [f"{rng.choice(targets)}={rng.choice(types)}" for _ in range(rng.randint(1, 4))]
+    if rng.random() < 0.2:
+        rules.insert(rng.randrange(len(rules)), "model")
+    return rules if rng.random() < 0.5 else []
 
 
 def random_edit(ctx, rng, verbs=VERBS):

@@ -13,6 +13,7 @@ from mapper.planning.segment_dp import SegmentDP
 from mapper.planning.segments import Segment, estimate_configs, measure_configs
 from mapper.search.state import OutOfBudget, Search
 from simulator import Context
+from simulator.graph import Role
 from simulator.schedule.nodes import Group
 
 _BEAM = 3
@@ -146,7 +147,9 @@ def _pin_weights(search: Search) -> None:
             context.store(task, weights="pin")
 
     search.improve(pin)
-    weight_bytes = search.context.chip.precision.weight.nbytes(search.context.graph.weight_elements)
+    problem = search.model.problem
+    weights = (name for name, info in problem.graph.tensors.items() if info.role is Role.WEIGHT)
+    weight_bytes = sum(map(problem.sample_bytes, weights))
     if weight_bytes < search.target.capacity * search.target.cores:
         PackingPlanner(search).grouped()
 

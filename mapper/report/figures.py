@@ -33,6 +33,7 @@ def mapping_figures(context: Context, history: Rows, front: Rows) -> dict[str, A
         "batch": context.batch,
         "timesteps": context.graph.timesteps,
         "warm": model.problem.warm,
+        "precision": model.problem.precision,
         "bound": mapping.binding is not None,
         "chip": {
             "clock": chip.clock,

@@ -18,6 +18,7 @@ Row = dict[str, Any]
 
 TEXT_COLUMNS = frozenset(
     {"folder", "task", "op", "group", "split", "tiles", "unroll", "output", "weights", "limited_by", "level", "module"}
+    | {"output_type", "weight_type"}
 )
 
 CHECKPOINT = "checkpoint"
@@ -65,7 +66,10 @@ def _result_row(folder: Path) -> Row:
     try:
         names = {"model": saved["graph"]["name"], "chip": saved["chip"]["name"]}
         legality = {"legal": metrics.pop("legal"), "reason": next(iter(metrics.pop("violations")), "")}
-        return {"folder": str(folder), **names, "batch": saved["batch"], "warm": saved["warm"], **legality, **metrics}
+        options = {"batch": saved["batch"], "warm": saved["warm"]}
+        if rules := saved.get("precision"):
+            options["precision"] = " ".join(rules)
+        return {"folder": str(folder), **names, **options, **legality, **metrics}
     except (KeyError, TypeError):
         raise StmapError(f"{folder}: {FILE_NAME} or {METRICS} is damaged; map it again, or move it away") from None
 

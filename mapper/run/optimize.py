@@ -22,6 +22,7 @@ from simulator.files import PathLike
 from simulator.graph import Graph
 from simulator.objectives import Objective, figure_name, unknown
 from simulator.results import JOURNAL
+from simulator.schedule.precision import Precision
 from simulator.schedule.targets import checked_int
 
 DEFAULT_SECONDS = 5.0
@@ -43,6 +44,7 @@ def optimize(
     evals: int | None = None,
     seed: int = 0,
     warm: bool = False,
+    precision: Precision = (),
     start: Context | None = None,
     workers: int = 1,
     out: PathLike | None = None,
@@ -55,7 +57,7 @@ def optimize(
 
     If no legal mapping is found, or a limit is not met, the result is the closest one.
     """
-    context = Context(graph, chip, batch, warm=warm)
+    context = Context(graph, chip, batch, warm=warm, precision=precision)
     figures = _pareto_figures(pareto)
     named = searcher.lower() if isinstance(searcher, str) else None
     journal = named == "optuna" and storage is None

@@ -20,9 +20,11 @@ from simulator.chip import Chip
 from simulator.chip.fields import flag, keyword, normalize_key
 from simulator.chip.units import parse_count, shown
 from simulator.errors import suggest
+from simulator.graph import Graph
 from simulator.graph.storage import graph_to_data
 from simulator.importers.built_in import BUILT_IN
 from simulator.objectives import Limit, Objective
+from simulator.schedule.precision import parse_rules, tensor_types
 from simulator.schedule.problem import MAX_BATCH
 
 Labels = dict[str, Any]
@@ -38,6 +40,7 @@ class Point(NamedTuple):
 class _Model(NamedTuple):
     written: str  # as the sweep file has it
     labels: Labels
+    graph: Graph
     name: str
     digest: str
     pickled: bytes
@@ -51,11 +54,14 @@ def expand(spec: Spec, warn: Callable[[str], None]) -> list[Point]:
     digests = [_digest(each.chip if isinstance(each.chip, str) else each.chip.to_data()) for each in machines]
     limits = [str(entry.value) for entry in spec.limits]
     points = []
-    for model, (machine, digest), chosen in product(models, zip(machines, digests, strict=True), settings):
-        options = chosen | {"limits": limits}
+    chips = zip(machines, digests, strict=True)
+    for model, (machine, digest), rules, chosen in product(models, chips, _precisions(spec, models), settings):
+        # Without rules the option is left out, so that the jobs of older sweeps keep their names.
+        options = chosen | {"limits": limits} | ({"precision": rules} if rules else {})
         key = _digest([VERSION, model.digest, digest, options])
         name = re.sub(r"[^A-Za-z0-9_]+", "-", f"{model.name[:40]}-{machine.name[:40]}-{key}").lstrip("-")
         labels = {"model": model.name if files[model.name] == 1 else model.written, **model.labels, **machine.labels}
+        labels |= {"precision": " ".join(rules)} if "precision" in spec.axes else {}
         labels |= {option: value for option, value in chosen.items() if value is not None}
         points.append(Point(labels, Job(name, VERSION, model.pickled, machine.chip, options)))
     return points
@@ -85,7 +91,18 @@ def _model(spec: Spec, entry: Entry, warn: Callable[[str], None]) -> _Model:
     labels: Labels = {f"dims.{name}": extent for name, extent in graph.origin.dims.items()}
     for name, value in arguments_for("load_graph", options | {"dims": None}).items():
         labels[name] = json.dumps(value) if isinstance(value, dict | list) else value
-    return _Model(written, labels, graph.name, digest, pickle.dumps(graph))
+    return _Model(written, labels, graph, graph.name, digest, pickle.dumps(graph))
+
+
+def _precisions(spec: Spec, models: list[_Model]) -> list[tuple[str, ...]]:
+    """The rules of each value of `precision`, which must suit every model."""
+    found = []
+    for entry in spec.axes.get("precision", ()):
+        with entry.locating_errors():
+            found.append(parse_rules(entry.value))
+            for model in models:
+                tensor_types(model.graph, found[-1])
+    return found or [()]
 
 
 def _search_options(spec: Spec, chip: Chip) -> list[dict[str, Any]]:

@@ -19,7 +19,7 @@ from simulator.files import PathLike, read_text
 FORMAT = 1
 MAX_JOBS = 100_000
 
-_AXES = ("models", "chips", "batch", "objective", "flow", "searcher", "warm", "evals", "seconds", "seed")
+_AXES = ("models", "chips", "batch", "precision", "objective", "flow", "searcher", "warm", "evals", "seconds", "seed")
 _FIELDS = (*_AXES, "set", "limits", "format")
 _SPELLINGS = {name.removesuffix("s") + ending: name for name in _FIELDS for ending in ("", "s")} | {"batches": "batch"}
 _EXAMPLE = "{models: [resnet18], chips: [tile16], batch: [1, 4]}"

@@ -8,6 +8,7 @@ import numpy as np
 
 from mapper.passes.tasks import ranked_splits
 from mapper.planning.legalize import legalize_memory
+from mapper.problem_options import OPTIONS
 from mapper.rl.v0.encoder import Split
 from mapper.rl.v0.environment import EditingEnv, EpisodeStart
 from mapper.rl.v0.features import Observation
@@ -61,8 +62,9 @@ def make_training_env(problems: Sequence[Context], objective: str, *, planned: b
     starts = []
     for context in problems:
         if planned:
-            warm = cost_model(context).problem.warm
-            rule = optimize(context.graph, context.chip, context.batch, objective=objective, flow="rule", warm=warm)
+            problem = cost_model(context).problem
+            options = {name: getattr(problem, name) for name, option in OPTIONS.items() if option.consumer == "Context"}
+            rule = optimize(context.graph, context.chip, objective=objective, flow="rule", **options)
             context = rule.context
         starts.append(EpisodeStart(context, Objective.parse(objective, (), context.chip)))
     hooks = MapperHooks(starts)

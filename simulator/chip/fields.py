@@ -17,6 +17,9 @@ from simulator.tensor.dtype import DType
 _LONGEST_NAME = 200
 _FLAGS = dict.fromkeys(("true", "yes", "on", "y", "1"), True) | dict.fromkeys(("false", "no", "off", "n", "0"), False)
 _OTHER_SPELLINGS = {
+    DType.FP4: "f4 float4 e2m1 float4e2m1 float4e2m1fn",
+    DType.BFP4: "bfloat4b bfp4b",
+    DType.BFP8: "bfloat8b bfp8b",
     DType.FP8: "f8 float8 e4m3 e5m2 float8e4m3 float8e4m3fn float8e5m2",
     DType.F16: "fp16 float16 half",
     DType.BF16: "bfloat16",
@@ -86,6 +89,10 @@ def flag(value: object) -> bool:
     return _FLAGS[keyword(value, _FLAGS, "true or false")]
 
 
+def element_type(value: object) -> DType:
+    return _DTYPES[keyword(value, _DTYPES, "an element type")]
+
+
 def listed(value: object) -> Sequence[object]:
     """`value` as a list. None is an empty list, and the text `a, b` is `[a, b]`."""
     if isinstance(value, str):
@@ -141,7 +148,7 @@ def _name(value: object) -> str:
 
 Name = Annotated[str, BeforeValidator(_name)]
 Flag = Annotated[bool, BeforeValidator(flag)]
-ElementType = Annotated[DType, BeforeValidator(lambda value: _DTYPES[keyword(value, _DTYPES, "an element type")])]
+ElementType = Annotated[DType, BeforeValidator(element_type)]
 Count = Annotated[int, BeforeValidator(lambda value: _number(units.parse_count, value, positive=True))]
 Ratio = Annotated[float, BeforeValidator(lambda value: _number(units.parse_ratio, value, positive=True))]
 Size = Annotated[int, BeforeValidator(lambda value: _number(units.parse_bytes, value, positive=True))]

@@ -75,6 +75,13 @@ class Precision(Section):
     accumulator: fields.ElementType
     kv: fields.ElementType | None = None  # of the cache of keys and values; by default the activations' type
 
+    @model_validator(mode="after")
+    def _check_accumulator(self) -> Self:
+        if self.accumulator.scale_block:
+            cause = f"{self.accumulator} has scales, which sums that are still growing cannot share"
+            raise FieldError(f"{cause}; choose a type without them, such as f32", "accumulator")
+        return self
+
 
 class Axis(Section):
     """One axis of the MAC array, and the loops that it may unroll."""

@@ -13,6 +13,7 @@ from simulator.jit import Floats
 from simulator.schedule.addresses import Use
 from simulator.schedule.crossbars import Extents
 from simulator.schedule.problem import Problem
+from simulator.tensor import packed_bytes
 
 SRAM, DRAM = "sram", "dram"
 
@@ -120,7 +121,8 @@ def static_allocations(problem: Problem, partition: Partition, spills: bool, cor
     # Every sample of the batch has state of its own, so a piece has a slot for each of its steps.
     state_bits = len(task.updates) * problem.chip.precision.accumulator.bits
     for use, bits in ((Use.STATE, state_bits), (Use.CARRIED, nest.output_bits * nest.is_carried)):
-        slot_bytes = np.ceil(extents[BATCH] * np.ceil(outputs * bits / 8) / core.alignment) * core.alignment
+        sample_bytes = np.array([packed_bytes(count, bits) for count in outputs.tolist()])
+        slot_bytes = np.ceil(extents[BATCH] * sample_bytes / core.alignment) * core.alignment
         found.append(allocation(SRAM, slot_bytes, use, partition.steps))
     uses = static_use(problem, task, extents | {BATCH: extents[BATCH] * partition.steps})
     for capacity, by_piece in zip(static_resources(problem), uses, strict=True):

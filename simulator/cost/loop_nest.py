@@ -27,7 +27,7 @@ _ALL_LOOPS = -1
 class Read(NamedTuple):
     resident: Access  # of a tensor that is on the cores
     fetched: Access  # of one that is in DRAM, where a lookup takes only what it picks
-    bits: int
+    bits: float
     is_weight: bool
     in_place: bool  # when it comes from DRAM, it lands where the output will be
     rate: float  # the share of its elements that travel: below 1 for spikes
@@ -64,7 +64,7 @@ class LoopNest:
         self.is_carried = task.name in graph.later_readers  # some task reads its output in the next timestep
         self.ordered_points = prod(size for loop, size in task.loops.items() if task.kinds[loop] is LoopKind.ORDERED)
         self.output_rate = float(graph.rate(task.name))
-        self.output_bits = problem.stored_type(task.name).bits
+        self.output_bits = float(problem.stored_type(task.name).bits)
         self.output_bytes = problem.batch * problem.sample_bytes(task.name)
         self._core = core
         self._chip = problem.chip
@@ -153,9 +153,9 @@ class LoopNest:
         side = blocking.WEIGHT if any(operand is weight for weight in self._product.weights) else blocking.INPUT
         return OperandInfo(self._mask(loops), self._bits(problem, operand, operand.sources[0]), operand.late, side)
 
-    def _bits(self, problem: Problem, operand: Operand, source: Source) -> int:
+    def _bits(self, problem: Problem, operand: Operand, source: Source) -> float:
         """Weights in crossbar cells have none to fetch, to store or to read."""
-        return 0 if problem.in_cells(self.task, operand) else problem.stored_type(source.tensor).bits
+        return 0.0 if problem.in_cells(self.task, operand) else float(problem.stored_type(source.tensor).bits)
 
     def _read(self, problem: Problem, operand: Operand, source: Source, in_place: bool) -> Read:
         is_weight = problem.graph.tensors[source.tensor].role is Role.WEIGHT
@@ -165,7 +165,9 @@ class LoopNest:
             fetched = self._access(self.task.output_index, (), bits, batched=True, late=operand.late)
         return Read(resident, fetched, bits, is_weight, in_place, float(problem.graph.rate(source.tensor)))
 
-    def _access(self, index: Sequence[Index], guards: Sequence[Clamp], bits: int, batched: bool, late: bool) -> Access:
+    def _access(
+        self, index: Sequence[Index], guards: Sequence[Clamp], bits: float, batched: bool, late: bool
+    ) -> Access:
         program: list[tuple[int, int, int, int]] = []
         for guard in guards:
             self._emit(guard.inner, program)

@@ -35,6 +35,8 @@ def task_table(model: CostModel, mapping: Mapping) -> Table:
                     "runs": partition.runs,
                     "output": "spill" if not leaf.keep else "both" if cost.decisions.spills else "keep",
                     "weights": leaf.weights.value if leaf.name in graph.weighted else "",
+                    "output_type": model.problem.stored_type(leaf.name).value,
+                    "weight_type": " ".join(dict.fromkeys(map(model.problem.stored_type, graph.weights_of(leaf.name)))),
                     "macs": round(figures.macs),
                     "cycles": whole_cycles(figures.cycles),
                     **{f"{term}_cycles": whole_cycles(cycles) for term, cycles in terms.items()},

@@ -21,7 +21,7 @@ class Role(StrEnum):
 
 @dataclass(frozen=True)
 class TensorInfo:
-    """A stored tensor, for one sample. `dtype` is the model's; a chip stores it at its own precision."""
+    """A stored tensor, for one sample. The model computes with `dtype`; `Problem.stored_type` is the chip's."""
 
     shape: tuple[int, ...]
     dtype: DType
@@ -89,6 +89,7 @@ class Graph:
     timesteps: int = 1
     carriers: Mapping[str, str] = field(default_factory=dict)  # for each carried tensor, the task that writes it
     rates: Mapping[str, float] = field(default_factory=dict)  # for each tensor of spikes, the fraction that is not zero
+    quantised: Mapping[str, DType] = field(default_factory=dict)  # the type in the file, where `dtype` is another
 
     @property
     def spiking(self) -> bool:
@@ -104,6 +105,11 @@ class Graph:
     def run_macs(self, task: Task) -> float:
         """The MACs that a task needs for one input over all timesteps, at the firing rates."""
         return task.macs * self.timesteps * self.activity(task)
+
+    def weights_of(self, task: str) -> list[str]:
+        """The weights that a task reads, in the order of its operands."""
+        tensors = dict.fromkeys(source.tensor for _, source in self.by_name[task].reads)
+        return [tensor for tensor in tensors if self.tensors[tensor].role is Role.WEIGHT]
 
     def is_stateful(self, task: str) -> bool:
         """Whether anything of a task lasts from one timestep to the next."""
@@ -151,5 +157,4 @@ class Graph:
     @cached_property
     def weighted(self) -> frozenset[str]:
         """The tasks that read weights."""
-        weights = {name for name, info in self.tensors.items() if info.role is Role.WEIGHT}
-        return frozenset(task.name for task in self.tasks if task.tensors_read & weights)
+        return frozenset(filter(self.weights_of, self.by_name))

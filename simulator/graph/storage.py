@@ -75,6 +75,7 @@ class GraphRecord(Record):
     timesteps: Annotated[int, Field(ge=1, le=MAX_TIMESTEPS)] = 1
     carriers: dict[str, str] = {}
     rates: dict[str, Annotated[float, Field(ge=0, le=1)]] = {}
+    quantised: dict[str, DType] = {}
 
 
 _PLAIN_FIELDS = ("macs_per_point", "ops_per_point", "ops_per_output", "pointwise", "updates", "neurons", "fires")
@@ -96,6 +97,7 @@ def graph_to_data(graph: Graph) -> dict[str, Any]:
             {"name": out.name, "shape": out.shape, "value": _operand_data(out.value, _axes(out.shape))}
             for out in graph.outputs
         ],
+        **_present(quantised=dict(graph.quantised)),
         **(spiking if graph.spiking else {}),
     }
 
@@ -111,6 +113,7 @@ def graph_from_record(record: GraphRecord) -> Graph:
         timesteps=record.timesteps,
         carriers=record.carriers,
         rates=record.rates,
+        quantised=record.quantised,
     )
     _check(graph)
     return graph

@@ -21,6 +21,8 @@ from simulator.tensor import DType
 
 MAX_TASKS = 100_000
 _FLOATS = {"float16": DType.F16, "bfloat16": DType.BF16, "float32": DType.F32, "float64": DType.F64}
+# A tensor's `dtype` is never one of these, as results of the first release must still match their models.
+_NARROWEST = {"int2": DType.INT2, "uint2": DType.INT2, "float4_e2m1fn": DType.FP4}
 
 
 @dataclass
@@ -83,19 +85,33 @@ def assemble(
     pool = UniqueNames()
     names: dict[str, str] = {}
     tensors: dict[str, TensorInfo] = {}
+    quantised: dict[str, DType] = {}
 
-    def declare(tensor: str, preferred: str, shape: tuple[int, ...], dtype: np.dtype[Any], role: Role) -> None:
-        names[tensor] = pool.reserve(preferred)
-        tensors[names[tensor]] = TensorInfo(shape, _element_type(dtype, f"{origin.model}: {preferred}"), role)
+    def declare(
+        tensor: str,
+        preferred: str,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        role: Role,
+        in_file: np.dtype[Any] | None = None,
+    ) -> None:
+        own = names[tensor] = pool.reserve(preferred)
+        place = f"{origin.model}: {preferred}"
+        tensors[own] = TensorInfo(shape, _element_type(dtype, place), role)
+        in_file = in_file or dtype
+        if (exact := _NARROWEST.get(in_file.name) or _element_type(in_file, place)) is not tensors[own].dtype:
+            quantised[own] = exact
 
     for label, view in builder.inputs.items():
         if view.sources and view.sources[0].tensor in read:
             declare(view.sources[0].tensor, label, view.shape, view.dtype, Role.INPUT)
     for task in tasks:
-        dtype = builder.unfused[fused.last[task.name]].dtype
-        declare(task.name, builder.unfused[task.name].label, task.output_shape, dtype, Role.ACTIVATION)
+        last = builder.unfused[fused.last[task.name]]
+        declare(
+            task.name, builder.unfused[task.name].label, task.output_shape, last.dtype, Role.ACTIVATION, last.quantised
+        )
     for tensor, weight in weights.items():
-        declare(tensor, weight.label, weight.shape, weight.dtype, Role.WEIGHT)
+        declare(tensor, weight.label, weight.shape, weight.dtype, Role.WEIGHT, weight.quantised)
 
     def final(operand: Operand) -> Operand:
         sources = []
@@ -121,6 +137,7 @@ def assemble(
             for task in tasks
             if task.opaque
         ),
+        quantised=quantised,
     )
     last_values = {node.task: own.result for node, own in zip(graph.nodes, records, strict=True) if node.task}
     return Imported(graph, builder.inputs, {names[tensor]: weight for tensor, weight in weights.items()}, last_values)

@@ -42,6 +42,7 @@ class UnfusedTask:
     task: Task  # under a provisional name
     label: str  # its final name, unless that is taken
     dtype: np.dtype[Any]
+    quantised: np.dtype[Any] | None = None  # the type that its output is dequantised from
 
 
 class Builder:
@@ -88,6 +89,7 @@ class Builder:
         operands: Sequence[Operand],
         dtype: np.dtype[Any],
         suffix: str = "",
+        quantised: np.dtype[Any] | None = None,
         **fields: Any,
     ) -> View:
         """Adds an unfused task, and returns its output, with an axis for each output loop."""
@@ -99,7 +101,7 @@ class Builder:
         kept = [loop for loop in loops if loop.extent > 1]
         extents, kinds = {loop.name: loop.extent for loop in kept}, {loop.name: loop.kind for loop in kept}
         task = Task(self.next_name, op, extents, kinds, tuple(operands), **fields)
-        self.unfused[task.name] = UnfusedTask(task, self.label + suffix, dtype)
+        self.unfused[task.name] = UnfusedTask(task, self.label + suffix, dtype, quantised)
         return task_output(task.name, shape, dtype)
 
     def loops_over(self, shape: tuple[int, ...], *views: View) -> list[Loop]:
@@ -210,7 +212,9 @@ class Builder:
         point = [loop.index for loop in loops]
         operands = [arg.at(point) for arg in args]
         ops = OPERATORS[operation.op].ops
-        return self.emit("pointwise", loops, operands, dtype, epilogue=(operation,), ops_per_output=ops, pointwise=True)
+        quantised = args[0].dtype if operation.op == "DequantizeLinear" else None
+        fields: dict[str, Any] = {"epilogue": (operation,), "ops_per_output": ops, "pointwise": True}
+        return self.emit("pointwise", loops, operands, dtype, quantised=quantised, **fields)
 
     def _fold_constants(self, operation: PointwiseOp, args: Sequence[View], dtype: np.dtype[Any]) -> View:
         """Folds an operation on constants. It is computed only once along each axis that all of them broadcast over."""
@@ -219,7 +223,12 @@ class Builder:
         counted = 1 if operation.op in ("QuantizeLinear", "DequantizeLinear") else None
         labels = [self.constants.stored[source.tensor].label for source in args[0].sources]
         label = labels[0] if labels and counted else self.label
-        return self.constants.derive(label, shape, dtype, lambda *a: run_pointwise(operation, a), args, counted)
+        quantised = dtype if operation.op == "QuantizeLinear" else None
+        if operation.op == "DequantizeLinear":
+            quantised = self.constants.quantised_type(args[0]) or args[0].dtype
+        return self.constants.derive(
+            label, shape, dtype, lambda *a: run_pointwise(operation, a), args, counted, quantised
+        )
 
 
 def task_output(name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> View:

@@ -27,6 +27,7 @@ class Constant:
     compute: Callable[[], Array]
     known: bool  # computing it needs no weight file
     parameters: Mapping[str, int]  # the model's parameters that it is computed from, with their sizes
+    quantised: np.dtype[Any] | None = None  # the type that the file stores it in, if `dtype` is only computed with
 
     @cached_property
     def value(self) -> Array:
@@ -75,6 +76,9 @@ class Constants:
             self.stored[source.tensor] = replace(self.stored[source.tensor], parameters={origin.tensor: unpacked.size})
         return unpacked
 
+    def quantised_type(self, view: View) -> np.dtype[Any] | None:
+        return next((self.stored[source.tensor].quantised for source in view.sources), None)
+
     def derive(
         self,
         label: str,
@@ -83,14 +87,20 @@ class Constants:
         compute: Callable[..., Array],
         args: Sequence[View],
         counted: int | None = None,
+        quantised: np.dtype[Any] | None = None,
     ) -> View:
-        """`compute` of constant `args`, of which the first `counted` (by default all) may hold parameters."""
+        """`compute` of constant `args`, of which the first `counted` (by default all) may hold parameters.
+
+        By default it is `quantised` as its largest argument is, so that folding a norm into a weight keeps the type.
+        """
+        if quantised is None and args:
+            quantised = self.quantised_type(max(args, key=lambda arg: arg.size))
         parameters: dict[str, int] = {}
         for arg in args[:counted]:
             for source in arg.sources:
                 parameters |= self.stored[source.tensor].parameters
         known = all(self.is_known(arg) for arg in args)
-        constant = Constant(label, shape, dtype, lambda: compute(*map(self.value, args)), known, parameters)
+        constant = Constant(label, shape, dtype, lambda: compute(*map(self.value, args)), known, parameters, quantised)
         if known and dtype.kind in "ib" and 0 < prod(shape) <= _SMALL:
             _ = constant.value
         return self.add(constant)

@@ -1,6 +1,7 @@
 """The memories of a replay: one arena for each core and one for DRAM, with a float64 at every address."""
 
 from functools import cache, partial
+from math import ceil
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from simulator.graph.view import Array
 from simulator.memory import Arena
 from simulator.replay.program import Program, ReplayError
 from simulator.replay.regions import Area, Region
+from simulator.schedule.problem import Problem
 from simulator.tensor import DRAM, Device, DType, Layout, ShadowMemory, Tensor
 
 # Unwritten and freed addresses hold poison, a positive NaN. A NaN that the network computes is stored as negative.
@@ -40,15 +42,16 @@ def _layout(box: Region, region: Region) -> Layout:
     return Layout(tuple(shape[::-1]), tuple(strides[::-1]), offset)
 
 
-def _has_nibbles(program: Program) -> bool:
-    precision = program.problem.chip.precision
-    return min(precision.activation.bits, precision.weight.bits, precision.accumulator.bits) < 8
+def _cells_per_byte(problem: Problem) -> int:
+    """How many elements of the narrowest type share an address."""
+    types = {problem.chip.precision.accumulator, *map(problem.stored_type, problem.graph.tensors)}
+    return ceil(8 / min(dtype.element.bits for dtype in types))
 
 
 def check_host_memory(program: Program) -> None:
     """Refuses a program whose arenas would take too much of the host's memory."""
     dram = max((s.address + s.samples * s.sample_bytes for s in program.dram.values()), default=0)
-    needed = DType.F64.nbytes(dram + int(program.plan.extents.sum())) * (2 if _has_nibbles(program) else 1)
+    needed = DType.F64.nbytes(dram + int(program.plan.extents.sum())) * _cells_per_byte(program.problem)
     if needed > _MAX_SHADOW_BYTES:
         raise StmapError(
             f"checking the numbers would take {needed / 2**30:,.0f} GiB of memory, over the limit of "
@@ -60,7 +63,7 @@ class Memories:
     def __init__(self, program: Program) -> None:
         problem, plan = program.problem, program.plan
         self._problem, self._plan, self._stored = problem, plan, program.dram
-        backing = partial(ShadowMemory, nibbles=_has_nibbles(program))
+        backing = partial(ShadowMemory, cells_per_byte=_cells_per_byte(problem))
         sizes = np.array([buffer.sizes for buffer in plan.buffers], np.int64).reshape(plan.offsets.shape)
         self._cores = {
             core: Arena(Device.core(core), sizes[:, core], plan.offsets[:, core], backing)

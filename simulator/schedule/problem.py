@@ -1,7 +1,7 @@
 """What a mapping is for: a graph, a chip and a batch."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -10,12 +10,11 @@ from simulator.chip import Chip
 from simulator.errors import StmapError
 from simulator.graph import Graph, Operand, Role, Task
 from simulator.schedule.crossbars import Cells, find_cells
+from simulator.schedule.precision import tensor_types
 from simulator.schedule.products import Product, find_product
 from simulator.tensor import DType
 
 MAX_BATCH = 65_536
-
-_INDEX_TYPES = (DType.INT32, DType.UINT32, DType.INT64, DType.UINT64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +23,8 @@ class Problem:
     chip: Chip
     batch: int = 1
     warm: bool = False  # pinned weights are already in place when the run starts
+    precision: tuple[str, ...] = ()  # from `parse_rules`
+    _ruled_types: Mapping[str, DType] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         for value, kind, loader in ((self.graph, Graph, "load_graph"), (self.chip, Chip, "load_chip")):
@@ -33,6 +34,7 @@ class Problem:
             object.__setattr__(self, "batch", int(self.batch))
         if type(self.batch) is not int or not 1 <= self.batch <= MAX_BATCH:
             raise StmapError(f"batch {self.batch!r}: give a whole number from 1 to the limit of {MAX_BATCH:,}")
+        object.__setattr__(self, "_ruled_types", tensor_types(self.graph, self.precision))
 
     @property
     def fetches_pinned(self) -> bool:
@@ -61,11 +63,11 @@ class Problem:
         return task.name in self.cells and self.cells[task.name].operand is operand
 
     def stored_type(self, tensor: str) -> DType:
-        """The chip's precision for a tensor. Token ids and other wide integers would not survive narrowing."""
-        info, precision = self.graph.tensors[tensor], self.chip.precision
-        if info.role is Role.WEIGHT:
-            return precision.weight
-        return info.dtype if info.dtype in _INDEX_TYPES else precision.activation
+        """The type in which the chip stores and moves a tensor: that of the rules, or else the chip's own."""
+        tensor = self.graph.carriers.get(tensor, tensor)
+        is_weight = self.graph.tensors[tensor].role is Role.WEIGHT
+        default = self.chip.precision.weight if is_weight else self.chip.precision.activation
+        return self._ruled_types.get(tensor, default)
 
     def sample_bytes(self, tensor: str) -> int:
         return self.stored_type(tensor).nbytes(self.graph.tensors[tensor].elements)

@@ -27,6 +27,7 @@ def script_text(problem: Problem, mapping: Mapping) -> str:
         # Nodes that end up sharing cores may need more cores than the chip has while they are being built.
         lines = _Writer(problem, mapping, bound=False).lines()
     about = f"# {json.dumps(problem.graph.name)} on {json.dumps(problem.chip.name)}, batch {problem.batch}"
+    about += "".join(f", --precision {json.dumps(rule)}" for rule in problem.precision)
     return "\n".join([f"{HEADER} {VERSION}", about, *lines]).rstrip() + "\n"
 
 

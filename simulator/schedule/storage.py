@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from dataclasses import replace
 from math import prod
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,12 +18,13 @@ from simulator.schedule.core_allocation import MAX_LOGICAL_CORES
 from simulator.schedule.core_edits import bind
 from simulator.schedule.group_edits import MAX_DEPTH
 from simulator.schedule.nodes import Group, Leaf, Mapping, Node, Order, Weights, part_count
+from simulator.schedule.precision import MODEL, parse_rules
 from simulator.schedule.problem import Problem
 from simulator.schedule.rebinding import rebound
 from simulator.schedule.rules import check_mapping
 
 FORMAT = "stmap mapping"
-VERSION = 1
+VERSION = 2
 FILE_NAME = "mapping.json"
 
 _MAX_BYTES = 2**30
@@ -63,6 +65,7 @@ class _File(Record):
     version: int
     batch: int
     warm: bool
+    precision: tuple[str, ...] = ()  # since version 2
     chip: dict[str, Any]
     binding: list[tuple[NonNegativeInt, NonNegativeInt]] | None
     locks: frozenset[str]
@@ -71,16 +74,19 @@ class _File(Record):
 
 
 def mapping_json(problem: Problem, mapping: Mapping) -> str:
+    # The file's own types are stored only if a rule reads them, so that other results stay in version 1.
+    graph = problem.graph if MODEL in problem.precision else replace(problem.graph, quantised={})
     data = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": _lowest_version(problem),
         "batch": problem.batch,
         "warm": problem.warm,
+        **({"precision": problem.precision} if problem.precision else {}),
         "chip": problem.chip.to_data(),
         "binding": mapping.binding and [problem.chip.position(core) for core in mapping.binding],
         "locks": sorted(mapping.locks),
         "segments": [_node_data(node) for node in mapping.root.children],
-        "graph": graph_to_data(problem.graph),
+        "graph": graph_to_data(graph),
     }
     return "{\n" + ",\n".join(f"{json.dumps(key)}: {json.dumps(value)}" for key, value in data.items()) + "\n}\n"
 
@@ -92,7 +98,8 @@ def read_mapping(path: PathLike, chip: Chip | None = None, overrides: Iterable[s
     record = _read_record(file)
     saved_chip = chip_from_data(record.chip, str(file))
     try:
-        problem = Problem(graph_from_record(record.graph), saved_chip, record.batch, record.warm)
+        rules = parse_rules(record.precision)
+        problem = Problem(graph_from_record(record.graph), saved_chip, record.batch, record.warm, rules)
         _check_sizes(problem.graph)
         mapping = _mapping(problem, record)
     except StmapError as error:
@@ -100,12 +107,16 @@ def read_mapping(path: PathLike, chip: Chip | None = None, overrides: Iterable[s
     chip = chip or chip_from_data(record.chip, str(file), overrides)
     if chip == saved_chip:
         return problem, mapping
-    moved = Problem(problem.graph, chip, problem.batch, problem.warm)
+    moved = replace(problem, chip=chip)
     try:
         check_mapping(moved, mapping := rebound(mapping, saved_chip, chip))
     except StmapError as error:
         raise StmapError(f"{file} does not carry over to {chip.name}: {error}; map the model on it instead") from None
     return moved, mapping
+
+
+def _lowest_version(problem: Problem) -> int:
+    return 2 if problem.precision else 1
 
 
 def _check_sizes(graph: Graph) -> None:
@@ -141,7 +152,7 @@ def _read_record(file: Path) -> _File:
         raise StmapError(f"{file}: not a stmap mapping; give a folder that `stmap map --out` wrote")
     if isinstance(version := data.get("version"), int) and version > VERSION:
         raise StmapError(f"{file}: format version {version} is newer than {VERSION}, which this reads; upgrade stmap")
-    if version != VERSION:
+    if version not in range(1, VERSION + 1):
         raise _damaged(file, f"{version!r} is not a format version")
     try:
         return _File.model_validate(data)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from simulator.errors import StmapError
 from simulator.tensor.dtype import DType
 from simulator.tensor.layout import Layout
+from simulator.tensor.packing import is_packed, pack, unpack
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,21 +59,22 @@ class Memory:
         return np.zeros(self.size, np.uint8)
 
     def read(self, address: int, dtype: DType, layout: Layout) -> NDArray[Any]:
-        if dtype.bits == 4:
-            return _read_nibbles(self.cells[address:], dtype, layout)
-        return self._view(dtype.numpy, address, dtype.bits // 8, layout)
+        if is_packed(dtype):
+            return unpack(self.cells[address:], dtype, layout)
+        return self._view(dtype.numpy, address, dtype.numpy.itemsize, layout)
 
-    def write(self, address: int, dtype: DType, layout: Layout, values: NDArray[Any]) -> None:
+    def write(self, address: int, dtype: DType, layout: Layout, values: NDArray[Any], count: int = 0) -> None:
+        """If `layout` is a view, `count` is the span of the whole tensor, whose other elements share its scales."""
         if not self.cells.flags.writeable:
             raise StmapError(f"this memory on {self.device} wraps read-only data; write to a clone of the tensor")
         values = self._convert(values, dtype)
-        if dtype.bits == 4:
-            _write_nibbles(self.cells[address:], layout, np.broadcast_to(values, layout.shape))
+        if is_packed(dtype):
+            pack(self.cells[address:], dtype, layout, values, max(count, layout.span[1]))
         else:
             self.read(address, dtype, layout)[...] = values
 
     def poison(self, address: int, size: int) -> None:
-        """Makes a range read as NaN in every float type, so that a use after it was freed shows."""
+        """Makes a range read as NaN in every type that has one, so that a use after it was freed shows."""
         self.check_range(address, address + size)
         self.cells[address : address + size] = 0xFF
 
@@ -94,7 +96,7 @@ class Memory:
     def _convert(self, values: NDArray[Any], dtype: DType) -> NDArray[Any]:
         if values.dtype == dtype.numpy:
             return values
-        if not dtype.is_float and not np.isfinite(values).all():
+        if (dtype is DType.FP4 or not dtype.is_float) and not np.isfinite(values).all():
             cause = f"{dtype} on {self.device} cannot hold NaN or infinity"
             raise StmapError(f"{cause}; was the source freed or unwritten?")
         # ml_dtypes lacks direct casts between some of its own types, all of which float32 holds exactly.
@@ -104,56 +106,33 @@ class Memory:
 class ShadowMemory(Memory):
     """One float64 for each address, so that any element, even of an integer type, can be unwritten: NaN.
 
-    An element is the cell at its first byte, and is not rounded to its type. `nibbles` gives each address two cells,
-    which 4-bit types need.
+    An element is the cell at its first byte, and is not rounded to its type. Types narrower than a byte need
+    several `cells_per_byte`; `nibbles` stands for two. The room for a tensor's scales follows its elements, unused.
     """
 
-    def __init__(self, device: Device, size: int, *, nibbles: bool = False) -> None:
+    def __init__(self, device: Device, size: int, *, nibbles: bool = False, cells_per_byte: int = 1) -> None:
         super().__init__(device, size)
-        self._cells_per_byte = 2 if nibbles else 1
+        self._cells_per_byte = max(cells_per_byte, 2 if nibbles else 1)
 
     def like(self, device: Device, size: int) -> "ShadowMemory":
-        return ShadowMemory(device, size, nibbles=self._cells_per_byte == 2)
+        return ShadowMemory(device, size, cells_per_byte=self._cells_per_byte)
 
     @cached_property
     def cells(self) -> NDArray[Any]:
         return np.full(self.size * self._cells_per_byte, np.nan)
 
     def read(self, address: int, dtype: DType, layout: Layout) -> NDArray[Any]:
-        cells_per_element = dtype.bits * self._cells_per_byte // 8
+        cells_per_element = int(dtype.bits) * self._cells_per_byte // 8
         if cells_per_element == 0:
-            raise StmapError(f"the shadow memory on {self.device} cannot hold {dtype}; create it with nibbles=True")
+            remedy = f"create it with cells_per_byte={8 // int(dtype.bits)}"
+            raise StmapError(f"the shadow memory on {self.device} cannot hold {dtype}; {remedy}")
         cell = DType.F64.numpy
         start = address * self._cells_per_byte * cell.itemsize
         return self._view(cell, start, cells_per_element * cell.itemsize, layout)
 
-    def write(self, address: int, dtype: DType, layout: Layout, values: NDArray[Any]) -> None:
+    def write(self, address: int, dtype: DType, layout: Layout, values: NDArray[Any], count: int = 0) -> None:
         self.read(address, dtype, layout)[...] = values
 
     def poison(self, address: int, size: int) -> None:
         self.check_range(address, address + size)
         self.cells[address * self._cells_per_byte : (address + size) * self._cells_per_byte] = np.nan
-
-
-def _read_nibbles(data: NDArray[np.uint8], dtype: DType, layout: Layout) -> NDArray[Any]:
-    """Unpacks 4-bit elements. The copy is read-only, so that a write meant for `data` fails instead of being lost."""
-    addresses, halves = _nibble_positions(layout)
-    codes = (data[addresses] >> 4 * halves) & 15
-    values: NDArray[Any] = codes.astype(np.uint8).view(dtype.numpy).reshape(layout.shape)
-    values.flags.writeable = False
-    return values
-
-
-def _write_nibbles(data: NDArray[np.uint8], layout: Layout, values: NDArray[Any]) -> None:
-    addresses, halves = _nibble_positions(layout)
-    codes = values.ravel().view(np.uint8) & 15
-    # Low and high halves are written in turn, since an indexed write keeps only the last value for a byte.
-    for half, other_half in enumerate((0xF0, 0x0F)):
-        chosen = halves == half
-        data[addresses[chosen]] = data[addresses[chosen]] & other_half | codes[chosen] << 4 * half
-
-
-def _nibble_positions(layout: Layout) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Each element's byte, and its half of that byte. The earlier element is in the low half, as in ONNX."""
-    axes = zip(np.indices(layout.shape, sparse=True), layout.strides, strict=True)
-    return np.divmod(np.ravel(layout.offset + sum(index * stride for index, stride in axes)), 2)

@@ -1,7 +1,7 @@
 """Tensors: a layout and an element type at an address in a memory."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from simulator.errors import StmapError
 from simulator.files import PathLike, write_files
 from simulator.tensor.dtype import DType
 from simulator.tensor.layout import Layout
+from simulator.tensor.packing import is_packed
 from simulator.tensor.storage import HOST, Device, Memory
 
 Blob = bytes | bytearray | memoryview | NDArray[Any]
@@ -25,9 +26,11 @@ class Tensor:
     address: int
     dtype: DType
     layout: Layout
+    _count: int = field(init=False)  # the span of the whole tensor, of which this may be a view
 
     def __post_init__(self) -> None:
         low, high = self.layout.span
+        self._count = high
         self.memory.check_range(self.address, self.address + self.dtype.nbytes(max(high, 0)))
         if low < 0:
             raise StmapError(f"{self.layout} starts {-low} elements before its address; raise its offset by as many")
@@ -55,10 +58,10 @@ class Tensor:
 
     @classmethod
     def from_numpy(cls, array: NDArray[Any], device: Device = HOST) -> "Tensor":
-        """Shares the array's data, unless that must be packed (4 bits), byte-swapped or picked out of records."""
+        """Shares the array's data, unless that must be packed (under 8 bits), byte-swapped or picked out of records."""
         dtype = DType.from_numpy(array.dtype)
         width = array.itemsize
-        if dtype.bits == 4 or not array.size or not array.dtype.isnative or any(s % width for s in array.strides):
+        if is_packed(dtype) or not array.size or not array.dtype.isnative or any(s % width for s in array.strides):
             return cls.empty(array.shape, dtype, device).copy_from(array)
         strides = tuple(stride // width for stride in array.strides)
         low, high = Layout(array.shape, strides).span
@@ -104,7 +107,7 @@ class Tensor:
         return self._with(self.layout.as_strided(shape, strides, offset))
 
     def numpy(self) -> NDArray[Any]:
-        """A view of the elements; float64 in a shadow memory. Packed 4-bit elements come as a read-only copy."""
+        """A view of the elements; float64 in a shadow memory. Narrow and scaled types come as a read-only copy."""
         return self.memory.read(self.address, self.dtype, self.layout)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
@@ -119,11 +122,11 @@ class Tensor:
             raise StmapError(f"cannot copy into a broadcast view of shape {self.shape}; make it contiguous first")
         if np.may_share_memory(values, self.memory.cells):
             values = values.copy()
-        self.memory.write(self.address, self.dtype, self.layout, values)
+        self.memory.write(self.address, self.dtype, self.layout, values, self._count)
         return self
 
     def fill(self, value: float) -> "Tensor":
-        self.memory.write(self.address, self.dtype, self.layout, np.asarray(value))
+        self.memory.write(self.address, self.dtype, self.layout, np.asarray(value), self._count)
         return self
 
     def clone(self, device: Device | None = None) -> "Tensor":
@@ -154,4 +157,6 @@ class Tensor:
         return f"{heading},\n{np.array2string(values, precision=4, separator=', ')})"
 
     def _with(self, layout: Layout) -> "Tensor":
-        return Tensor(self.memory, self.address, self.dtype, layout)
+        view = Tensor(self.memory, self.address, self.dtype, layout)
+        view._count = self._count
+        return view

@@ -21,6 +21,7 @@ from simulator.graph import (
 )
 from simulator.tensor import DType
 from tests.networks import networked_chips
+from tests.strategies import random_precision, randoms
 
 DATA = Path(__file__).parents[1] / "data"
 
@@ -165,6 +166,7 @@ CHIPS = [
     chip("levels.0.grid=[4,3]", "levels.0.topology=torus", "levels.0.latency=3", "dram.ports=[[0,0],[2,1],[3,2]]"),
     chip(_SQUARE, "levels.0.multicast=false", "core.overlap=false", "levels.0.latency=1"),
     chip(_SQUARE, _FLEXIBLE, "precision.activation=int4", "precision.weight=int4", "core.alignment=1"),
+    chip(_SQUARE, "precision={activation: bfp4, weight: mxfp8, accumulator: int2}", "core.alignment=1"),
     chip(_SQUARE, "dram.capacity=0", "precision.activation=int16", "dram.bandwidth=64GB/s"),
     chip(_SQUARE, "faults={cores: [[1, 1]], links: [[[0, 0], [1, 0]]]}", "core.sram=1KiB"),
     load_chip(DATA / "cramped.yaml"),
@@ -174,4 +176,5 @@ CHIPS = [
 @st.composite
 def contexts(draw):
     graph, hardware = draw(st.sampled_from(GRAPHS)), draw(st.sampled_from(CHIPS) | networked_chips())
-    return Context(graph, hardware, draw(st.sampled_from([4, 1, 6, 8])), warm=draw(st.booleans()))
+    batch, precision = draw(st.sampled_from([4, 1, 6, 8])), random_precision(graph, draw(randoms))
+    return Context(graph, hardware, batch, warm=draw(st.booleans()), precision=precision)

@@ -102,7 +102,9 @@ class Reference:
         return tuple(self._region(source, next(same), batched) for _, same in changes)
 
     def _bytes(self, region, dtype):
-        return len(region[0]) * dtype.nbytes(prod(map(len, region[1:])))
+        count = prod(map(len, region[1:]))
+        scales = ceil(count / dtype.scale_block) if dtype.scale_block else 0
+        return len(region[0]) * (ceil(count * dtype.element.bits / 8) + scales)
 
     def _aligned(self, size):
         return ceil(size / self.chip.core.alignment) * self.chip.core.alignment
@@ -232,7 +234,9 @@ class Reference:
                     done["ops"] += elements * (task.ops_per_output + senders)
                     done["reads"] += self._operand_bytes(task, True, _points(task, piece.box), defaultdict(lambda: 1))
                 else:
-                    self._send(core, [self._core(task, piece.owner)], sent := self._bytes(output, wide), tally.links)
+                    parts = {tuple(t[o] for o in ("n", *task.output_loops)) for t in tiles(task, leaf, piece.box)}
+                    sent = sum(self._bytes(part, wide) for part in parts)
+                    self._send(core, [self._core(task, piece.owner)], sent, tally.links)
                     tally.totals.update(read=sent, written=sent)
                 done["vector"] = ceil((done["ops"] + done["macs"] * (unroll == LANES)) / self.chip.core.vector_lanes)
                 for name, amount in done.items():

@@ -10,7 +10,7 @@ from simulator.context import cost_model
 from simulator.importers import load_reference
 from simulator.verification import check_program, lowered, verify
 from tests.importers.models import Net
-from tests.strategies import edit_at_random
+from tests.strategies import edit_at_random, random_precision
 
 DATA = Path(__file__).parents[1] / "data"
 
@@ -72,7 +72,7 @@ def random_model(rng, folder):
 
 def random_context(rng, folder):
     graph, batch = load_graph(random_model(rng, folder)), rng.choice([1, 2, 4, 4, 6])
-    ctx = Context(graph, random_chip(rng), batch, warm=rng.random() < 0.3)
+    ctx = Context(graph, random_chip(rng), batch, warm=rng.random() < 0.3, precision=random_precision(graph, rng))
     if rng.random() < 0.4:  # random verbs alone seldom get as far as bands
         first = rng.randrange(len(graph.tasks))
         with suppress(StmapError):

@@ -13,15 +13,18 @@ PATTERN = np.array([[1, 0, 1], [1, 1, 0], [0, 0, 1]])
 
 def test_bytes_of_each_type():
     sizes = {"bool": 3, "int4": 2, "uint4": 2, "fp8": 3, "int16": 6, "bf16": 6, "f32": 12, "uint64": 24}
+    sizes |= {"int2": 1, "fp4": 2, "bfp8": 4, "bfp4": 3, "mxfp8": 4, "mxfp4": 3}
     assert {name: Layout.contiguous((3,)).nbytes(DType(name)) for name in sizes} == sizes
 
 
 @pytest.mark.parametrize("dtype", DType)
 def test_every_type_is_stored_moved_and_printed(dtype):
-    assert DType.from_numpy(dtype.numpy) is dtype
+    assert DType.from_numpy(dtype.numpy) is (DType.F32 if dtype.scale_block else dtype)
     assert Tensor.zeros((3,), dtype).numpy().tolist() == [0, 0, 0]
     assert Tensor.ones((), dtype).numpy().tolist() == 1
     tensor = Tensor.from_numpy(PATTERN.astype(dtype.numpy))
+    if dtype.scale_block:
+        tensor = Tensor.empty((3, 3), dtype).copy_from(tensor)
     moved = tensor.permute((1, 0)).to(CORE)
     assert (moved.device, moved.is_contiguous, moved.memory.size) == (CORE, True, dtype.nbytes(9))
     assert moved.numpy().tolist() == PATTERN.T.tolist()
@@ -39,7 +42,7 @@ def test_every_type_converts_to_every_other():
 
 @pytest.mark.parametrize("dtype", DType)
 def test_every_type_passes_through_a_shadow_memory(dtype):
-    memory = ShadowMemory(CORE, 100, nibbles=dtype.bits == 4)
+    memory = ShadowMemory(CORE, 100, nibbles=dtype.element.bits == 4, cells_per_byte=4 if dtype is DType.INT2 else 1)
     tensor = Tensor(memory, 8, dtype, Layout.contiguous((3, 3))).copy_from(PATTERN)
     assert tensor.tobytes() == Tensor.empty((3, 3), dtype).copy_from(PATTERN).tobytes()
     assert tensor.to(DRAM).numpy().tolist() == PATTERN.tolist()
@@ -106,7 +109,7 @@ def test_a_shadow_element_is_the_cell_at_its_first_byte():
     assert memory.cells[[4, 8]].tolist() == [0.1, 0.2]
 
 
-@pytest.mark.parametrize("dtype", [dtype for dtype in DType if dtype.is_float])
+@pytest.mark.parametrize("dtype", [DType.FP8, DType.F16, DType.BF16, DType.F32, DType.F64])
 def test_poisoned_bytes_are_nan(dtype):
     tensor = Tensor.ones((2,), dtype)
     tensor.memory.poison(0, dtype.nbytes(1))
@@ -136,7 +139,7 @@ PAIR = Layout.contiguous((2,))
         (lambda: Tensor.from_numpy(np.zeros(2, complex)), "complex128 has no element type"),
         (lambda: Tensor.empty((2,)).copy_from([1]), r"shape \(1,\) into \(2,\)"),
         (lambda: Tensor.empty((1,)).broadcast_to((2,)).copy_from([1, 2]), "broadcast view"),
-        (lambda: Tensor(ShadowMemory(CORE, 8), 0, DType.INT4, PAIR).numpy(), "nibbles=True"),
+        (lambda: Tensor(ShadowMemory(CORE, 8), 0, DType.INT4, PAIR).numpy(), "cells_per_byte=2"),
         (lambda: Tensor(ShadowMemory(CORE, 8), 0, DType.INT8, PAIR).tobytes(), "cannot hold NaN"),
     ],
 )

@@ -22,6 +22,7 @@ function headline() {
   find("#facts").textContent = [
     !m.legal ? "Not legal" : data.bound ? "Legal" : "Logical: not bound to physical cores",
     `batch ${data.batch}${data.warm ? ", warm" : ""}`,
+    ...(data.precision.length ? [`precision ${data.precision.join(", ")}`] : []),
     ...(data.timesteps > 1 ? [`${count(data.timesteps)} timesteps, drawn as one`] : []),
     `${counted(tasks.length, "task")} in ${counted(new Set(data.tasks.segment).size, "segment")}`,
     `${chip.width} × ${chip.height} cores at ${amount(chip.clock, "Hz")}`,

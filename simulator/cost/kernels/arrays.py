@@ -44,7 +44,7 @@ class Access(NamedTuple):
     axes: int
     loops: int  # a bit for each loop that the region depends on
     tiled_by: int  # a bit for each loop whose tiles count; the epilogue sees the output loops only
-    bits: int
+    bits: float
     owners_only: bool  # only the pieces that finish outputs make this access
 
 

@@ -22,7 +22,7 @@ class CoreParameters(NamedTuple):
     cycles_per_unit: Floats  # by resource of the core
     picojoules_per_unit: Floats
     lanes: int
-    accumulator_bits: int
+    accumulator_bits: float
     alignment: int
     overlap: bool
     launch_cycles: float
@@ -31,7 +31,7 @@ class CoreParameters(NamedTuple):
 
 class OperandInfo(NamedTuple):
     loops: int  # a bit for each loop that it depends on
-    bits: int
+    bits: float
     late: bool  # only the epilogue reads it
     side: int  # of a product: blocking.INPUT or blocking.WEIGHT
 
@@ -43,7 +43,7 @@ class Arithmetic(NamedTuple):
     points_before: Ints  # [loop, position], if a position can stand for several points; -1 for other loops
     operands: Records  # of OperandInfo
     output_loops: int  # a bit for each
-    output_bits: int
+    output_bits: float
     macs_per_point: int
     array_rate: float  # MACs for each cell and cycle; 0 in a crossbar, which has no rate and no inner buffers
     ops_per_point: int

@@ -69,7 +69,7 @@ def points_between(region: Ints, axis: int, start: int, stop: int) -> int:
 
 
 @helper
-def region_bytes(region: Ints, axes: int, bits: int) -> int:
+def region_bytes(region: Ints, axes: int, bits: float) -> int:
     """Each sample starts on a byte of its own."""
     elements = 1
     for axis in range(1, axes):

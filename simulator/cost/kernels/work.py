@@ -86,7 +86,7 @@ def _best_unrolling(
 
 
 @helper
-def _output_bytes(task: Arithmetic, box: Ints, counts: Ints, tiled: int, bits: int) -> int:
+def _output_bytes(task: Arithmetic, box: Ints, counts: Ints, tiled: int, bits: float) -> int:
     """The bytes of a piece's output, cut down to its largest tile along the loops in the mask `tiled`."""
     samples = elements = 1
     for loop in range(len(box)):
@@ -101,16 +101,26 @@ def _output_bytes(task: Arithmetic, box: Ints, counts: Ints, tiled: int, bits: i
 
 
 @helper
-def _sent_bytes(task: Arithmetic, box: Ints, counts: Ints, bits: int) -> int:
-    """The bytes of a piece's output, sent tile by tile. At 4 bits, a tile with an odd count wastes half a byte."""
-    elements = odd_tiles = 1
+def _sent_bytes(task: Arithmetic, box: Ints, counts: Ints, bits: float) -> int:
+    """The bytes of a piece's output, sent tile by tile. Each tile is rounded up to whole bytes on its own."""
+    uneven = 0  # a bit for each loop whose tiles have two lengths
     for loop in range(1, len(box)):
-        if task.output_loops >> loop & 1:
-            extent = box[loop, 1] - box[loop, 0]
-            longer = extent % counts[loop]
-            elements *= extent
-            odd_tiles *= counts[loop] - longer if extent // counts[loop] % 2 else longer
-    return int(box[0, 1] - box[0, 0]) * bytes_of(elements + odd_tiles * (bits < 8), bits)
+        if task.output_loops >> loop & 1 and (box[loop, 1] - box[loop, 0]) % counts[loop]:
+            uneven |= 1 << loop
+    total = 0
+    longer = uneven  # goes through its subsets, each of which is one shape of tile
+    while True:
+        tiles = elements = 1
+        for loop in range(1, len(box)):
+            if task.output_loops >> loop & 1:
+                length, remainder = divmod(box[loop, 1] - box[loop, 0], counts[loop])
+                is_longer = longer >> loop & 1
+                elements *= length + is_longer
+                tiles *= remainder if is_longer else counts[loop] - remainder
+        total += tiles * bytes_of(elements, bits)
+        if not longer:
+            return int(box[0, 1] - box[0, 0]) * total
+        longer = (longer - 1) & uneven
 
 
 @helper

@@ -62,7 +62,8 @@ def _unpacked(node: Node, packed: View, rows: int, count: int, bits: int, counte
         return np.asarray(fields.reshape(rows, -1)[:, :count])
 
     constants = node.builder.constants
-    numbers = constants.derive(node.builder.label, (rows, count), packed.dtype, unpack, [packed], counted=0)
+    narrow = np.dtype(f"uint{bits}")
+    numbers = constants.derive(node.builder.label, (rows, count), packed.dtype, unpack, [packed], 0, narrow)
     return constants.recounted(numbers, packed) if counted else numbers
 
 

@@ -113,7 +113,7 @@ def _direction(node: Node, x: View, own: int, is_backward: bool, activations: li
     if node.op == "LSTM" and node.attribute("input_forget", 0):
         raise Undescribed("coupled gates")
     density = {"time": (2, 1) * steps, "h": (1, 0)} if halves == 2 else {}
-    costs = {"macs_per_point": 1, "ops_per_output": _OPS_PER_GATE[node.op], "density": density}
+    costs: dict[str, Any] = {"macs_per_point": 1, "ops_per_output": _OPS_PER_GATE[node.op], "density": density}
     result = builder.emit("recurrent", [time, b, k, h, c], operands, x.dtype, suffix, attrs=attrs, **costs)
     finished = result.narrow(0, halves - 1, steps, halves)
     return [finished.select(3, slot) for slot in range(2 if cell == "lstm" else 1)]
