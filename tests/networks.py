@@ -17,7 +17,7 @@ def level(name, grid, topology, **more):
 
 @st.composite
 def networked_chips(draw):
-    """One or two levels of any topology, with or without empty positions, ports and stated links between chips."""
+    """One or two levels of any topology, with or without empty positions, ports, packets and stated links."""
 
     def any_level(name, grid):
         figures = {"latency": draw(st.sampled_from([0, 2])), "multicast": draw(st.booleans())}
@@ -30,7 +30,8 @@ def networked_chips(draw):
     if chips != (1, 1):
         links_at = draw(st.lists(positions, max_size=2))
         levels.append(any_level("chip", chips) | {"bandwidth": "2 B/cycle", "links_at": links_at})
-    figures = {"port_bandwidth": "3 B/cycle", "memory_port_bandwidth": "2 B/cycle"}
+    figures = {"port_bandwidth": "4 B/cycle", "memory_port_bandwidth": "2 B/cycle", "port_latency": 3}
+    figures |= {"packet_size": 16, "packet_issue": 7, "relay": True}
     noc = {name: value for name, value in figures.items() if draw(st.booleans())}
     ports = draw(st.lists(positions, min_size=1, max_size=3))
     changes = {"levels": levels, "noc": noc, "dram.ports": ports, "core.overlap": draw(st.booleans())}

@@ -29,6 +29,7 @@ _LINK_NAMES = {
     LinkKind.FROM_SWITCH: "the link to {} from its switch",
     LinkKind.PORT_OUT: "the port out of {}",
     LinkKind.PORT_IN: "the port into {}",
+    LinkKind.ISSUER: "the packet issuer of {}",
 }
 
 
@@ -121,9 +122,8 @@ class Chip(Section):
         of_core = self.noc.port_bandwidth or inf
         of_memory = self.noc.memory_port_bandwidth or of_core
         bandwidths = [of_memory if core in self.empty else of_core for core in range(self.cores)]
-        return physical_network(
-            self.levels, wire_levels(self.levels).without(self._dead_links()), bandwidths, self.ports
-        )
+        wiring = wire_levels(self.levels).without(self._dead_links())
+        return physical_network(self.levels, wiring, self.noc, bandwidths, self.ports)
 
     def link_ends(self, link: int) -> tuple[tuple[int, int], tuple[int, int]]:
         """The positions that a link leaves and enters. A port, and a link of a bus or a switch, has its own twice."""

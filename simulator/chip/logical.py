@@ -15,29 +15,33 @@ def logical_network(chip: Chip, cores: int) -> Network:
     """Nodes 0 to `cores` − 1, round a hub that is node `cores` and the only port.
 
     Link i runs from core i to the hub, and link `cores` + i back. Each stands for half of a mean route.
+    The cores' issuers, if they have any, come last.
     """
     hops, latency, energy = _mean_route(chip)
-    first, links = chip.levels[0], 2 * cores
+    first = chip.levels[0]
     physical = chip.network
     leaving = np.count_nonzero(physical.kind[physical.between_routers] != LinkKind.FROM_SWITCH)
     bandwidth = first.bandwidth * (leaving / chip.cores or 1.0)  # a lone core has no link
     bandwidth = min(bandwidth, (chip.noc.port_bandwidth or np.inf) * physical.networks)
     spokes, hub = np.arange(cores), np.full(cores, cores)
+    issuers = spokes[: cores * chip.noc.has_issuers]
+    links = 2 * cores + len(issuers)
+    is_spoke = np.arange(links) < 2 * cores
     last_link = np.empty((cores + 1, cores + 1), dtype=np.int32)
     last_link[:, :cores] = cores + spokes
     last_link[:cores, cores] = spokes
     np.fill_diagonal(last_link, -1)
     return Network(
-        tail=np.concatenate([spokes, hub]),
-        head=np.concatenate([hub, spokes]),
+        tail=np.concatenate([spokes, hub, issuers]),
+        head=np.concatenate([hub, spokes, issuers]),
         level=np.zeros(links, dtype=np.int64),
-        kind=np.full(links, LinkKind.LINK, dtype=np.int64),
+        kind=np.where(is_spoke, LinkKind.LINK, LinkKind.ISSUER).astype(np.int64),
         network=np.zeros(links, dtype=np.int64),
         resource=np.arange(links),
-        bandwidth=np.full(links, bandwidth),
-        latency=np.full(links, latency / 2),
-        energy=np.full(links, energy / 2),
-        hops=np.full(links, hops / 2),
+        bandwidth=np.where(is_spoke, bandwidth, 1.0),
+        latency=is_spoke * latency / 2,
+        energy=is_spoke * energy / 2,
+        hops=is_spoke * hops / 2,
         multicast=np.full(links, first.multicast),
         place=np.arange(cores + 1),
         ports=np.array([cores], dtype=np.int64),

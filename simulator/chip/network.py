@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from simulator.chip.parts import Level
+from simulator.chip.parts import Level, Noc
 from simulator.chip.wiring import WIRE, LinkKind, Wiring
 
 
@@ -52,6 +52,10 @@ class Network:
         limited = self.limited
         return limited[self.kind[limited] < LinkKind.PORT_OUT]
 
+    def issuers(self, network: int = 0) -> NDArray[np.int64]:
+        """The consecutive links that stand for each endpoint's issuer; none if packets take no time to issue."""
+        return np.flatnonzero((self.kind == LinkKind.ISSUER) & (self.network == network))
+
     def route(self, source: int, destination: int) -> list[int]:
         """The links from `source` to `destination`, in the order travelled."""
         links = []
@@ -60,29 +64,37 @@ class Network:
             destination = int(self.tail[links[-1]])
         return links[::-1]
 
-    def only(self, network: int) -> "Network":
-        """The same links, with every route on one network."""
-        arriving = np.flatnonzero((self.kind == LinkKind.PORT_IN) & (self.network == network))
-        last_link = self.last_link.copy()
-        last_link[:, self.head[arriving]] = arriving
-        np.fill_diagonal(last_link, -1)
-        return replace(self, last_link=last_link)
+    def with_arrivals(self) -> tuple["Network", NDArray[np.int64]]:
+        """Adds a node behind each port in, and returns those nodes by [network, endpoint].
+
+        A route to such a node stays on its network, and passes through both ports even if it ends where it began.
+        A network without ports has its endpoints in their place.
+        """
+        endpoints, nodes = self.last_link.shape
+        arriving = np.flatnonzero(self.kind == LinkKind.PORT_IN)
+        if not len(arriving):
+            return self, np.arange(endpoints)[None]
+        last_link = np.hstack([self.last_link, np.tile(arriving.astype(np.int32), (endpoints, 1))])
+        return replace(self, last_link=last_link), nodes + np.arange(len(arriving)).reshape(-1, endpoints)
 
 
 def physical_network(
-    levels: Sequence[Level], wiring: Wiring, port_bandwidths: Sequence[float], ports: Sequence[int]
+    levels: Sequence[Level], wiring: Wiring, noc: Noc, port_bandwidths: Sequence[float], ports: Sequence[int]
 ) -> Network:
     """`port_bandwidths` is by position, and infinite for no limit. `wiring` must leave each network connected."""
     endpoints, routers = len(port_bandwidths), len(wiring.places)
-    has_ports = wiring.networks > 1 or np.isfinite(port_bandwidths).any()
+    has_ports = wiring.networks > 1 or noc.port_latency or noc.has_issuers or np.isfinite(port_bandwidths).any()
     first_router = endpoints if has_ports else 0
-    links, resource = _links_of_all_networks(wiring, first_router)
+    links, resource = _links_of_all_networks(wiring, first_router, noc.has_issuers)
     place = np.array([*range(first_router), *wiring.places * wiring.networks], np.int64)
     level, kind = links["level"].copy(), links["kind"].copy()
     is_port = kind >= LinkKind.PORT_OUT
     hops = ~is_port & (kind != LinkKind.OFF_BUS)
     bandwidth = np.where(hops, np.array([one.bandwidth for one in levels])[level], np.inf)
     bandwidth[is_port] = np.array(port_bandwidths)[place[links["tail"][is_port]]]
+    bandwidth[kind == LinkKind.ISSUER] = 1.0
+    latency = np.array([one.latency for one in levels], float)[level] * hops
+    latency[kind == LinkKind.PORT_OUT] = noc.port_latency
     return Network(
         tail=links["tail"].copy(),
         head=links["head"].copy(),
@@ -91,7 +103,7 @@ def physical_network(
         network=links["network"].copy(),
         resource=resource,
         bandwidth=bandwidth,
-        latency=np.array([one.latency for one in levels], float)[level] * hops,
+        latency=latency,
         energy=np.array([one.energy for one in levels], float)[level] * hops,
         hops=hops.astype(float),
         multicast=np.array([one.multicast for one in levels])[level] | is_port,
@@ -101,7 +113,7 @@ def physical_network(
     )
 
 
-def _links_of_all_networks(wiring: Wiring, first_router: int) -> tuple[NDArray[Any], NDArray[np.int64]]:
+def _links_of_all_networks(wiring: Wiring, first_router: int, issuers: bool) -> tuple[NDArray[Any], NDArray[np.int64]]:
     """Each network's copy of its wires, then the ports of the endpoints below `first_router`; and their resources."""
     wires = wiring.wires
     on_bus = wires["kind"] == LinkKind.BUS
@@ -117,6 +129,7 @@ def _links_of_all_networks(wiring: Wiring, first_router: int) -> tuple[NDArray[A
         media.append(medium[used])
         ports += [(at, first + at, 0, 0, 0, network, LinkKind.PORT_OUT) for at in range(first_router)]
         ports += [(first + at, at, 0, 0, 0, network, LinkKind.PORT_IN) for at in range(first_router)]
+        ports += [(at, at, 0, 0, 0, network, LinkKind.ISSUER) for at in range(first_router) if issuers]
     links = np.concatenate([*copies, np.array(ports, WIRE)])
     _, firsts, of_link = np.unique(np.concatenate(media), return_index=True, return_inverse=True)
     return links, np.concatenate([firsts[of_link], np.arange(len(of_link), len(links))])

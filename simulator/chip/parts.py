@@ -212,6 +212,19 @@ class Noc(Section):
 
     port_bandwidth: fields.BytesPerCycle | None = None  # of a core, each way and on each network
     memory_port_bandwidth: fields.BytesPerCycle | None = None  # the same of a position without a core
+    port_latency: fields.Cycles = 0.0  # of entering the network
+    packet_size: fields.Size | None = None  # the most; without it, a packet holds any number of bytes
+    packet_issue: fields.Cycles = 0.0  # what each packet that a core fetches takes of its issuer
+    relay: fields.Flag = False  # memories cannot multicast, so the first core that needs a tile sends it to the others
+
+    @property
+    def relay_cycles(self) -> float:
+        """What a relayed byte takes of the issuer, which waits for it to come in and then for it to go out."""
+        return 2 / self.port_bandwidth if self.relay and self.port_bandwidth else 0.0
+
+    @property
+    def has_issuers(self) -> bool:
+        return bool(self.packet_issue or self.relay_cycles)
 
 
 class Dram(Section):

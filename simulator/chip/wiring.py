@@ -25,6 +25,7 @@ class LinkKind(IntEnum):
     FROM_SWITCH = 4
     PORT_OUT = 5  # from a position to its router
     PORT_IN = 6
+    ISSUER = 7  # what asks for a core's packets; it lies on no route, and its load is in cycles
 
 
 class Wire(NamedTuple):

@@ -61,6 +61,8 @@ def _link_name(evaluation: Evaluation, link: int) -> str:
     if evaluation.mapping.binding is not None:
         return chip.link_name(link)
     tail, head = int(network.tail[link]), int(network.head[link])
+    if tail == head:
+        return f"the packet issuer of logical core {tail}"
     return f"the link out of logical core {tail}" if tail < head else f"the link into logical core {head}"
 
 

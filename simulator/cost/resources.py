@@ -13,7 +13,7 @@ import numpy as np
 from simulator.chip import Chip, Network
 from simulator.chip.parts import OPERANDS
 from simulator.cost.kernels import core_model
-from simulator.cost.kernels.arrays import LINK, PORT, ChipArrays
+from simulator.cost.kernels.arrays import LINK, NO_ISSUERS, PORT, ChipArrays, Packets
 from simulator.cost.kernels.blocking import INNER_BUFFER
 from simulator.cost.kernels.core_model import CORE_RESOURCES, CoreParameters
 from simulator.jit import Floats
@@ -130,11 +130,14 @@ class ResourceTable:
             picojoules[places] = kind.picojoules_per_unit
         hops[self.link_places] = network.hops
         link_resources = first_link + network.resource
+        noc, issuers = self.chip.noc, network.issuers()
+        first_issuer = first_link + int(issuers[0]) if len(issuers) else NO_ISSUERS
         return ChipArrays(
             core=core_parameters(self.chip),
             last_link=np.ascontiguousarray(network.last_link, np.int32),
             links=np.fromiter(zip(network.tail, link_resources, network.multicast, network.latency, strict=True), LINK),
             ports=np.array([(node, first_memory) for node in network.ports], PORT),
+            packets=Packets(float(noc.packet_size or inf), noc.packet_issue, noc.relay, noc.relay_cycles, first_issuer),
             cycles_per_unit=cycles,
             picojoules_per_unit=picojoules,
             hops_per_unit=hops,

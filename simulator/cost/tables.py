@@ -72,20 +72,21 @@ def core_table(model: CostModel, mapping: Mapping) -> Table:
 
 
 def link_table(model: CostModel, mapping: Mapping) -> Table:
-    """A row for each directed link, bus and port. A logical mapping has none."""
+    """A row for each directed link, bus, port and issuer. A logical mapping has none."""
     if mapping.binding is None:
         return []
     chip, network, evaluation = model.problem.chip, model.problem.chip.network, model.evaluate(mapping)
     loads, table = evaluation.loads()[evaluation.resources.link_places].tolist(), []
     for link in network.limited.tolist():
         tail, head = chip.link_ends(link)
+        kind = LinkKind(network.kind[link])
         table.append(
             {
                 **dict(zip(("from_x", "from_y", "to_x", "to_y"), (*tail, *head), strict=True)),
                 "level": chip.levels[int(network.level[link])].name,
-                "bytes": round(loads[link]),
+                "bytes": 0 if kind is LinkKind.ISSUER else round(loads[link]),
                 "utilization": loads[link] / float(network.bandwidth[link]) / max(evaluation.latency, 1),
-                "kind": LinkKind(network.kind[link]).name.lower(),
+                "kind": kind.name.lower(),
                 "network": int(network.network[link]),
             }
         )

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import groupby, product
-from math import ceil, prod
+from math import ceil, inf, prod
 
 from simulator.graph import LoopKind, Role, Source
 from simulator.schedule.iterations import BatchDivision, ParentContext
@@ -128,13 +128,23 @@ class Reference:
         for link in [*shared, *(link for route in alone for link in route)]:
             links[int(self.network.resource[link])] += size
 
+    def _issue(self, readers, size, links, waits=0):
+        noc = self.chip.noc
+        if readers and (cycles := len(range(0, size, noc.packet_size or size + 1)) * noc.packet_issue + waits):
+            links[int(self.network.issuers()[min(readers)])] += cycles
+
     def _by_port(self, size):
         count = len(self.network.ports)
         return [(int(p), size * (i + 1) // count - size * i // count) for i, p in enumerate(self.network.ports)]
 
     def _load(self, size, cores, links, tally):
+        noc = self.chip.noc
+        relayed = size * (noc.relay and len(set(cores)) > 1)
         for port, division in self._by_port(size):
-            self._send(port, cores, division, links)
+            self._send(port, [min(cores)] if relayed else cores, division, links)
+        self._send(min(cores), cores, relayed, links)
+        self._issue(cores, size, links, waits=2 * relayed / (noc.port_bandwidth or inf))
+        tally.totals.update(read=relayed)
         tally.totals.update(dram=size, written=size * len(cores))
 
     def _fetch(self, task, place, operand, source, kept, tally):
@@ -162,16 +172,19 @@ class Reference:
             self._load(size := self._bytes(region, dtype), cores, tally.links, tally)
             tally.totals.update(operand=size * len(cores))
             return [size] * len(cores)
-        arrivals, found = [0] * len(cores), 0
+        arrivals, found, by_holder = [0] * len(cores), 0, Counter()
         for holder, held in holders:
             part = [[at for at in wanted if at in span] for wanted, span in zip(region, held, strict=True)]
             size, away = self._bytes(part, dtype), sum(core != holder for core in cores)
             found += prod(map(len, part))
             self._send(holder, cores, size, tally.links)
+            by_holder[holder] += size
             tally.totals.update(operand=size * len(cores), local=size * (len(cores) - away))
             tally.totals.update(written=size * away, read=size * (away > 0))
             arrivals = [arrived + size * (core != holder) for arrived, core in zip(arrivals, cores, strict=True)]
         assert found == prod(map(len, region)), "each element has one holder"
+        for holder, size in by_holder.items():
+            self._issue(set(cores) - {holder}, size, tally.links)
         return arrivals
 
     def _preload(self, task, place, operand, source, tally):

@@ -14,7 +14,9 @@ function coreName(core) {
 }
 
 // What has one position, and not two, is drawn as a stub from one of its corners.
-const CORNERS = { bus: [-1, -1], to_switch: [1, -1], from_switch: [-1, -1], port_out: [1, 1], port_in: [-1, 1] };
+const CORNERS = {
+  bus: [-1, -1], to_switch: [1, -1], from_switch: [-1, -1], port_out: [1, 1], port_in: [-1, 1], issuer: [1, -1],
+};
 
 // A link to a position that is no neighbour is drawn as a stub. One that wraps round a torus leaves the edge.
 function linkEnds(link) {
@@ -55,7 +57,7 @@ function linkTraces(width) {
     },
     hoverinfo: "text",
     text: links.slice(-MOST_LABELLED).map((link) =>
-      `${linkName(link)}<br>${bytes(link.bytes)}, busy ${percent(link.utilization)}`),
+      `${linkName(link)}<br>${link.kind === "issuer" ? "" : `${bytes(link.bytes)}, `}busy ${percent(link.utilization)}`),
   };
   return [...lines, middles];
 }

@@ -21,6 +21,17 @@ class Port(NamedTuple):
     resource: int  # the memory behind it
 
 
+class Packets(NamedTuple):
+    size: float  # the most bytes in one
+    issue_cycles: float
+    relay: bool
+    relay_cycles: float  # of the issuer, for each byte
+    first_issuer: int  # the place of core 0's issuer in the table of resources, or NO_ISSUERS
+
+
+NO_ISSUERS = -1
+
+
 class ChipArrays(NamedTuple):
     """A chip's network and its table of resources, which lists those of the cores, the links and the memories."""
 
@@ -28,6 +39,7 @@ class ChipArrays(NamedTuple):
     last_link: NDArray[np.int32]  # [source, destination]: the link by which that route arrives
     links: Records  # of Link
     ports: Records  # of Port
+    packets: Packets
     cycles_per_unit: Floats  # by resource, as are the next two
     picojoules_per_unit: Floats
     hops_per_unit: Floats

@@ -1,7 +1,12 @@
 """Puts bytes on the links of routes and multicast trees."""
 
-from simulator.cost.kernels.arrays import ChipArrays
+import numpy as np
+
+from simulator.cost.kernels.arrays import NO_ISSUERS, ChipArrays
+from simulator.cost.kernels.core_model import CORE_RESOURCES, SRAM_READS
 from simulator.jit import Floats, Ints, helper
+
+NO_CORE = -1
 
 
 @helper
@@ -40,6 +45,46 @@ def multicast(chip: ChipArrays, source: int, cores: Ints, size: float, loads: Fl
             loads[link.resource] += size
             node = link.tail
     return longest
+
+
+@helper
+def count_packets(chip: ChipArrays, size: int) -> float:
+    return float(max(np.ceil(size / chip.packets.size), 1.0)) if size else 0.0
+
+
+@helper
+def first_core(cores: Ints, besides: int) -> int:
+    """The one with the lowest number, or NO_CORE."""
+    first = NO_CORE
+    for core in cores:
+        if core != besides and (first == NO_CORE or core < first):
+            first = core
+    return first
+
+
+@helper
+def issue(chip: ChipArrays, core: int, cycles: float, loads: Floats) -> None:
+    if chip.packets.first_issuer != NO_ISSUERS and core != NO_CORE:
+        loads[chip.packets.first_issuer + core] += cycles
+
+
+@helper
+def ask_memory(
+    chip: ChipArrays, cores: Ints, size: float, packets: float, loads: Floats, seen: Ints
+) -> tuple[int, float]:
+    """The first of `cores` issues the packets of a read, and relays them to the others if a memory cannot multicast.
+
+    Returns how many of `cores` the memory itself sends to, which it puts first in that array, and the relay's latency.
+    """
+    first = first_core(cores, NO_CORE)
+    issue(chip, first, packets * chip.packets.issue_cycles, loads)
+    if not chip.packets.relay or first_core(cores, first) == NO_CORE:
+        return len(cores), 0.0
+    issue(chip, first, size * chip.packets.relay_cycles, loads)
+    loads[first * CORE_RESOURCES + SRAM_READS] += size
+    latency = multicast(chip, first, cores, size, loads, seen)
+    cores[0] = first
+    return 1, latency
 
 
 @helper

@@ -5,7 +5,15 @@ import numpy as np
 from simulator.cost.kernels import arrays, regions
 from simulator.cost.kernels.arrays import Access, ChipArrays, Destination, KeptSource, Pieces, ShardLayout
 from simulator.cost.kernels.core_model import CORE_RESOURCES, SRAM_READS, SRAM_WRITES
-from simulator.cost.kernels.routing import multicast, send, transfer_cycles
+from simulator.cost.kernels.routing import (
+    ask_memory,
+    count_packets,
+    first_core,
+    issue,
+    multicast,
+    send,
+    transfer_cycles,
+)
 from simulator.cost.kernels.sharing import NO_PIECE, Workspace, find_sharers, find_writers, sharing_cores, workspace
 from simulator.jit import Floats, Ints, fixed_kernel, helper, kernel
 
@@ -63,9 +71,16 @@ def _stripe(size: int, times: int, port_bytes: Ints) -> None:
 
 @helper
 def _route_ports(
-    chip: ChipArrays, pieces: Pieces, next_sharer: Ints, port_bytes: Ints, writes: bool, space: Workspace, loads: Floats
+    chip: ChipArrays,
+    pieces: Pieces,
+    next_sharer: Ints,
+    port_bytes: Ints,
+    packets: Floats,
+    writes: bool,
+    space: Workspace,
+    loads: Floats,
 ) -> float:
-    """Routes and clears the bytes that each first sharer has at each port. Returns the longest route's latency."""
+    """Routes and clears each first sharer's packets and its bytes at each port. Returns the longest latency."""
     longest = 0.0
     for piece in range(len(port_bytes)):
         total = 0
@@ -76,6 +91,10 @@ def _route_ports(
         cores = sharing_cores(pieces, next_sharer, piece, space.cores)
         for core in cores:
             loads[core * CORE_RESOURCES + (SRAM_READS if writes else SRAM_WRITES)] += total
+        direct, relayed = len(cores), 0.0
+        if not writes:
+            direct, relayed = ask_memory(chip, cores, float(total), packets[piece], loads, space.seen)
+        packets[piece] = 0.0
         for number, port in enumerate(chip.ports):
             size = float(port_bytes[piece, number])
             if size:
@@ -84,7 +103,8 @@ def _route_ports(
                 if writes:
                     longest = max(longest, send(chip, cores[0], port.node, size, loads))
                 else:
-                    longest = max(longest, multicast(chip, port.node, cores, size, loads, space.seen))
+                    latency = multicast(chip, port.node, cores[:direct], size, loads, space.seen)
+                    longest = max(longest, latency + relayed)
     return longest
 
 
@@ -98,6 +118,7 @@ def memory_traffic(
     space = workspace(pieces, access, tiles, chip.last_link.shape[1])
     buffers = np.zeros((count, 2), np.int64)
     port_bytes = np.zeros((count, len(chip.ports)), np.int64)
+    packets = np.zeros(count)
     one_supplier, next_sharer = np.zeros(count, np.int64), np.zeros(count, np.int64)
     longest = 0.0
     for band in range(len(pieces.boxes)):
@@ -110,7 +131,7 @@ def memory_traffic(
         for piece in range(count):
             sharers_changed |= next_sharer[piece] != space.next_sharer[piece]
         if sharers_changed and band:
-            longest = max(longest, _route_ports(chip, pieces, next_sharer, port_bytes, writes, space, loads))
+            longest = max(longest, _route_ports(chip, pieces, next_sharer, port_bytes, packets, writes, space, loads))
         for piece in range(count):
             next_sharer[piece] = space.next_sharer[piece]
         for piece in range(count):
@@ -128,12 +149,13 @@ def memory_traffic(
                         _stripe(previous_size, of_that_size * repeats * steps, port_bytes[piece])
                         largest, previous_size, of_that_size = max(largest, size), size, 0
                     of_that_size += 1
+                    packets[piece] += count_packets(chip, size) * repeats * steps
             _stripe(previous_size, of_that_size * repeats * steps, port_bytes[piece])
             sharer = piece
             while sharer != NO_PIECE:
                 _note_tile(buffers, sharer, largest, distinct)
                 sharer = next_sharer[sharer]
-    longest = max(longest, _route_ports(chip, pieces, next_sharer, port_bytes, writes, space, loads))
+    longest = max(longest, _route_ports(chip, pieces, next_sharer, port_bytes, packets, writes, space, loads))
     fetched = 0.0
     for resource in range(SRAM_WRITES, chip.first_link, CORE_RESOURCES):
         fetched += loads[resource]
@@ -184,6 +206,7 @@ def kept_traffic(
     fragments = np.empty((shards.counts.prod(), 2), np.int64)
     senders = np.empty(chip.cores, np.int64)
     tile_bytes, run_bytes = np.zeros(chip.cores, np.int64), np.zeros(chip.cores, np.int64)  # by sender
+    run_packets = np.zeros(chip.cores)
     longest = link_cycles = operand_bytes = local_bytes = 0.0
     for band in range(len(pieces.boxes)):
         find_sharers(pieces, band, tiles, access, suppliers, space)
@@ -215,10 +238,15 @@ def kept_traffic(
                         _note_tile(buffers, sharer, total - tile_bytes[pieces.info[sharer].core], distinct)
                         sharer = space.next_sharer[sharer]
                     for entry in range(found):
-                        tile_bytes[holders[fragments[entry, 0] + suppliers[piece]]] = 0
+                        sender = holders[fragments[entry, 0] + suppliers[piece]]
+                        run_packets[sender] += count_packets(chip, tile_bytes[sender])
+                        tile_bytes[sender] = 0
                 readers = sharing_cores(pieces, space.next_sharer, piece, space.cores)
                 for sender in senders[:sender_count]:
                     sent = float(run_bytes[sender] * repeats * steps)
+                    issuing = run_packets[sender] * repeats * steps * chip.packets.issue_cycles
+                    issue(chip, first_core(readers, sender), issuing, run_loads)
+                    run_packets[sender] = 0.0
                     run_bytes[sender] = local = 0
                     for reader in readers:
                         local += reader == sender

@@ -100,9 +100,10 @@ class EventGraphBuilder:
     def _ends(self, transfer: Transfer, key: Key, samples: range) -> tuple[dict[int, int], dict[int, int]]:
         """The bytes that a fetch reads from each core's SRAM, and those that it writes to each."""
         if (plan := transfer.gather_plan) is None:
-            return {}, dict.fromkeys(
-                transfer.cores, transfer.sample_bytes(key) * max(len(samples) * transfer.batched, 1)
-            )
+            size = transfer.sample_bytes(key) * max(len(samples) * transfer.batched, 1)
+            written = dict.fromkeys(transfer.cores, size)
+            written[min(written)] += size * self.trees.relays(written)  # the same port serves the read that relays it
+            return {}, written
         sizes = bytes_by_core(plan.fragments[plan.case(self.first_sample + samples.start)][key])
         read = {core: size for core, size in sizes.items() if set(transfer.cores) != {core}}
         return read, {core: sum(sizes.values()) - sizes.get(core, 0) for core in transfer.cores}
@@ -115,7 +116,7 @@ class EventGraphBuilder:
                 message = self.trees.load(transfer.sample_bytes(key) * max(case, 1), frozenset(transfer.cores))
             else:
                 sizes = bytes_by_core(plan.fragments[case][key])
-                message = self.trees.send(tuple(sizes.items()), frozenset(transfer.cores))
+                message = self.trees.gather(tuple(sizes.items()), frozenset(transfer.cores))
             self._messages[transfer, key, case] = message
         return message
 

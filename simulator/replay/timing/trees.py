@@ -1,8 +1,9 @@
 """Builds the routing trees along which bytes travel, and the messages that use them."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cache
 from itertools import accumulate
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,13 @@ from simulator.chip import Chip
 from simulator.replay.timing.arrays import HOP, NONE, STREAM, Resources, Unit
 
 _CHILD = 1  # the position of "child" among the fields of HOP
+
+
+class _End(NamedTuple):
+    """How far a route has come."""
+
+    hop: list[int]  # the fields of HOP
+    latency: float
 
 
 class _Tree(NamedTuple):
@@ -38,12 +46,14 @@ class RoutingTrees:
         self._network, self._cores, self._ports = network, chip.cores, network.ports.tolist()
         self._tails, self._multicast = network.tail.tolist(), network.multicast.tolist()
         self._resources = network.resource.tolist()
+        self._noc, self._issuers = chip.noc, network.issuers().tolist()
         self._dram = len(self._tails)
         self._per_byte = [*(1 / network.bandwidth).tolist(), 1 / chip.dram.bandwidth]
         self._latency = [*network.latency.tolist(), 0.0]
         self._hops: list[list[int]] = []
         self.messages: list[Message] = []
         self._tree = cache(self._build_tree)
+        self._issuer, self.gather = cache(self._build_issuer), cache(self._gather)
         self.load, self.store, self.send = cache(self._load), cache(self._store), cache(self._send)
 
     def unit(self, core: int, unit: Unit) -> int:
@@ -51,7 +61,8 @@ class RoutingTrees:
         return self._dram + 1 + len(Unit) * core + unit
 
     def _load(self, size: int, cores: frozenset[int]) -> int:
-        return self._message((self._tree(port, cores, "load"), part) for port, part in self._port_bytes(size))
+        streams = [(self._tree(port, cores, "load"), part) for port, part in self._port_bytes(size)]
+        return self._message(streams + self._issuing(cores, size, from_memory=True))
 
     def _store(self, size: int, core: int) -> int:
         return self._message((self._tree(core, frozenset([port]), "store"), n) for port, n in self._port_bytes(size))
@@ -59,6 +70,31 @@ class RoutingTrees:
     def _send(self, sizes: tuple[tuple[int, int], ...], cores: frozenset[int]) -> int:
         """`sizes` pairs each sending core with the bytes that it sends to all of `cores`."""
         return self._message((self._tree(core, cores, "send"), size) for core, size in sizes)
+
+    def _gather(self, sizes: tuple[tuple[int, int], ...], cores: frozenset[int]) -> int:
+        """The same as `_send`, for bytes that the receiving cores ask for."""
+        streams = [(self._tree(core, cores, "send"), size) for core, size in sizes]
+        issuing = [stream for core, size in sizes for stream in self._issuing(cores - {core}, size, from_memory=False)]
+        return self._message(streams + issuing)
+
+    def issue_cycles(self, size: int) -> float:
+        """What it takes of an issuer to fetch so many bytes from one place."""
+        return ceil(size / (self._noc.packet_size or max(size, 1))) * self._noc.packet_issue
+
+    def relays(self, cores: Collection[int]) -> bool:
+        """Whether the first of these cores sends the others what they all load from a memory."""
+        return self._noc.relay and len(set(cores)) > 1
+
+    def _issuing(self, cores: frozenset[int], size: int, *, from_memory: bool) -> list[tuple[_Tree, int]]:
+        """A stream that occupies the issuer of the first of `cores`, with a byte for each cycle."""
+        if not self._issuers or not cores:
+            return []
+        relaying = size * self._noc.relay_cycles if from_memory and self.relays(cores) else 0
+        return [(self._issuer(min(cores)), ceil(self.issue_cycles(size) + relaying))]
+
+    def _build_issuer(self, core: int) -> _Tree:
+        self._hops.append([self._issuers[core], NONE, NONE])
+        return _Tree(len(self._hops) - 1, 1, 0.0, 1.0)
 
     def resources(self) -> Resources:
         return Resources(
@@ -92,28 +128,35 @@ class RoutingTrees:
         return len(self.messages) - 1
 
     def _build_tree(self, source: int, cores: frozenset[int], kind: str) -> _Tree:
+        first, top = len(self._hops), _End([NONE, NONE, NONE], 0.0)
+        start = self._add_hop(top, self._dram) if kind == "load" else top
+        if kind == "load" and self.relays(cores):
+            (start,) = self._spread(source, start, [min(cores)])
+            source = min(cores)
+        ends = self._spread(source, start, sorted(cores))
+        for end in ends if kind == "store" else ():
+            self._add_hop(end, self._dram)
+        slowest = max((self._per_byte[hop[0]] for hop in self._hops[first:]), default=0.0)
+        return _Tree(top.hop[_CHILD], len(self._hops) - first, max(end.latency for end in ends), slowest)
+
+    def _spread(self, source: int, start: _End, cores: list[int]) -> list[_End]:
         """Merges the routes to `cores` where links multicast. Each copy crosses other links alone, from the source."""
-        first, top, entering = len(self._hops), [NONE, NONE, NONE], self._network.last_link[source].tolist()
-
-        def add_hop(parent: tuple[list[int], float], resource: int) -> tuple[list[int], float]:
-            self._hops.append(hop := [resource, NONE, parent[0][_CHILD]])
-            parent[0][_CHILD] = len(self._hops) - 1
-            return hop, parent[1] + self._latency[resource]
-
-        reached = {source: add_hop((top, 0.0), self._dram) if kind == "load" else (top, 0.0)}
-        for core in sorted(cores):
+        reached, entering = {source: start}, self._network.last_link[source].tolist()
+        for core in cores:
             shared, node = [], core
             while node not in reached and self._multicast[entering[node]]:
                 shared.append(node)
                 node = self._tails[entering[node]]
             if node not in reached:
-                end = reached[source]
+                end = start
                 for link in self._network.route(source, node):
-                    end = add_hop(end, self._resources[link])
+                    end = self._add_hop(end, self._resources[link])
                 reached[node] = end
             for node in reversed(shared):
-                reached[node] = add_hop(reached[self._tails[entering[node]]], self._resources[entering[node]])
-            if kind == "store":
-                add_hop(reached[core], self._dram)
-        slowest = max((self._per_byte[hop[0]] for hop in self._hops[first:]), default=0.0)
-        return _Tree(top[_CHILD], len(self._hops) - first, max(reached[core][1] for core in cores), slowest)
+                reached[node] = self._add_hop(reached[self._tails[entering[node]]], self._resources[entering[node]])
+        return [reached[core] for core in cores]
+
+    def _add_hop(self, parent: _End, resource: int) -> _End:
+        self._hops.append(hop := [resource, NONE, parent.hop[_CHILD]])
+        parent.hop[_CHILD] = len(self._hops) - 1
+        return _End(hop, parent.latency + self._latency[resource])
