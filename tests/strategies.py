@@ -30,6 +30,24 @@ def random_precision(graph, rng):
     return rules if rng.random() < 0.5 else []
 
 
+def random_core(rng):
+    """Overrides that give a core, with an array of up to 32 cells, some of rates, launches, a port and buffers."""
+
+    def buffer(number):
+        holds = rng.sample(["input", "weight", "output"], rng.randint(1, 3))
+        size = len(holds) * rng.choice([128, 200, 512, 4096])
+        return {"name": f"b{number}", "holds": holds, "size": size, "read": "0.1 pJ/B", "write": "0.2 pJ/B"}
+
+    fields = {
+        "core.rates": {name: rng.choice([0.25, 0.5, 2]) for name in rng.sample(["int4", "int8", "f16", "bfp8"], 2)},
+        "core.rates_follow": rng.choice(["wider", "weight"]),
+        "core.launch": rng.choice([1, 50]),
+        "core.sram_bandwidth": f"{rng.choice([2, 16, 64])} B/cycle",
+        "core.buffers": [buffer(number) for number in range(rng.randint(1, 3))],
+    }
+    return {name: value for name, value in fields.items() if rng.random() < 0.7}
+
+
 def random_edit(ctx, rng, verbs=VERBS):
     """A call of one verb on `ctx`, which may be refused."""
     verb = rng.choice(verbs)
