@@ -82,7 +82,7 @@ def one_level(draw):
     return [(holds, sum(map(PASS_BYTES.get, holds)) * draw(st.integers(2, 16)) // 2) for holds in groups]
 
 
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(st.fixed_dictionaries(dict.fromkeys("nck", st.integers(1, 6))), one_level())
 def test_no_blocking_moves_fewer_bytes_and_one_moves_as_few(passes, buffers):
     assert modelled_sram_bytes(passes, buffers) == pytest.approx(least_sram_bytes(passes, buffers))

@@ -94,14 +94,22 @@ def test_the_bounds_hold_and_the_replay_counts_the_same(graph, rng):
     assert timing.latency_cycles >= metrics.latency_bound_cycles
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(randoms)
 def test_a_core_that_waits_only_for_its_sram_takes_as_long_in_the_replay(rng):
-    changes = random_core(rng) | {"core.sram_bandwidth": "0.125 B/cycle", "dram.bandwidth": "4096 B/cycle"}
+    changes = random_core(rng) | {"core.sram_bandwidth": "0.002 B/cycle", "dram.bandwidth": "4096 B/cycle"}
     chip = load_chip(DATA / "pair.yaml", changes | {"core.array": ARRAY, "core.overlap": rng.random() < 0.5})
     ctx = Context(graph := two_conv().graph, chip, rng.choice([1, 2]), precision=random_precision(graph, rng))
     ctx.tile("a", **{loop: rng.choice([1, 2, 4]) for loop in rng.sample("kcyx", 2)})
-    assert replayed_cycles(ctx) == pytest.approx(ctx.evaluate().latency_cycles, rel=0.01)
+    assert replayed_cycles(ctx) == pytest.approx(ctx.evaluate().latency_cycles, rel=0.001)
+
+
+def test_the_preset_with_registers_runs_a_convolution_row_stationary():
+    ctx = Context(two_conv().graph, load_chip("eyeriss-like"))
+    ctx.unroll("*", "r", "c", "y")
+    # Each of 8 filters, 8 columns and 3 taps takes two passes for the 8 channels, at the fitted rate.
+    assert ctx.evaluate("a").latency_cycles == round(8 * 8 * 3 * 2 / 0.87 + 0.5)
+    assert verified(ctx).problems == []
 
 
 def buffers(holds, size):

@@ -108,6 +108,12 @@ def _operand_reads(task: Arithmetic, loops: int, points: Ints, passes: Ints) -> 
 
 
 @helper
+def _pass_points(unrolled: int, points: int, tiles: int) -> int:
+    """Along one loop. A tile may be too short to fill the array."""
+    return min(unrolled, -(-points // tiles))
+
+
+@helper
 def _through_buffers(
     core: CoreParameters, task: Arithmetic, unrolling: Ints, totals: blocking.Triple, scratch: Ints
 ) -> blocking.BufferTraffic:
@@ -118,7 +124,7 @@ def _through_buffers(
     for operand in task.operands:
         size = operand.bits / 8
         for loop in range(len(unrolling) - 1):
-            size *= min(unrolling[loop], points[loop]) if operand.loops >> loop & 1 else 1
+            size *= _pass_points(unrolling[loop], points[loop], tiles[loop]) if operand.loops >> loop & 1 else 1
         if not operand.late and operand.side == blocking.INPUT:
             input_loops, input_bytes = input_loops | operand.loops, input_bytes + size
         elif not operand.late:
@@ -128,7 +134,7 @@ def _through_buffers(
     for loop in range(len(unrolling) - 1):
         dimension = blocking.K
         if task.output_loops >> loop & 1:
-            sum_bytes *= min(unrolling[loop], points[loop])
+            sum_bytes *= _pass_points(unrolling[loop], points[loop], tiles[loop])
             if input_loops >> loop & 1 and weight_loops >> loop & 1:
                 continue  # groups share nothing
             dimension = blocking.N if weight_loops >> loop & 1 else blocking.M
