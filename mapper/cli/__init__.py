@@ -8,7 +8,21 @@ import typer
 from mapper.cli.output import announcing_compilation, reporting_errors
 
 # Each is the function `command` in the module of that name.
-_COMMANDS = ("map", "inspect", "chips", "run", "shell", "eval", "verify", "export", "report", "sweep", "alloc", "train")
+_COMMANDS = (
+    "map",
+    "inspect",
+    "chips",
+    "run",
+    "shell",
+    "eval",
+    "verify",
+    "export",
+    "report",
+    "sweep",
+    "alloc",
+    "traffic",
+    "train",
+)
 _WITHOUT_KERNELS = ("inspect", "chips")  # these are spared the import of Numba
 
 app = typer.Typer(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -76,6 +76,15 @@ class Network:
             return self, np.arange(endpoints)[None]
         last_link = np.hstack([self.last_link, np.tile(arriving.astype(np.int32), (endpoints, 1))])
         return replace(self, last_link=last_link), nodes + np.arange(len(arriving)).reshape(-1, endpoints)
+
+
+class Flow(NamedTuple):
+    """Bytes that travel along one route, outside any mapping."""
+
+    source: int
+    node: int  # at which the route ends
+    issuer: int  # the link that stands for the reader's issuer, or -1
+    size: int
 
 
 def physical_network(

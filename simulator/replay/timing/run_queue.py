@@ -65,7 +65,8 @@ class RunQueue:
 
     def __init__(self, program: Program) -> None:
         chip = program.problem.chip
-        self._problem, self.trees, self._graphs = program.problem, RoutingTrees(chip), EventGraphs(chip.core.overlap)
+        self._problem, self._graphs = program.problem, EventGraphs(chip.core.overlap)
+        self.trees = RoutingTrees(chip, chip.network)
         self.spans: list[Span] = []  # by run, without times
         self._rows: list[tuple[int, ...]] = []  # by run, the fields of RUN
         self._follows: list[tuple[int, int]] = []

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simulator.chip import Chip
+from simulator.chip import Chip, Network
 from simulator.replay.timing.arrays import HOP, NONE, STREAM, Resources, Unit
 
 _CHILD = 1  # the position of "child" among the fields of HOP
@@ -41,8 +41,7 @@ class Message(NamedTuple):
 class RoutingTrees:
     """Numbers each distinct message. A message that would move nothing has the number NONE."""
 
-    def __init__(self, chip: Chip) -> None:
-        network = chip.network
+    def __init__(self, chip: Chip, network: Network) -> None:
         self._network, self._cores, self._ports = network, chip.cores, network.ports.tolist()
         self._tails, self._multicast = network.tail.tolist(), network.multicast.tolist()
         self._resources = network.resource.tolist()
