@@ -218,6 +218,11 @@ class Noc(Section):
     relay: fields.Flag = False  # memories cannot multicast, so the first core that needs a tile sends it to the others
 
     @property
+    def issue_cycles(self) -> float:
+        """The least that a fetched byte takes of the issuer, which is when the packets are full."""
+        return self.packet_issue / self.packet_size if self.packet_size else 0.0
+
+    @property
     def relay_cycles(self) -> float:
         """What a relayed byte takes of the issuer, which waits for it to come in and then for it to go out."""
         return 2 / self.port_bandwidth if self.relay and self.port_bandwidth else 0.0

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from math import ceil, prod
+from math import ceil, inf, prod
 from typing import NamedTuple
 
 import numpy as np
 
+from simulator.chip import Chip
 from simulator.cost.loop_nest import LoopNest
 from simulator.cost.resources import static_energy
 from simulator.graph import Clamp, Index, Source
@@ -43,11 +44,22 @@ def bounds(problem: Problem, nests: Iterable[LoopNest], results: Iterable[str]) 
     outputs = problem.batch * graph.timesteps * sum(problem.sample_bytes(name) * graph.rate(name) for name in results)
     compute_cycles = max(core_cycles / cores, longest_piece)
     dram_cycles = (inputs + weights + outputs) / chip.dram.bandwidth
-    latency = ceil(max(compute_cycles, dram_cycles) * (1 - 1e-12))
+    latency = ceil(max(compute_cycles, dram_cycles, _network_cycles(chip, inputs + weights, outputs)) * (1 - 1e-12))
     energy += (inputs + weights) * (chip.dram.energy + unit.sram_write) + outputs * (chip.dram.energy + unit.sram_read)
     energy += static_energy(chip, cores * latency)
     # The evaluator sums in another order; a mapping that meets the bound must not fall below it by rounding.
     return Bounds(compute_cycles, latency, energy * (1 - 1e-12))
+
+
+def _network_cycles(chip: Chip, fetched: float, stored: float) -> float:
+    """The least time that these bytes of DRAM take of all issuers together, or of all ports on either side."""
+    noc, cores = chip.noc, len(chip.live_cores)
+    issuing = fetched * noc.issue_cycles / cores
+    if not chip.empty.issuperset(chip.ports):
+        return issuing  # a core reaches a memory at its own position without the network
+    at_cores = cores * (noc.port_bandwidth or inf)
+    at_memories = len(chip.ports) * (noc.memory_port_bandwidth or noc.port_bandwidth or inf)
+    return max(issuing, max(fetched, stored) / min(at_cores, at_memories) / chip.network.networks)
 
 
 def _least_fetched(problem: Problem, nest: LoopNest, *, weights: bool) -> float:

@@ -29,13 +29,15 @@ class NetworkAverages(NamedTuple):
     hop_cycles: float
     link_bandwidth: float
     bus_bandwidth: float  # of the buses that join cores, together; infinite without any
+    reading_cycles: float  # for each byte that a core fetches: of its ports or of its issuer, whichever is slower
+    relaying_cycles: float  # for each byte that it fetches for others too
 
     @staticmethod
     def of(chip: Chip) -> "NetworkAverages":
         network = chip.network
         links = network.between_routers
         if not len(links):
-            return NetworkAverages(0.0, 0.0, 0.0, inf, inf)
+            return NetworkAverages(0.0, 0.0, 0.0, inf, inf, chip.noc.issue_cycles, 0.0)
         ports, cores = (nodes[:: len(nodes) // _ROUTES_SAMPLED + 1] for nodes in (chip.ports, chip.live_cores))
         buses = links[(network.kind[links] == LinkKind.BUS) & (network.level[links] == 0)]
         bandwidth = 1 / float((1 / network.bandwidth[links]).mean())
@@ -45,4 +47,6 @@ class NetworkAverages(NamedTuple):
             hop_cycles=float(network.latency[links].mean()),
             link_bandwidth=bandwidth,
             bus_bandwidth=float(network.bandwidth[buses].sum()) or inf,
+            reading_cycles=max(chip.noc.issue_cycles, 1 / (chip.noc.port_bandwidth or inf) / network.networks),
+            relaying_cycles=chip.noc.issue_cycles + chip.noc.relay_cycles,
         )

@@ -113,10 +113,11 @@ class SplitTable:
         moving = np.maximum(link_bytes / network.link_bandwidth, dram / chip.dram.bandwidth)
         between_cores = (remote * self.pieces[:, None] / sharers * fetches) @ near + sums
         moving = np.maximum(moving, (dram + between_cores) / network.bus_bandwidth)
+        relaying = network.relaying_cycles * (sharers > 1)
+        moving = np.max([moving, arriving * network.reading_cycles, (piece * fetches * relaying) @ far], axis=0)
         cycles = np.maximum(self._compute, moving) if chip.core.overlap else self._compute + moving
-        cycles = (
-            cycles + network.hop_cycles * 2 * np.sqrt(self.pieces - 1) * shape.nest.ordered_points + chip.core.launch
-        )
+        route_cycles = network.hop_cycles * 2 * np.sqrt(self.pieces - 1) + 2 * chip.noc.port_latency
+        cycles = cycles + route_cycles * shape.nest.ordered_points + chip.core.launch
 
         runs = self._runs
         preload = (sent if shape.resident is shape.fetched else self._held * self.pieces[:, None]) * chip.has_dram
@@ -126,7 +127,10 @@ class SplitTable:
         energy += (self._held @ held) * self.pieces * chip.energy.sram_write
         cost = objective.picojoule * energy + objective.hop * hops + kept_bytes / capacity * _KEPT_COST
         cost += np.maximum(kept_bytes / capacity - _MOST_KEPT_SHARE, 0)
-        return Estimates(runs * cycles, cost, runs * dram, preload @ held, self._held @ held, scratch, kept_bytes)
+        # Planners count the time that weights take to leave DRAM. They may take longer to enter a core.
+        entering = (self._held * np.maximum(network.reading_cycles, relaying)) @ held * chip.has_dram
+        cycles = runs * cycles + PRELOAD_EXPOSED * np.maximum(entering - preload @ held / chip.dram.bandwidth, 0)
+        return Estimates(cycles, cost, runs * dram, preload @ held, self._held @ held, scratch, kept_bytes)
 
     def _work(self, extents: Floats) -> tuple[Floats, Floats]:
         """The cycles of the largest piece on its best unrolling, and the energy of all pieces' arithmetic."""

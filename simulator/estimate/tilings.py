@@ -52,7 +52,8 @@ def rank_tilings(chip: Chip, shape: Footprints, piece: UntiledPiece, room: float
     base += _ACCUMULATOR_COST * (counts[:, ~shape.in_output].prod(axis=1) - 1) * whole_output * shape.sum_ratio
     base += sizes.sum(axis=1) * chip.core.overlap  # computing waits for the first tile's operands
     base += 1e-4 * need * np.log(tiles)  # ties go to fewer tiles
-    base += tiles * chip.levels[0].latency * chip.levels[0].bandwidth  # each tile waits for a route
+    waiting = chip.levels[0].latency + chip.noc.port_latency + chip.noc.packet_issue
+    base += tiles * waiting * chip.levels[0].bandwidth  # each tile waits for a route
     orders = _orders(shape)
     costs = np.concatenate([base + (sizes * _fetches(shape, counts, order)).sum(axis=1) for order in orders])
     # The formula can misjudge a whole family, so several each give their cheapest tiling and a coarse one.
