@@ -19,7 +19,7 @@ class Transfer(NamedTuple):
     source: int  # a position's number, as is the next
     reader: int
     size: int
-    network: int | None = None  # by default, the one with the shorter route
+    network: int | None = None  # by default, the one that a mapping would use
 
 
 class TrafficTimes(NamedTuple):

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from math import inf, prod
+from math import prod
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -119,11 +119,9 @@ class Chip(Section):
 
     @cached_property
     def network(self) -> Network:
-        of_core = self.noc.port_bandwidth or inf
-        of_memory = self.noc.memory_port_bandwidth or of_core
-        bandwidths = [of_memory if core in self.empty else of_core for core in range(self.cores)]
+        is_empty = np.array([core in self.empty for core in range(self.cores)])
         wiring = wire_levels(self.levels).without(self._dead_links())
-        return physical_network(self.levels, wiring, self.noc, bandwidths, self.ports)
+        return physical_network(self.levels, wiring, self.noc, is_empty, self.ports)
 
     def link_ends(self, link: int) -> tuple[tuple[int, int], tuple[int, int]]:
         """The positions that a link leaves and enters. A port, and a link of a bus or a switch, has its own twice."""

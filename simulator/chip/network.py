@@ -88,10 +88,12 @@ class Flow(NamedTuple):
 
 
 def physical_network(
-    levels: Sequence[Level], wiring: Wiring, noc: Noc, port_bandwidths: Sequence[float], ports: Sequence[int]
+    levels: Sequence[Level], wiring: Wiring, noc: Noc, is_empty: NDArray[np.bool_], ports: Sequence[int]
 ) -> Network:
-    """`port_bandwidths` is by position, and infinite for no limit. `wiring` must leave each network connected."""
-    endpoints, routers = len(port_bandwidths), len(wiring.places)
+    """`is_empty` is by position. `wiring` must leave each network connected."""
+    endpoints, routers = len(is_empty), len(wiring.places)
+    of_core = noc.port_bandwidth or np.inf
+    port_bandwidths = np.where(is_empty, noc.memory_port_bandwidth or of_core, of_core)
     has_ports = wiring.networks > 1 or noc.port_latency or noc.has_issuers or np.isfinite(port_bandwidths).any()
     first_router = endpoints if has_ports else 0
     links, resource = _links_of_all_networks(wiring, first_router, noc.has_issuers)
@@ -100,10 +102,13 @@ def physical_network(
     is_port = kind >= LinkKind.PORT_OUT
     hops = ~is_port & (kind != LinkKind.OFF_BUS)
     bandwidth = np.where(hops, np.array([one.bandwidth for one in levels])[level], np.inf)
-    bandwidth[is_port] = np.array(port_bandwidths)[place[links["tail"][is_port]]]
+    bandwidth[is_port] = port_bandwidths[place[links["tail"][is_port]]]
     bandwidth[kind == LinkKind.ISSUER] = 1.0
     latency = np.array([one.latency for one in levels], float)[level] * hops
     latency[kind == LinkKind.PORT_OUT] = noc.port_latency
+    last_link = _routes(links, endpoints, first_router, first_router + routers * wiring.networks)
+    if wiring.networks > 1:
+        _separate_reads_and_writes(last_link, np.flatnonzero(kind == LinkKind.PORT_IN).reshape(2, -1), is_empty)
     return Network(
         tail=links["tail"].copy(),
         head=links["head"].copy(),
@@ -118,7 +123,7 @@ def physical_network(
         multicast=np.array([one.multicast for one in levels])[level] | is_port,
         place=place,
         ports=np.array(ports, dtype=np.int64),
-        last_link=_routes(links, endpoints, first_router, first_router + routers * wiring.networks),
+        last_link=last_link,
     )
 
 
@@ -142,6 +147,19 @@ def _links_of_all_networks(wiring: Wiring, first_router: int, issuers: bool) -> 
     links = np.concatenate([*copies, np.array(ports, WIRE)])
     _, firsts, of_link = np.unique(np.concatenate(media), return_index=True, return_inverse=True)
     return links, np.concatenate([firsts[of_link], np.arange(len(of_link), len(links))])
+
+
+def _separate_reads_and_writes(
+    last_link: NDArray[np.int32], ports_in: NDArray[np.int64], is_empty: NDArray[np.bool_]
+) -> None:
+    """Routes from an empty position take network 0, and routes to one network 1. `ports_in` is by [network, endpoint].
+
+    Memories lie in columns, so their bytes should travel along the rows while they are near them. The shorter routes
+    would crowd into those columns, and then into the few rows of the readers.
+    """
+    last_link[is_empty, : len(is_empty)] = ports_in[0]
+    last_link[:, np.flatnonzero(is_empty)] = ports_in[1, is_empty]
+    np.fill_diagonal(last_link, -1)
 
 
 def _routes(links: NDArray[Any], endpoints: int, first_router: int, nodes: int) -> NDArray[np.int32]:

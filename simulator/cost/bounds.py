@@ -59,7 +59,7 @@ def _network_cycles(chip: Chip, fetched: float, stored: float) -> float:
         return issuing  # a core reaches a memory at its own position without the network
     at_cores = cores * (noc.port_bandwidth or inf)
     at_memories = len(chip.ports) * (noc.memory_port_bandwidth or noc.port_bandwidth or inf)
-    return max(issuing, max(fetched, stored) / min(at_cores, at_memories) / chip.network.networks)
+    return max(issuing, max(fetched, stored) / min(at_cores, at_memories))
 
 
 def _least_fetched(problem: Problem, nest: LoopNest, *, weights: bool) -> float:

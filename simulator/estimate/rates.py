@@ -29,7 +29,7 @@ class NetworkAverages(NamedTuple):
     hop_cycles: float
     link_bandwidth: float
     bus_bandwidth: float  # of the buses that join cores, together; infinite without any
-    reading_cycles: float  # for each byte that a core fetches: of its ports or of its issuer, whichever is slower
+    reading_cycles: float  # for each byte that a core fetches: of its port or of its issuer, whichever is slower
     relaying_cycles: float  # for each byte that it fetches for others too
 
     @staticmethod
@@ -47,6 +47,6 @@ class NetworkAverages(NamedTuple):
             hop_cycles=float(network.latency[links].mean()),
             link_bandwidth=bandwidth,
             bus_bandwidth=float(network.bandwidth[buses].sum()) or inf,
-            reading_cycles=max(chip.noc.issue_cycles, 1 / (chip.noc.port_bandwidth or inf) / network.networks),
+            reading_cycles=max(chip.noc.issue_cycles, 1 / (chip.noc.port_bandwidth or inf)),
             relaying_cycles=chip.noc.issue_cycles + chip.noc.relay_cycles,
         )
