@@ -24,6 +24,7 @@ def command(
     for name in preset_names():
         preset = load_chip(name)
         sram = amount(preset.core.sram, "B", binary=True)
+        cores = str(len(preset.live_cores)) if preset.empty else f"{preset.width} x {preset.height}"
         dram = amount(preset.dram.bandwidth * preset.clock, "B/s") if preset.has_dram else "none"
-        rows.append((name, f"{preset.width} x {preset.height}", sram, f"{preset.core.peak_macs:,.0f}", dram))
+        rows.append((name, cores, sram, f"{preset.core.peak_macs:,.0f}", dram))
     answer("\n".join(columns(rows)), {"presets": preset_names()}, as_json=as_json)

@@ -101,6 +101,14 @@ def test_a_printed_chip_is_a_chip_file(tmp_path):
     assert figures("chips", tmp_path / "mine.yaml") == figures("chips", "tile16", "--set", "core.sram=2MiB")
 
 
+def test_traffic(tmp_path):
+    (file := tmp_path / "transfers.csv").write_text("from_x,from_y,to_x,to_y,bytes\n0,0,1,0,400\n")
+    found = figures("traffic", file, "--chip", PAIR, "--set", "levels.0.latency=5")
+    assert (found["latency_cycles"], found["replay_cycles"], found["noc_byte_hops"]) == (105, 105, 400)
+    assert "the link from [0, 0] to [1, 0]" in stmap("traffic", file, "--chip", PAIR).stdout
+    assert "row 2" in stmap("traffic", file, "--chip", PAIR, "--set", "levels.0.grid=[1,1]", status=2).stderr
+
+
 def test_alloc(tmp_path):
     (tmp_path / "buffers.csv").write_text("id,lower,upper,size\na,0,2,24\nb,1,3,32\nc,2,4,16\n")
     found = figures("alloc", tmp_path / "buffers.csv", "--out", tmp_path / "plan.csv")
