@@ -24,6 +24,6 @@ def flow_cost(chip: Chip, network: Network, flows: Sequence[Flow]) -> FlowCost:
     cycles = table.cycles(loads)[table.link.name]
     return FlowCost(
         latency_cycles=whole_cycles(cycles.max(initial=0) + route_cycles),
-        byte_hops=round(loads @ table.arrays.hops_per_unit),
+        byte_hops=round(float(loads @ table.arrays.hops_per_unit)),
         busiest_link=int(cycles.argmax()) if cycles.any() else None,
     )

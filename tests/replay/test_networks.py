@@ -86,7 +86,7 @@ def test_transfers_that_can_be_timed_by_hand(overrides, transfers, cycles):
     "text",
     [
         f"{HEADER},network\n0,1,1,1,2048,\n2,1,1,2,4096,1\n",
-        "\ufeffReads\r\n\r\nNote;From X;From Y;To X;To Y;Bytes;Network\r\na;0;1;1;1;2 048\r\n;;;\r\nb;2;1;1;2;4096,0;1\r\n",
+        "\ufeffReads\r\nId;From X;From Y;To X;To Y;Bytes;Network\r\na;0;1;1;1;2 048\r\n;;;\r\nb;2;1;1;2;4096,0;1\r\n",
         f'{HEADER},network\n0,1,1,1,"2,048"\n# a remark\n2,1,1,2,4.096E3,1\nTotal,,,,6144,\n',
     ],
 )

@@ -26,4 +26,4 @@ def replay_flows(chip: Chip, network: Network, flows: Sequence[Flow]) -> int:
     only_run = np.array([(graphs.close(), 0, NONE, False)], RUN)
     runs = Runs(only_run, *grouped(np.empty((0, 2), np.int64), 1), np.array(graphs.starts, np.int64))
     times, _ = simulate(trees.resources(), graphs.sliced(trees.messages, np.ones(1, np.int64)), runs)
-    return ceil(round(times[0, 1], 3))
+    return ceil(round(float(times[0, 1]), 3))
