@@ -25,7 +25,8 @@ function headline() {
     ...(data.precision.length ? [`precision ${data.precision.join(", ")}`] : []),
     ...(data.timesteps > 1 ? [`${count(data.timesteps)} timesteps, drawn as one`] : []),
     `${counted(tasks.length, "task")} in ${counted(new Set(data.tasks.segment).size, "segment")}`,
-    `${chip.width} × ${chip.height} cores at ${amount(chip.clock, "Hz")}`,
+    `${chip.empty.length ? chip.width * chip.height - chip.empty.length : `${chip.width} × ${chip.height}`} cores` +
+      ` at ${amount(chip.clock, "Hz")}`,
   ].join(" · ");
   card("Latency", seconds(m.latency_cycles), m.latency_bound_cycles / m.latency_cycles,
     gap(m.latency_cycles, m.latency_bound_cycles, seconds(m.latency_bound_cycles)), counted(m.latency_cycles, "cycle"));

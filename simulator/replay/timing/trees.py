@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from functools import cache
 from itertools import accumulate
-from math import ceil
+from math import ceil, inf
 from typing import NamedTuple
 
 import numpy as np
@@ -115,13 +115,15 @@ class RoutingTrees:
         moving = [(tree, size) for tree, size in streams if size and tree.hops]
         if not moving:
             return NONE
+        # All the streams pass through one core's port, which may be slower than any of them alone.
+        at_port = sum(size for _, size in moving) / (self._noc.port_bandwidth or inf)
         self.messages.append(
             Message(
                 tuple((tree.root, size) for tree, size in moving),
                 sum(tree.hops for tree, _ in moving),
                 sum(size for _, size in moving),
                 max(tree.latency for tree, _ in moving),
-                max(tree.cycles_per_byte * size for tree, size in moving),
+                max(at_port, *(tree.cycles_per_byte * size for tree, size in moving)),
             )
         )
         return len(self.messages) - 1
