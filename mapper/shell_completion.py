@@ -12,8 +12,7 @@ from simulator import Context
 from simulator.context import checkpoint_names
 from simulator.graph import BATCH, Task
 from simulator.msl import Verbs, keywords
-from simulator.schedule.leaf_edits import Output
-from simulator.schedule.nodes import LANES, Group, Weights
+from simulator.schedule.nodes import LANES, Group, Residence, Weights
 from simulator.schedule.printing import escape_controls, loop_text
 from simulator.schedule.syntax import literal, unquoted
 
@@ -85,7 +84,7 @@ class VerbCompleter(Completer):
         if keyword in ("target", "phase"):
             return self._names(only_groups=False)
         readers = self._context.graph.readers[task.name] if task else ()
-        choices = {"output": tuple(map(str, Output)), "weights": tuple(map(str, Weights)), "reader": readers}
+        choices = {"output": tuple(map(str, Residence)), "weights": tuple(map(str, Weights)), "reader": readers}
         return dict.fromkeys(choices.get(keyword, ()), "")
 
     def _names(self, *, only_groups: bool) -> Candidates:

@@ -77,7 +77,7 @@ class Context:
     def store(
         self, task: str, *, output: str | None = None, weights: str | None = None, reader: str | None = None
     ) -> None:
-        """Sets the output to "keep" or "spill", for all readers or one, and weights to "stream", "hold" or "pin"."""
+        """Sets where the output ("keep", "share", "spill") and the weights ("stream", "share", "hold", "pin") lie."""
         self._apply(leaf_edits.store(self._problem, self._mapping, task, output, weights, reader))
 
     # Groups
@@ -226,9 +226,9 @@ class Context:
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state, _past=_stacked(state["_past"]), _future=_stacked(state["_future"]))
 
-    def _unrolls(self) -> dict[str, Unroll]:
-        """Each task's unrolling, with the cost model's choice where the mapping leaves it open."""
-        return {name: cost.unroll for name, cost in self._model.evaluate(self._mapping).costs.items()}
+    def _unrolls(self) -> dict[str, dict[int, Unroll]]:
+        """Each task's unrolling on each kind of core, with the cost model's choice where the mapping leaves it open."""
+        return {name: cost.unrolls for name, cost in self._model.evaluate(self._mapping).costs.items()}
 
     def _apply(self, mapping: Mapping) -> None:
         if mapping.locks:

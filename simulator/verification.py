@@ -14,14 +14,14 @@ from simulator.graph.storage import graph_to_data
 from simulator.importers import Reference, SpikingReference, load_reference
 from simulator.replay.fault_injection import inject_core_faults
 from simulator.replay.listing import programs_text
-from simulator.replay.lowering import lower
+from simulator.replay.lowering import Unrolls, lower
 from simulator.replay.numerical_check import CheckResult, NumericalCheck
 from simulator.replay.program import Program
 from simulator.replay.spikes import check_spikes
 from simulator.replay.timing.run_queue import time_program
 from simulator.replay.trace import trace_text
 from simulator.schedule.addresses import AddressPlan
-from simulator.schedule.nodes import Mapping, Unroll
+from simulator.schedule.nodes import Mapping
 from simulator.schedule.problem import Problem
 from simulator.tensor import Tensor
 
@@ -141,14 +141,14 @@ def lowered(problem: Problem, mapping: Mapping, addresses: AddressPlan) -> Progr
     return program
 
 
-def _unrolls(problem: Problem, mapping: Mapping, addresses: AddressPlan) -> dict[str, Unroll]:
+def _unrolls(problem: Problem, mapping: Mapping, addresses: AddressPlan) -> Unrolls:
     """Each task's unrolling, which the cost model chooses where a mapping leaves it open. Refuses what cannot run."""
     if mapping.binding is None:
         raise StmapError("the mapping is logical, so its cores have no positions to replay it on; bind() it first")
     model = CostModel(problem)
     if violations := model.violations(mapping, addresses):
         raise InfeasibleError(f"an illegal mapping cannot be replayed: {violations[0]}; split, tile or spill more")
-    return {name: cost.unroll for name, cost in model.evaluate(mapping).costs.items()}
+    return {name: cost.unrolls for name, cost in model.evaluate(mapping).costs.items()}
 
 
 def _reference(graph: Graph, model: PathLike | None, seed: int) -> Reference | SpikingReference:

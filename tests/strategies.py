@@ -7,6 +7,8 @@ from random import Random
 from hypothesis import strategies as st
 
 from simulator import StmapError
+from simulator.chip import chip_from_data
+from simulator.chip.wiring import block_size
 from simulator.tensor import DType
 
 # Each verb is listed as often as it should be drawn.
@@ -46,6 +48,41 @@ def random_core(rng):
         "core.buffers": [buffer(number) for number in range(rng.randint(1, 3))],
     }
     return {name: value for name, value in fields.items() if rng.random() < 0.7}
+
+
+def with_memories_and_kinds(chip, rng):
+    """The chip with some of: a DRAM for each block, DRAM latency, shared buffers, and two more kinds of core."""
+
+    def memory(level, size_field, size):
+        width, height = block_size(chip.levels[: level + 1])
+        ports = [rng.choice(["west", "south", [rng.randrange(width), rng.randrange(height)]]) for _ in range(2)]
+        figures = {"bandwidth": "6 B/cycle", "energy": "9 pJ/B", "latency": rng.choice([0, 20])}
+        return {size_field: size, "ports": ports[: rng.randint(1, 2)], **figures}
+
+    def kind(at):
+        fields = {
+            "array": rng.choice([[], [{"size": 2, "over": ["k", "y"]}], [{"size": 8, "over": ["c"]}] * 2]),
+            "sram": chip.core.sram // 2,
+            "alignment": rng.choice([1, 32]),
+            "vector_lanes": rng.choice([1, 32]),
+            "overlap": rng.random() < 0.5,
+            "launch": 30,
+            "sram_bandwidth": "8 B/cycle",
+        }
+        chosen = {name: value for name, value in fields.items() if rng.random() < 0.5}
+        return {"at": [chip.position(core) for core in at], "buffers": [], **chosen}
+
+    dram_level, changes = len(chip.levels) - 1, {}
+    if rng.random() < 0.7:
+        dram_level = 0
+        changes["levels.0.dram"] = memory(0, "capacity", chip.dram.capacity)
+    if rng.random() < 0.7:
+        level = rng.randint(0, dram_level)
+        changes[f"levels.{level}.sram"] = memory(level, "size", "1 MiB")
+    if rng.random() < 0.6:
+        cores = rng.sample(chip.live_cores, len(chip.live_cores) * 2 // 3)
+        changes["kinds"] = {"first": kind(cores[::2]), "second": kind(cores[1::2])}
+    return chip_from_data(chip.to_data(), chip.name, changes)
 
 
 def random_edit(ctx, rng, verbs=VERBS):
@@ -99,11 +136,11 @@ def _unroll(ctx, rng):
 
 
 def _store(ctx, rng):
-    name = rng.choice(ctx.graph.tasks).name
+    name, sharing = rng.choice(ctx.graph.tasks).name, ["share"] * 2 * bool(ctx.chip.shared_buffers)
     if rng.random() < 0.4:
-        return [name], {"weights": rng.choice(["stream", "hold", "pin"])}
+        return [name], {"weights": rng.choice(["stream", "hold", "pin", *sharing])}
     reader = rng.choice([None, *ctx.graph.readers[name]])
-    return [name], {"output": rng.choice(["keep", "keep", "spill"]), "reader": reader}
+    return [name], {"output": rng.choice(["keep", "keep", "spill", *sharing]), "reader": reader}
 
 
 def _neighbours(ctx, rng):

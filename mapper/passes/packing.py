@@ -97,7 +97,10 @@ class PackingPlanner:
         one_of_each = {model.nests[task]: task for task in reversed(tasks)}
         analytical = self.search.analytical
         found = {nest: list_candidates(analytical, target, task, samples) for nest, task in one_of_each.items()}
-        sizes = [target.capacity * (1 - _SCRATCH_SHARE), *(one.size for one in static_resources(model.problem))]
+        sizes = [
+            target.capacity * (1 - _SCRATCH_SHARE),
+            *(one.sizes[context.chip.first_kind] for one in static_resources(model.problem)),
+        ]
         return Packer(
             [found[model.nests[task]] for task in tasks],
             last_readers(context.graph, tasks),

@@ -52,7 +52,8 @@ def tilings(
     untiled = evaluation.price(leaf.but(tiles=()))
     if _scratch(untiled) <= room:
         yield ()
-    factors = partition.nest.unrolling(untiled.unroll).factors
+    kind, unroll = next(iter(untiled.unrolls.items()))
+    factors = partition.nest.core_models[kind].unrolling(unroll).factors
     streamed = ~shape.is_weight | (leaf.weights is Weights.STREAM)
     piece = UntiledPiece(
         tuple(piece_extent(partition.nest.task, leaf, partition.iterations, loop) for loop in shape.loops),

@@ -53,7 +53,7 @@ def mapping_figures(context: Context, history: Rows, front: Rows) -> dict[str, A
         "cores": columns(core_table(model, mapping)),
         "links": columns(links[-_MOST_LINKS:]),
         "timeline": _timeline(evaluation),
-        "memory": _memory_maps(model.addresses(mapping), mapping.root.tasks),
+        "memory": _memory_maps(model.addresses(mapping), mapping.root.tasks, evaluation.resources.cores),
         "history": columns(history[:: -(len(history) // _MOST_IMPROVEMENTS + 1)][::-1]),
         "front": columns(front),
     }
@@ -70,13 +70,13 @@ def _short(value: Any) -> Any:
     return value[: _LONGEST_TEXT - 1] + "…" if isinstance(value, str) and len(value) > _LONGEST_TEXT else value
 
 
-def _memory_maps(plan: AddressPlan, tasks: tuple[str, ...]) -> dict[str, Any]:
+def _memory_maps(plan: AddressPlan, tasks: tuple[str, ...], cores: int) -> dict[str, Any]:
     """Cores with the same buffers share a map. Where there are too many, the fullest cores come first."""
     sizes = np.array([buffer.sizes for buffer in plan.buffers], np.int64).reshape(-1, len(plan.extents)).T.copy()
     maps: list[dict[str, list[int]]] = []
     numbers: dict[bytes, int] = {}
-    map_of, room = [], _MOST_BLOCKS
-    for core in np.argsort(-plan.extents, kind="stable")[: np.count_nonzero(plan.extents)].tolist():
+    map_of, room, extents = [], _MOST_BLOCKS, plan.extents[:cores]
+    for core in np.argsort(-extents, kind="stable")[: np.count_nonzero(extents)].tolist():
         key = sizes[core].tobytes()
         if key not in numbers and room > 0:
             present, numbers[key] = np.flatnonzero(sizes[core]), len(maps)

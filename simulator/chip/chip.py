@@ -1,25 +1,32 @@
-"""A whole machine: one grid of identical cores, in which core `y * width + x` sits at `[x, y]`."""
+"""A whole machine: one grid of cores, in which core `y * width + x` sits at `[x, y]`."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
+from itertools import groupby
 from math import prod
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 
-from simulator.chip.dead_links import check_dead_links
+from simulator.chip.checks import check_chip
 from simulator.chip.fields import FieldError, Hertz, Name, Section, listed
 from simulator.chip.formats import lowest_format
+from simulator.chip.kinds import USUAL_KIND, Kind, completed_kinds, stated_fields
+from simulator.chip.memories import Memory, homes, memories_of_level
 from simulator.chip.network import Network, physical_network
 from simulator.chip.order import core_order
 from simulator.chip.parts import Core, Dram, Empty, Energy, Faults, Level, Noc, Precision
 from simulator.chip.wiring import LinkKind, block_size, wire_levels
 from simulator.errors import StmapError
-
-MAX_CORES = 8192
-MAX_LEVELS = 16
 
 _LINK_NAMES = {
     LinkKind.LINK: "the link from {} to {}",
@@ -41,10 +48,11 @@ class Chip(Section):
     precision: Precision
     core: Core
     levels: Annotated[tuple[Level, ...], BeforeValidator(listed)]
-    dram: Dram
+    dram: Dram = Field(default=None, validate_default=True)  # the figures of one, if a level has its own
     energy: Energy
     noc: Noc = Field(default_factory=Noc)
     faults: Faults = Field(default_factory=Faults)
+    kinds: dict[str, Kind] = Field(default_factory=dict)
 
     @property
     def has_dram(self) -> bool:
@@ -75,16 +83,82 @@ class Chip(Section):
         return y * self.width + x
 
     @cached_property
+    def drams(self) -> tuple[Memory, ...]:
+        """A chip without DRAM has one of no size, through whose ports its inputs and outputs pass."""
+        number = next((n for n, level in enumerate(self.levels) if level.dram), len(self.levels) - 1)
+        return memories_of_level(self.levels, number, self.dram)
+
+    @cached_property
+    def shared_buffers(self) -> tuple[Memory, ...]:
+        found = (memories_of_level(self.levels, n, level.sram) for n, level in enumerate(self.levels) if level.sram)
+        return next(found, ())
+
+    @cached_property
+    def memories(self) -> tuple[Memory, ...]:
+        return self.drams + self.shared_buffers
+
+    @cached_property
+    def home_dram(self) -> tuple[int, ...]:
+        """By position, its DRAM's place in `memories`."""
+        return homes(self.drams, 0)
+
+    @cached_property
+    def home_buffer(self) -> tuple[int, ...]:
+        """By position, its shared buffer's place in `memories`. It is empty if the chip has none."""
+        return homes(self.shared_buffers, len(self.drams))
+
+    @property
+    def dram_bandwidth(self) -> float:
+        """Of all the DRAMs together."""
+        return self.dram.bandwidth * len(self.drams)
+
+    @cached_property
     def ports(self) -> tuple[int, ...]:
-        """The cores with a port, each once, in the order written; an edge runs towards greater x or y."""
-        edges = {
-            "west": range(0, self.cores, self.width),
-            "east": range(self.width - 1, self.cores, self.width),
-            "north": range(self.width),
-            "south": range(self.cores - self.width, self.cores),
-        }
-        groups = (edges[p] if isinstance(p, str) else [self.core_at(*p)] for p in dict.fromkeys(self.dram.ports))
-        return tuple(dict.fromkeys(core for group in groups for core in group))
+        """The positions with a port of a DRAM."""
+        return tuple(port for dram in self.drams for port in dram.ports)
+
+    def nearest_port(self, position: int, memory: int) -> int:
+        """The port by which a memory receives what comes from another memory's port at `position`."""
+        return min(self.memories[memory].ports, key=lambda port: len(self.network.route(position, port)))
+
+    @cached_property
+    def core_kinds(self) -> dict[str, Core]:
+        """By name, the kinds that some position has."""
+        has_usual = sum(len(kind.at) for kind in self.kinds.values()) < self.cores - len(self.empty)
+        return ({USUAL_KIND: self.core} if has_usual else {}) | dict(self.kinds)
+
+    @cached_property
+    def kind_numbers(self) -> tuple[int, ...]:
+        """By position, its kind's place in `core_kinds`."""
+        names = list(self.core_kinds)
+        stated = {self.core_at(*at): names.index(name) for name, kind in self.kinds.items() for at in kind.at}
+        return tuple(stated.get(position, 0) for position in range(self.cores))
+
+    @cached_property
+    def kind_at(self) -> tuple[Core, ...]:
+        """By position."""
+        kinds = list(self.core_kinds.values())
+        return tuple(kinds[number] for number in self.kind_numbers)
+
+    @cached_property
+    def first_kind(self) -> int:
+        """The number of the kind that comes first in the default order. Estimates take it for all the cores."""
+        return self.kind_numbers[self.live_cores[0]]
+
+    @cached_property
+    def first_core(self) -> Core:
+        return self.kind_at[self.live_cores[0]]
+
+    @cached_property
+    def live_counts(self) -> tuple[int, ...]:
+        """How many cores of each of `core_kinds` work."""
+        counts = Counter(self.kind_numbers[core] for core in self.live_cores)
+        return tuple(counts[number] for number in range(len(self.core_kinds)))
+
+    @cached_property
+    def total_sram(self) -> int:
+        """Of the cores that work."""
+        return sum(self.kind_at[core].sram for core in self.live_cores)
 
     @cached_property
     def empty(self) -> frozenset[int]:
@@ -101,13 +175,14 @@ class Chip(Section):
     @cached_property
     def cores_per_chip(self) -> int:
         """In the fullest block of the first level, dead ones included."""
-        width, height = self.levels[0].grid
-        positions = (self.position(core) for core in range(self.cores) if core not in self.empty)
-        return max(Counter((x // width, y // height) for x, y in positions).values())
+        return max(Counter(self.chip_of(core) for core in range(self.cores) if core not in self.empty).values())
 
     @cached_property
     def live_cores(self) -> tuple[int, ...]:
-        """The cores that work, in the default order of binding, which keeps consecutive ones close together."""
+        """The cores that work, in the default order of binding.
+
+        That keeps consecutive ones close together, and puts the faster kinds of each chip first.
+        """
         absent = self.empty.union(self.core_at(*at) for at in self.faults.cores)
         # The walk leaves out a chip's empty columns and rows, so that they do not distort its blocks.
         first, (width, height) = self.levels[0].empty or Empty(), self.levels[0].grid
@@ -115,13 +190,23 @@ class Chip(Section):
         rows = [y for y in range(self.height) if y % height not in first.rows]
         grids = [(width - len(first.columns), height - len(first.rows)), *(level.grid for level in self.levels[1:])]
         order = (self.core_at(columns[x], rows[y]) for x, y in core_order(grids))
-        return tuple(core for core in order if core not in absent)
+        by_chip = groupby((core for core in order if core not in absent), self.chip_of)
+        return tuple(core for _, cores in by_chip for core in sorted(cores, key=self._rank_of_kind))
+
+    def chip_of(self, position: int) -> tuple[int, int]:
+        """The column and row of its block of the first level."""
+        (x, y), (width, height) = self.position(position), self.levels[0].grid
+        return x // width, y // height
 
     @cached_property
     def network(self) -> Network:
         is_empty = np.array([core in self.empty for core in range(self.cores)])
-        wiring = wire_levels(self.levels).without(self._dead_links())
+        wiring = wire_levels(self.levels).without(self.dead_links)
         return physical_network(self.levels, wiring, self.noc, is_empty, self.ports)
+
+    @property
+    def dead_links(self) -> list[tuple[int, int]]:
+        return [(self.core_at(*a), self.core_at(*b)) for a, b in self.faults.links]
 
     def link_ends(self, link: int) -> tuple[tuple[int, int], tuple[int, int]]:
         """The positions that a link leaves and enters. A port, and a link of a bus or a switch, has its own twice."""
@@ -139,8 +224,14 @@ class Chip(Section):
 
     def to_data(self) -> dict[str, Any]:
         """Plain data, in the form of a chip file, from which `chip_from_data` makes an equal chip."""
-        stated = self.model_dump(mode="json", exclude_defaults=True)
+        replaced = {"dram"} if any(level.dram for level in self.levels) else None
+        stated = self.model_dump(mode="json", exclude_defaults=True, exclude=replaced)
+        if self.kinds:
+            stated["kinds"] = {name: stated_fields(kind, self.core) for name, kind in self.kinds.items()}
         return {"format": lowest_format(stated), **stated, "faults": self.faults.model_dump(mode="json")}
+
+    def __hash__(self) -> int:
+        return hash(tuple((self._fields() | {"kinds": frozenset(self.kinds.items())}).values()))
 
     def __getstate__(self) -> dict[Any, Any]:
         return {**super().__getstate__(), "__dict__": self._fields()}
@@ -152,8 +243,8 @@ class Chip(Section):
     def _fields(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in type(self).model_fields}
 
-    def _dead_links(self) -> list[tuple[int, int]]:
-        return [(self.core_at(*a), self.core_at(*b)) for a, b in self.faults.links]
+    def _rank_of_kind(self, position: int) -> tuple[float, int]:
+        return -self.kind_at[position].peak_macs, self.kind_numbers[position]
 
     @field_validator("clock")
     @classmethod
@@ -162,77 +253,21 @@ class Chip(Section):
             info.context["clock"] = clock  # later fields turn seconds into cycles with it
         return clock
 
+    @field_validator("dram", mode="wrap")
+    @classmethod
+    def _dram_of_level(cls, stated: object, read: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+        own = None if stated is None else read(stated)
+        dram = next((level.dram for level in info.data.get("levels", ()) if level.dram), own)
+        if dram is None:
+            raise FieldError("is missing; 'stmap chips tile16' prints every field to fill in")
+        return dram
+
+    @field_validator("kinds", mode="before")
+    @classmethod
+    def _complete_kinds(cls, stated: object, info: ValidationInfo) -> object:
+        return completed_kinds(stated, info.data["core"]) if "core" in info.data else {}
+
     @model_validator(mode="after")
     def _check(self) -> Self:
-        self._check_size()
-        self._check_positions()
-        self._check_buffers()
-        self._check_levels()
-        self._check_dead_cores()
-        if self.faults.links:
-            check_dead_links(wire_levels(self.levels), self._dead_links(), self.width)
+        check_chip(self)
         return self
-
-    def _check_size(self) -> None:
-        if not self.levels:
-            raise FieldError("is empty; give at least the grid of cores", "levels")
-        if len(self.levels) > MAX_LEVELS:
-            raise FieldError(f"{len(self.levels)} levels are over the limit of {MAX_LEVELS}; merge some", "levels")
-        if self.cores > MAX_CORES:
-            largest = max(range(len(self.levels)), key=lambda i: prod(self.levels[i].grid))
-            problem = f"{self.width:,}×{self.height:,} cores are over the limit of {MAX_CORES:,}; use a smaller grid"
-            raise FieldError(problem, "levels", largest, "grid")
-
-    def _check_buffers(self) -> None:
-        types = {
-            "input": self.precision.activation,
-            "weight": self.precision.weight,
-            "output": self.precision.accumulator,
-        }
-        for number, buffer in enumerate(self.core.buffers):
-            need = min(sum(types[name].nbytes(step[name]) for name in buffer.holds) for step in self.core.array_steps())
-            if buffer.size < need:
-                problem = f"buffer {buffer.name!r} has {buffer.size:,} bytes, and one step of the array needs {need:,}"
-                raise FieldError(f"{problem}; make it that large, or remove it", "core", "buffers", number, "size")
-
-    def _check_positions(self) -> None:
-        positions = {
-            ("dram", "ports"): [port for port in self.dram.ports if not isinstance(port, str)],
-            ("faults", "cores"): list(self.faults.cores),
-            ("faults", "links"): [end for link in self.faults.links for end in link],
-        }
-        for path, places in positions.items():
-            try:
-                for place in places:
-                    self.core_at(*place)
-            except StmapError as error:
-                raise FieldError(str(error), *path) from None
-
-    def _check_levels(self) -> None:
-        if self.levels[0].links_at:
-            remedy = "give it on the level that joins chips, as in levels.1.links_at"
-            raise FieldError(f"the first level joins single positions; {remedy}", "levels", 0, "links_at")
-        for number, level in enumerate(self.levels):
-            _check_inside(level.links_at, self.levels[:number], "levels", number, "links_at")
-            if empty := level.empty:
-                stated = [*empty.at, *((x, 0) for x in empty.columns), *((0, y) for y in empty.rows)]
-                _check_inside(stated, self.levels[: number + 1], "levels", number, "empty")
-        if len(self.empty) == self.cores:
-            last = max(number for number, level in enumerate(self.levels) if level.empty)
-            raise FieldError("every position is empty; leave at least one core", "levels", last, "empty")
-
-    def _check_dead_cores(self) -> None:
-        for at in self.faults.cores:
-            if self.core_at(*at) in self.empty:
-                raise FieldError(f"{list(at)} is an empty position; name a core", "faults", "cores")
-        if (dead := len(self.faults.cores)) == self.cores - len(self.empty):
-            raise FieldError(f"all {dead} cores are dead; leave at least one alive", "faults", "cores")
-
-
-def _check_inside(positions: Iterable[tuple[int, int]], levels: Sequence[Level], *path: str | int) -> None:
-    """Refuses a position outside one block of the last of these levels."""
-    width, height = block_size(levels)
-    for x, y in positions:
-        if x >= width or y >= height:
-            problem = f"[{x}, {y}] is outside the {width}×{height} block of the level {levels[-1].name!r}"
-            raise FieldError(f"{problem}; choose from [0, 0] to [{width - 1}, {height - 1}]", *path)

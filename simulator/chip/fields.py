@@ -139,14 +139,14 @@ def position(value: object) -> tuple[float, ...]:
     return _pair(value, positive=False)
 
 
-def _name(value: object) -> str:
+def checked_name(value: object) -> str:
     name = " ".join(str(value).split()) if isinstance(value, str | int | float) else ""
     if not name or len(name) > _LONGEST_NAME or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
         raise FieldError(f"{shown(value)} is not a name; give up to {_LONGEST_NAME} printable characters")
     return unicodedata.normalize("NFC", name)
 
 
-Name = Annotated[str, BeforeValidator(_name)]
+Name = Annotated[str, BeforeValidator(checked_name)]
 Flag = Annotated[bool, BeforeValidator(flag)]
 ElementType = Annotated[DType, BeforeValidator(element_type)]
 Count = Annotated[int, BeforeValidator(lambda value: _number(units.parse_count, value, positive=True))]

@@ -101,8 +101,10 @@ def _checked(document: Document, where: str, changes: list[Override]) -> Chip:
     if not isinstance(document.data, Mapping):
         found = "is empty" if document.data is None else f"holds {shown(document.data)}, not the fields of a chip"
         raise StmapError(f"{where}: {found}; 'stmap chips tile16' prints a chip file to start from")
+    data = _changed(document.data, changes)
+    _check_dram_changes(data, where, changes)
     try:
-        return Chip.model_validate(_without_format(_changed(document.data, changes)), context={})
+        return Chip.model_validate(_without_format(data), context={})
     except FieldError as wrong:
         raise StmapError(f"{_place(wrong.path, document, where, changes)}: {wrong}") from None
     except ValidationError as errors:
@@ -110,6 +112,21 @@ def _checked(document: Document, where: str, changes: list[Override]) -> Chip:
         cause = first.get("ctx", {}).get("error")
         error = cause if isinstance(cause, FieldError) else FieldError(f"{first['msg']}; correct the value")
         raise StmapError(f"{_place((*first['loc'], *error.path), document, where, changes)}: {error}") from None
+
+
+def _check_dram_changes(data: object, where: str, changes: list[Override]) -> None:
+    """A level's DRAM replaces `dram`, so a change of that would be lost without a word."""
+    levels = _field(data, "levels")
+    for number, level in enumerate(levels if isinstance(levels, list | tuple) else ()):
+        for change in changes if _field(level, "dram") else ():
+            if normalize_key(change.path[0]) == "dram" and change.value is not None:
+                remedy = f"set levels.{number}.{change.field}"
+                raise StmapError(f"{where}, --set {change.field}: each block of a level has its own DRAM; {remedy}")
+
+
+def _field(data: object, name: str) -> object:
+    items = data.items() if isinstance(data, Mapping) else ()
+    return next((value for key, value in items if normalize_key(str(key)) == name), None)
 
 
 def _without_format(data: Any) -> dict[object, object]:

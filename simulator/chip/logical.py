@@ -46,6 +46,7 @@ def logical_network(chip: Chip, cores: int) -> Network:
         place=np.arange(cores + 1),
         ports=np.array([cores], dtype=np.int64),
         last_link=last_link,
+        hub=cores,
     )
 
 

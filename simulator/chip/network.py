@@ -36,6 +36,7 @@ class Network:
     # [endpoint, node]: the link by which the route enters the node, or -1 at the source itself.
     # The routes from one source therefore form a tree.
     last_link: NDArray[np.int32]
+    hub: int | None = None  # of a network of logical cores: the node at which every memory has its only port
 
     @property
     def networks(self) -> int:

@@ -193,6 +193,39 @@ class Empty(Section):
     at: Positions = ()
 
 
+Ports = Annotated[tuple[Annotated[Edge | tuple[int, int], BeforeValidator(_port)], ...], BeforeValidator(listed)]
+
+
+class Dram(Section):
+    capacity: fields.SizeOrZero
+    bandwidth: fields.BytesPerCycle
+    energy: fields.PicojoulesPerByte
+    ports: Ports
+    latency: fields.Cycles = 0.0
+
+    @model_validator(mode="after")
+    def _check_ports(self) -> Self:
+        if not self.ports:
+            raise FieldError("inputs and outputs need a port, even without DRAM; give one, as in [west]", "ports")
+        return self
+
+
+class SharedBuffer(Section):
+    """An SRAM between DRAM and the cores of a block."""
+
+    size: fields.Size
+    bandwidth: fields.BytesPerCycle
+    energy: fields.PicojoulesPerByte
+    ports: Ports
+    latency: fields.Cycles = 0.0
+
+    @model_validator(mode="after")
+    def _check_ports(self) -> Self:
+        if not self.ports:
+            raise FieldError("the cores cannot reach it; give a port, as in [west]", "ports")
+        return self
+
+
 class Level(Section):
     """A grid of cores, or of blocks of the level before, and the figures of one link between two of them."""
 
@@ -205,6 +238,8 @@ class Level(Section):
     multicast: fields.Flag
     links_at: Positions = ()  # in a block of the level before; each is linked to the same position of the other blocks
     empty: Annotated[Empty, BeforeValidator(lambda v: {"at": v} if isinstance(v, list | tuple) else v)] | None = None
+    dram: Dram | None = None  # each block has its own, with ports relative to the block
+    sram: SharedBuffer | None = None  # likewise
 
 
 class Noc(Section):
@@ -230,19 +265,6 @@ class Noc(Section):
     @property
     def has_issuers(self) -> bool:
         return bool(self.packet_issue or self.relay_cycles)
-
-
-class Dram(Section):
-    capacity: fields.SizeOrZero
-    bandwidth: fields.BytesPerCycle
-    energy: fields.PicojoulesPerByte
-    ports: Annotated[tuple[Annotated[Edge | tuple[int, int], BeforeValidator(_port)], ...], BeforeValidator(listed)]
-
-    @model_validator(mode="after")
-    def _check_ports(self) -> Self:
-        if not self.ports:
-            raise FieldError("inputs and outputs need a port, even without DRAM; give one, as in [west]", "ports")
-        return self
 
 
 class Energy(Section):

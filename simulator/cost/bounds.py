@@ -1,7 +1,7 @@
 """Lower bounds on latency and energy, which hold for every mapping of a problem."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import ceil, inf, prod
 from typing import NamedTuple
 
@@ -10,8 +10,9 @@ import numpy as np
 from simulator.chip import Chip
 from simulator.cost.loop_nest import LoopNest
 from simulator.cost.resources import static_energy
-from simulator.graph import Clamp, Index, Source
+from simulator.graph import Clamp, Index, LoopKind, Source
 from simulator.graph.index import Var
+from simulator.jit import Floats, Ints
 from simulator.schedule.problem import Problem
 
 _MOST_POINTS_COUNTED = 2**22
@@ -27,23 +28,24 @@ def bounds(problem: Problem, nests: Iterable[LoopNest], results: Iterable[str]) 
     """For the tasks with these nests, of which `results` leave the chip."""
     chip, unit, graph = problem.chip, problem.chip.energy, problem.graph
     cores = len(chip.live_cores)
-    core_cycles = longest_piece = energy = inputs = weights = 0.0
+    counts = np.array(chip.live_counts)
+    launches = np.array([kind.launch for kind in chip.core_kinds.values()])[counts > 0] * graph.timesteps
+    core_cycles = []  # [distinct task, kind of core that is alive]
+    longest_piece = energy = inputs = weights = 0.0
     for nest, count in Counter(nests).items():
         task = nest.task
-        whole = nest.box_costs(np.array([[problem.batch, *task.loops.values()]]), least=True)
-        cycles = float(whole.cycles.min()) * graph.timesteps
+        cycles, picojoules = _least_costs(problem, nest)[:, counts > 0] * graph.timesteps
         most_pieces = problem.batch * prod(size for loop, size in task.loops.items() if task.kinds[loop].can_split)
-        launches = chip.core.launch * graph.timesteps
-        core_cycles += count * (cycles + launches)
-        longest_piece = max(longest_piece, cycles / most_pieces + launches)
-        energy += count * float(whole.energy_pj.min()) * graph.timesteps
+        core_cycles.append(count * (cycles + launches))
+        longest_piece = max(longest_piece, float(cycles.min() / most_pieces + launches.min()))
+        energy += count * float(picojoules.min())
         inputs += count * graph.timesteps * _least_fetched(problem, nest, weights=False)
         weights += count * _least_fetched(problem, nest, weights=True)
     if not problem.fetches_pinned:
-        weights = max(weights - cores * chip.core.sram, 0) if chip.has_dram else 0
+        weights = max(weights - chip.total_sram, 0) if chip.has_dram else 0
     outputs = problem.batch * graph.timesteps * sum(problem.sample_bytes(name) * graph.rate(name) for name in results)
-    compute_cycles = max(core_cycles / cores, longest_piece)
-    dram_cycles = (inputs + weights + outputs) / chip.dram.bandwidth
+    compute_cycles = max(_shared_out(core_cycles, counts[counts > 0]), longest_piece)
+    dram_cycles = (inputs + weights + outputs) / chip.dram_bandwidth
     latency = ceil(max(compute_cycles, dram_cycles, _network_cycles(chip, inputs + weights, outputs)) * (1 - 1e-12))
     energy += (inputs + weights) * (chip.dram.energy + unit.sram_write) + outputs * (chip.dram.energy + unit.sram_read)
     energy += static_energy(chip, cores * latency)
@@ -55,11 +57,43 @@ def _network_cycles(chip: Chip, fetched: float, stored: float) -> float:
     """The least time that these bytes of DRAM take of all issuers together, or of all ports on either side."""
     noc, cores = chip.noc, len(chip.live_cores)
     issuing = fetched * noc.issue_cycles / cores
-    if not chip.empty.issuperset(chip.ports):
+    ports = {port for memory in chip.memories for port in memory.ports}
+    if not chip.empty.issuperset(ports):
         return issuing  # a core reaches a memory at its own position without the network
     at_cores = cores * (noc.port_bandwidth or inf)
-    at_memories = len(chip.ports) * (noc.memory_port_bandwidth or noc.port_bandwidth or inf)
+    at_memories = len(ports) * (noc.memory_port_bandwidth or noc.port_bandwidth or inf)
     return max(issuing, max(fetched, stored) / min(at_cores, at_memories))
+
+
+def _least_costs(problem: Problem, nest: LoopNest) -> Floats:
+    """[(cycles, picojoules), kind of core]. A piece with a share of the task's points costs at least that share."""
+    task, found = nest.task, []
+    whole = np.array([[problem.batch, *task.loops.values()]])
+    points = np.array([problem.batch, *(sum(task.density.get(loop, [size])) for loop, size in task.loops.items())])
+    for model in nest.core_models:
+        costs = np.array(model.box_costs(whole, least=True))[:, 0]
+        if len(nest.core_models) > 1:
+            # One kind may leave its half-empty passes to another and, where sums are split, the epilogue too.
+            if LoopKind.CONTRACTED in task.kinds.values():
+                costs = np.minimum(costs, np.array(model.box_costs(whole, None, least=True))[:, 0])
+            costs *= model.filled_passes(np.maximum(points, 1))
+        found.append(costs.min(axis=1))
+    return np.array(found).T
+
+
+def _shared_out(core_cycles: Sequence[Floats], cores: Ints) -> float:
+    """The least time in which so many cores of each kind get through tasks that take these cycles on one of each.
+
+    With any price for a cycle of each kind, the tasks cost at least their cheapest prices, and the time must pay that.
+    The prices tried are equal ones, and the kinds' speeds on each task and on all.
+    """
+    if not len(core_cycles):
+        return 0.0
+    cycles = np.array(core_cycles)
+    prices = np.ones((1, len(cores)))
+    if len(cores) > 1:
+        prices = np.vstack([prices, 1 / np.maximum(np.vstack([cycles, cycles.sum(axis=0)]), 1e-9)])
+    return max(float((cycles * price).min(axis=1).sum() / (cores @ price)) for price in prices)
 
 
 def _least_fetched(problem: Problem, nest: LoopNest, *, weights: bool) -> float:

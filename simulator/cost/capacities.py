@@ -1,31 +1,30 @@
-"""The table of capacities: all that a mapping can run out of, and what tasks allocate from them."""
+"""The table of capacities: all that a mapping can run out of."""
 
 from collections.abc import Callable
-from math import prod
+from math import inf, prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from simulator.chip.parts import Core
 from simulator.cost.kernels.lifetimes import Lifetime
-from simulator.cost.partition import Partition
 from simulator.graph import BATCH, Role, Task
-from simulator.jit import Floats
+from simulator.jit import Floats, Ints
 from simulator.schedule.addresses import Use
 from simulator.schedule.crossbars import Extents
 from simulator.schedule.problem import Problem
-from simulator.tensor import packed_bytes
 
-SRAM, DRAM = "sram", "dram"
+SRAM, SHARED, DRAM = "sram", "shared", "dram"
 
 
 class Capacity(NamedTuple):
     name: str
     unit: str  # in messages
-    size: int  # of each instance
-    per_core: bool  # otherwise the chip has one
+    sizes: list[float]  # by kind of core, or by memory
     overflow_weight: float  # the bytes that each unit beyond its size adds to `overflow_bytes`
-    # Of a static resource, which a piece takes for the whole run: how much, for a task and the piece's extents.
-    piece_use: Callable[[Task, Extents], Any] | None = None
+    memories: tuple[str, ...] = ()  # the names of its instances, unless each core has one
+    # Of a static resource, which a piece takes for the whole run: how much, for a task, its extents and its core.
+    piece_use: Callable[[Task, Extents, Core], Any] | None = None
     owners_only: bool = False  # only the pieces that finish outputs take any
 
 
@@ -35,31 +34,36 @@ class Allocation(NamedTuple):
     capacity: str
     lifetime: Lifetime
     amounts: Floats  # by instance of the capacity
-    use: Use | None = None  # of a buffer in SRAM, which gets an address
+    use: Use | None = None  # of a buffer that gets an address
     read: int | None = None  # its place in `Task.reads`
     slots: int = 1  # the equal parts that it consists of
 
 
 def capacities(problem: Problem) -> list[Capacity]:
-    """Those that the chip has, SRAM first."""
-    chip, core = problem.chip, problem.chip.core
+    """Those that the chip has. The first are those with addresses: SRAM, and then any shared buffers."""
+    chip, kinds = problem.chip, problem.chip.core_kinds.values()
 
-    def neurons(task: Task, extents: Extents) -> Any:
+    def neurons(task: Task, extents: Extents, _: Core) -> Any:
         return task.neurons * prod(extents[loop] for loop in (BATCH, *task.output_loops))
 
-    def arrays(task: Task, extents: Extents) -> Any:
-        cells = problem.cells.get(task.name)
-        return cells.arrays(core.crossbar, extents) if cells and core.crossbar else 0
+    def arrays(task: Task, extents: Extents, core: Core) -> Any:
+        cells, crossbar = problem.cells.get(task.name), problem.crossbar(core)
+        return cells.arrays(crossbar, extents) if cells and crossbar else 0
 
-    table = [Capacity(SRAM, "bytes", core.sram, True, 1.0)]
-    if core.neurons:
-        neuron_bytes = max(core.sram / core.neurons, 1.0)
-        table.append(Capacity("neurons", "neurons", core.neurons, True, neuron_bytes, neurons, owners_only=True))
-    if core.crossbar:
-        array_bytes = chip.precision.weight.nbytes(core.crossbar.rows * core.crossbar.columns)
-        table.append(Capacity("arrays", "crossbar arrays", core.crossbar.arrays, True, array_bytes, arrays))
+    table = [Capacity(SRAM, "bytes", [core.sram for core in kinds], 1.0)]
+    if buffers := chip.shared_buffers:
+        table.append(Capacity(SHARED, "bytes", [one.size for one in buffers], 1.0, tuple(one.name for one in buffers)))
+    if neuron_bytes := [max(core.sram / core.neurons, 1.0) for core in kinds if core.neurons]:
+        sizes = [core.neurons or inf for core in kinds]
+        table.append(Capacity("neurons", "neurons", sizes, max(neuron_bytes), piece_use=neurons, owners_only=True))
+    if crossbar := problem.crossbar(chip.first_core):
+        array_bytes = chip.precision.weight.nbytes(crossbar.rows * crossbar.columns)
+        sizes = [core.crossbar.arrays if core.crossbar else 0 for core in kinds]
+        table.append(Capacity("arrays", "crossbar arrays", sizes, array_bytes, piece_use=arrays))
     if chip.has_dram:
-        table.append(Capacity(DRAM, "bytes", chip.dram.capacity, False, 0.0))
+        names = tuple(one.name for one in chip.drams)
+        weight = float(len(names) > 1)  # no mapping can move weights out of a lone DRAM
+        table.append(Capacity(DRAM, "bytes", [one.size for one in chip.drams], weight, names))
     return table
 
 
@@ -67,27 +71,33 @@ def static_resources(problem: Problem) -> list[Capacity]:
     return [capacity for capacity in capacities(problem) if capacity.piece_use]
 
 
-def static_use(problem: Problem, task: Task, extents: Extents) -> list[Floats]:
-    """What a piece takes of each static resource. Loops that are left out are whole, and `n` counts all its steps."""
-    points = {BATCH: problem.batch, **task.loops, **extents}
-    return [np.asarray(one.piece_use(task, points), float) for one in capacities(problem) if one.piece_use]
+def static_use(problem: Problem, task: Task, extents: Extents, core: Core | None = None) -> list[Floats]:
+    """What a piece takes of each static resource, by default on the chip's first kind of core.
+
+    Loops that are left out are whole, and `n` counts all its steps.
+    """
+    points, core = {BATCH: problem.batch, **task.loops, **extents}, core or problem.chip.first_core
+    return [np.asarray(one.piece_use(task, points, core), float) for one in capacities(problem) if one.piece_use]
 
 
 class CapacityTable:
     """A vector of usage has a place for each instance of each capacity in turn."""
 
-    def __init__(self, problem: Problem, cores: int) -> None:
+    def __init__(self, problem: Problem, kinds: Ints) -> None:
+        """`kinds` has the kind of each core."""
         self.by_name = {capacity.name: capacity for capacity in capacities(problem)}
-        counts = [cores if capacity.per_core else 1 for capacity in self.by_name.values()]
+        sizes = [np.array(one.sizes, float)[slice(None) if one.memories else kinds] for one in self.by_name.values()]
+        counts = list(map(len, sizes))
         ends = np.cumsum(counts).tolist()
         self.places = {name: slice(end - n, end) for name, n, end in zip(self.by_name, counts, ends, strict=True)}
-        self.sizes = np.repeat([float(capacity.size) for capacity in self.by_name.values()], counts)
+        self.addressed = slice(self.places.get(SHARED, self.places[SRAM]).stop)
+        self.sizes = np.concatenate(sizes)
         self.overflow_weights = np.repeat([float(c.overflow_weight) for c in self.by_name.values()], counts)
-        # DRAM holds the weights and the inputs throughout, whatever the mapping.
+        # A lone DRAM holds the weights and the inputs throughout, whatever the mapping.
         self.dram_tensors = {
             name: problem.sample_bytes(name) * (1 if info.role is Role.WEIGHT else problem.batch)
             for name, info in problem.graph.tensors.items()
-            if info.role in (Role.WEIGHT, Role.INPUT)
+            if info.role in (Role.WEIGHT, Role.INPUT) and len(problem.chip.drams) == 1
         }
         self.always_used = np.zeros(len(self.sizes))
         if DRAM in self.places:
@@ -97,34 +107,5 @@ class CapacityTable:
         """The part of a vector of usage that is on the cores for which `cores` is 1."""
         kept = np.zeros_like(usage)
         for name, places in self.places.items():
-            kept[places] = usage[places] * cores if self.by_name[name].per_core else 0
+            kept[places] = 0 if self.by_name[name].memories else usage[places] * cores
         return kept
-
-
-def static_allocations(problem: Problem, partition: Partition, spills: bool, cores: int) -> list[Allocation]:
-    """What a leaf takes beside its working buffers: DRAM for a spilled output, SRAM for state, and static resources."""
-    nest, task, core = partition.nest, partition.nest.task, problem.chip.core
-    spilled = Allocation(DRAM, Lifetime.SPILLED, np.array([nest.output_bytes]))
-    found = [spilled] if spills and problem.chip.has_dram else []
-    if not (nest.cells or task.updates or task.neurons or nest.is_carried):
-        return found
-    boxes, info = partition.hull
-    extents = dict(zip(nest.loops, np.maximum(np.diff(boxes[0])[..., 0], 0).T, strict=True))
-    working = np.all(list(extents.values()), axis=0)
-    owning = working & (info["owner"] == np.arange(len(info)))
-    outputs = owning * prod(extents[loop] for loop in task.output_loops)
-
-    def allocation(capacity: str, by_piece: Floats, use: Use | None = None, slots: int = 1) -> Allocation:
-        by_core = np.bincount(info["core"], by_piece * slots, cores).astype(float)
-        return Allocation(capacity, Lifetime.ALWAYS, by_core, use, None, slots)
-
-    # Every sample of the batch has state of its own, so a piece has a slot for each of its steps.
-    state_bits = len(task.updates) * problem.chip.precision.accumulator.bits
-    for use, bits in ((Use.STATE, state_bits), (Use.CARRIED, nest.output_bits * nest.is_carried)):
-        sample_bytes = np.array([packed_bytes(count, bits) for count in outputs.tolist()])
-        slot_bytes = np.ceil(extents[BATCH] * sample_bytes / core.alignment) * core.alignment
-        found.append(allocation(SRAM, slot_bytes, use, partition.steps))
-    uses = static_use(problem, task, extents | {BATCH: extents[BATCH] * partition.steps})
-    for capacity, by_piece in zip(static_resources(problem), uses, strict=True):
-        found.append(allocation(capacity.name, by_piece * (owning if capacity.owners_only else working)))
-    return found

@@ -53,6 +53,9 @@ def _busiest(evaluation: Evaluation, resource: str, cycles: Floats, node: str) -
         return cause._replace(instance=f"{cause.label} of {core_name(evaluation, int(cycles.argmax()))}")
     if resource == table.link.name and cause.cycles:
         return cause._replace(instance=_link_name(evaluation, int(cycles.argmax())), names_worst=True)
+    memories = table.chip.drams if resource == table.dram.name else table.chip.shared_buffers
+    if resource != table.link.name and len(memories) > 1:
+        return cause._replace(instance=f"the bandwidth of {memories[int(cycles.argmax())].name}", names_worst=True)
     return cause
 
 
@@ -69,7 +72,7 @@ def _link_name(evaluation: Evaluation, link: int) -> str:
 def _of_leaf(evaluation: Evaluation, task: str) -> list[Cause]:
     table, cost, demands = evaluation.resources, evaluation.costs[task], resource_demands(evaluation, task)
     moving = _longest(demands.pop(name) for name in table.moving)
-    if table.chip.core.overlap:
+    if not cost.figures.without_overlap:
         # Any time beyond the longest demand is spent waiting for the first tile's operands.
         found = [_longest([*demands.values(), moving])]
     else:

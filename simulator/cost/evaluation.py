@@ -78,6 +78,11 @@ class Evaluation:
         """The phases in which what a task allocates with this lifetime is live."""
         return LiveRange._make(self._live_ranges[self._task_numbers[task], lifetime].item())
 
+    @property
+    def all_peaks(self) -> Floats:
+        """By place in `capacities`."""
+        return self._occupancy.peaks
+
     def peaks(self, capacity: str = SRAM) -> Floats:
         """The most that is live in each instance of a capacity."""
         return self._occupancy.peaks[self.capacities.places[capacity]]
@@ -100,11 +105,14 @@ class Evaluation:
                 changes[live.last_phase + 1, places] -= allocation.amounts * live.slots
         return np.asarray(self.capacities.always_used + changes.cumsum(axis=0)[:-1])
 
+    def tensor_read(self, task: str, read: int) -> str:
+        return self._coster.problem.graph.by_name[task].reads[read][1].tensor
+
     def cores_of(self, tasks: Iterable[str]) -> Floats:
         """By core: 1 if one of the tasks computes there or has a buffer there, and otherwise 0."""
         used = np.zeros(self.resources.cores, bool)
         for task in tasks:
-            buffers = [allocation.amounts for allocation in self.breakdown(task).allocations if allocation.use]
+            buffers = [one.amounts for one in self.breakdown(task).allocations if one.capacity == SRAM]
             used |= np.any([self.costs[task].busy_cycles(), *buffers], axis=0)
         return used.astype(float)
 

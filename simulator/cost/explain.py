@@ -44,7 +44,7 @@ def explanation(model: CostModel, mapping: Mapping, names: Sequence[str] | None)
         *_table(f"latency {cycles:,} cycles{bound}", times, cycles),
         *_inside(evaluation, nodes, cycles),
         *_table(f"energy {energy:,.0f} pJ", [(part, label) for label, part in energies.items()], energy),
-        *_memory(model, evaluation, tasks),
+        *_memory(evaluation, tasks),
     ]
     return "\n".join(map(escape_controls, lines))
 
@@ -97,7 +97,11 @@ def _inside(evaluation: Evaluation, nodes: Sequence[Node], cycles: int) -> Itera
 
     match nodes:
         case [Leaf(name=task)]:
-            rule = "the slowest decides" if evaluation.resources.chip.core.overlap else "transfers and work take turns"
+            rule = (
+                "transfers and work take turns"
+                if evaluation.costs[task].figures.without_overlap
+                else "the slowest decides"
+            )
             demands = _time_terms(list(resource_demands(evaluation, task).values()), task)
             return _table(f"each resource alone ({rule})", demands, cycles)
         case [Group(order=Order.PIPELINE) as group]:
@@ -107,16 +111,17 @@ def _inside(evaluation: Evaluation, nodes: Sequence[Node], cycles: int) -> Itera
     return _table("its parts, slowest first", parts(nodes), cycles)
 
 
-def _memory(model: CostModel, evaluation: Evaluation, tasks: Sequence[str]) -> Iterator[str]:
+def _memory(evaluation: Evaluation, tasks: Sequence[str]) -> Iterator[str]:
     """All that is live on the fullest of the tasks' cores, whoever owns it."""
     inside, order = set(tasks), evaluation.mapping.root.tasks
     phases = [phase for phase, task in enumerate(order) if task in inside]
     live = evaluation.usage_by_phase()[phases, evaluation.capacities.places[SRAM]] * evaluation.cores_of(tasks)
-    row, core = divmod(int(live.argmax()), live.shape[1])
-    phase, peak, capacity = phases[row], round(live[row, core]), model.problem.chip.core.sram
+    fullness = live / evaluation.capacities.sizes[evaluation.capacities.places[SRAM]]
+    row, core = divmod(int(fullness.argmax()), live.shape[1])
+    phase, peak, capacity = phases[row], round(live[row, core]), evaluation.resources.kind_at[core].sram
     buffers = [
         (float(buffer.sizes[core]), buffer.label + (f", {buffer.slots} runs of it" if buffer.slots > 1 else ""))
-        for buffer in list_buffers(model.problem.graph, evaluation)
+        for buffer in list_buffers(evaluation)
         if buffer.first_phase <= phase <= buffer.last_phase
     ]
     excess = f"; {peak - capacity:,} B too many" if peak > capacity else ""

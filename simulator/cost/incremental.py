@@ -13,7 +13,7 @@ from simulator.cost.evaluation import Evaluation
 from simulator.cost.flat_tree import Flattener
 from simulator.cost.kernels.latency import schedule_latency
 from simulator.cost.kernels.leaf import FETCH_ROW, FIGURES, Figures
-from simulator.cost.kernels.lifetimes import EDGE, MODEL_OUTPUT, live_ranges
+from simulator.cost.kernels.lifetimes import EDGE, MODEL_OUTPUT, Lifetime, live_ranges
 from simulator.cost.kernels.sparse import ENTRY, SparseRows, copy_rows
 from simulator.cost.kernels.usage import core_totals, occupancy, task_sums
 from simulator.cost.leaf_cost import LeafCost
@@ -21,8 +21,10 @@ from simulator.cost.leaves import LeafCoster
 from simulator.cost.loop_nest import LoopNest
 from simulator.cost.partition import Partition
 from simulator.schedule.iterations import ParentContext, PlacedLeaf
-from simulator.schedule.nodes import Group, Leaf, Mapping, Node
+from simulator.schedule.nodes import Group, Leaf, Mapping, Node, Residence
 from simulator.schedule.problem import Problem
+
+_LIFETIMES = {Residence.KEEP: Lifetime.KEPT, Residence.SPILL: Lifetime.SPILLED, Residence.SHARE: Lifetime.SHARED}
 
 
 class _Undo(NamedTuple):
@@ -45,7 +47,7 @@ class IncrementalEvaluator:
             [self._numbers[reader] for reader in graph.readers[name]] + [MODEL_OUTPUT] * (name in graph.results)
             for name in self._numbers
         ]
-        self._edges = np.array([(reader, False) for own in readers for reader in own], EDGE)
+        self._edges = np.array([(reader, Lifetime.SPILLED) for own in readers for reader in own], EDGE)
         self._edge_starts = np.array(list(accumulate(map(len, readers), initial=0)), np.int64)
         # The costs of the last mapping, as the kernels read them.
         self._figures = np.zeros(len(graph.tasks), FIGURES)
@@ -127,12 +129,15 @@ class IncrementalEvaluator:
             physical = cores if binding is None else tuple([binding[core] for core in cores])
             partition = self.coster.partition(self._nests[task], iterations, leaf.split, physical)
             if partition is not partitions.get(task):
-                stale += (*leaf.keep, *self._graph.later_readers.get(task, ()))
+                # Where a spilled output lies matters only if there are several DRAMs.
+                stale += self._graph.readers[task] if self.coster.has_several_drams else (*leaf.keep, *leaf.share)
+                stale += self._graph.later_readers.get(task, ())
             elif leaf is old:
                 continue
-            if old is None or old.keep != leaf.keep:
+            if old is None or old.keep != leaf.keep or old.share != leaf.share:
                 readers, first = self._graph.readers[task], self._edge_starts[self._numbers[task]]
-                self._edges["kept"][first : first + len(readers)] = [reader in leaf.keep for reader in readers]
+                lifetimes = [_LIFETIMES[leaf.residence(reader)] for reader in readers]
+                self._edges["lifetime"][first : first + len(readers)] = lifetimes
                 stale += readers
                 edges_changed = True
             leaves[task] = leaf

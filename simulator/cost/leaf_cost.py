@@ -16,10 +16,21 @@ from simulator.cost.resources import ResourceTable
 from simulator.jit import Floats, Ints, Records
 from simulator.schedule.nodes import Unroll, Weights
 
-Producers = tuple[Partition | None, ...]
-"""For each of a task's reads, the partition whose cores keep the tensor; None if it comes from DRAM."""
 
-_WEIGHT_LIFETIMES = {Weights.STREAM: Lifetime.TASK, Weights.HOLD: Lifetime.SEGMENT, Weights.PIN: Lifetime.ALWAYS}
+class InMemory(NamedTuple):
+    """An output whose pieces each wrote their shard to their own shared buffer, or to their own DRAM."""
+
+    partition: Partition
+    shared: bool
+
+
+Producers = tuple[Partition | InMemory | None, ...]
+"""For each of a task's reads, the partition whose cores keep the tensor, or who wrote it where.
+
+It is None if each piece reads the tensor from its own DRAM.
+"""
+
+_WEIGHT_LIFETIMES = {Weights.HOLD: Lifetime.SEGMENT, Weights.PIN: Lifetime.ALWAYS}
 
 
 class Decisions(NamedTuple):
@@ -30,20 +41,22 @@ class Decisions(NamedTuple):
     unroll: Unroll
     weights: Weights
     keeps: bool  # a reader takes its output from the cores
+    shares: bool  # one takes it from the shared buffers
     spills: bool  # it writes its output to DRAM
     producers: Producers
 
     @property
     def weight_lifetime(self) -> Lifetime:
-        return _WEIGHT_LIFETIMES[self.weights]
+        """On the cores."""
+        return _WEIGHT_LIFETIMES.get(self.weights, Lifetime.TASK)
 
 
 class OwnCost(NamedTuple):
-    """A leaf's work and its traffic with DRAM, which stay the same when only a producer moves."""
+    """A leaf's work and its traffic with its own memories, which stay the same when only a producer moves."""
 
     sums: Records  # a sparse copy of the values of its `Sums`
     repeats: Repeats
-    unroll: Unroll
+    unrolls: dict[int, Unroll]  # by kind of core
     lifetimes: Ints  # of its buffers
 
 
@@ -69,9 +82,9 @@ class LeafCost:
     _largest: Floats
 
     @property
-    def unroll(self) -> Unroll:
-        """The leaf's own, or else the one that was chosen for it."""
-        return self._own.unroll
+    def unrolls(self) -> dict[int, Unroll]:
+        """By the number of each kind of core that it runs on: the leaf's own, or else the one that was chosen."""
+        return self._own.unrolls
 
     def most_bytes(self, lifetime: Lifetime) -> float:
         """The most SRAM that it takes on one core for this long. Of a kept output, that is one run."""
@@ -79,7 +92,8 @@ class LeafCost:
 
     def resident_bytes(self) -> float:
         """The most SRAM on one core that it takes for as long as its weights stay, if they are held or pinned."""
-        return 0.0 if self.decisions.weights is Weights.STREAM else self.most_bytes(self.decisions.weight_lifetime)
+        lifetime = self.decisions.weight_lifetime
+        return 0.0 if lifetime is Lifetime.TASK else self.most_bytes(lifetime)
 
     def read_bytes(self) -> Floats:
         """For each of its task's reads, the largest buffer on one core."""

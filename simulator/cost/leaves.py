@@ -1,30 +1,41 @@
 """Costs leaves. A cost is cached on all that it depends on, and on no name."""
 
 import threading
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from collections.abc import Mapping as Table
 
 import numpy as np
 
 from simulator.chip import Network
+from simulator.cost.allocations import Allocator, staged_bytes
 from simulator.cost.cache import Cache
-from simulator.cost.capacities import SRAM, Allocation, CapacityTable, static_allocations
+from simulator.cost.capacities import SRAM, Allocation, CapacityTable
 from simulator.cost.kernels import arrays
-from simulator.cost.kernels.arrays import FETCHES, FIRST_READ_BUFFER, NO_BUFFER, OUTPUTS, PRELOADS, Destination, Sums
+from simulator.cost.kernels.arrays import (
+    FETCHES,
+    FIRST_READ_BUFFER,
+    NO_BUFFER,
+    OUTPUTS,
+    PRELOADS,
+    ChipArrays,
+    Destination,
+    Sums,
+)
 from simulator.cost.kernels.leaf import FETCH_ROW, READ_BUFFER_ROW, RUN_ROW, Repeats, summarise_leaf
 from simulator.cost.kernels.lifetimes import LIFETIMES, Lifetime
 from simulator.cost.kernels.sparse import add_to, to_sparse
-from simulator.cost.kernels.traffic import kept_traffic, memory_traffic, transfers_per_run
+from simulator.cost.kernels.staging import staging_traffic
+from simulator.cost.kernels.traffic import memory_traffic, shard_traffic, transfers_per_run
 from simulator.cost.kernels.work import LeafWork, leaf_work, new_shape_cache
-from simulator.cost.leaf_cost import Breakdown, Decisions, LeafCost, OwnCost, Producers
+from simulator.cost.leaf_cost import Breakdown, Decisions, InMemory, LeafCost, OwnCost, Producers
 from simulator.cost.loop_nest import LoopNest
 from simulator.cost.partition import Partition, Split
-from simulator.cost.resources import ResourceTable
+from simulator.cost.resources import ResourceTable, core_parameters
 from simulator.graph import Graph, Task
 from simulator.jit import Floats
 from simulator.schedule.addresses import Use
 from simulator.schedule.iterations import IterationSlice
-from simulator.schedule.nodes import Leaf, Weights
+from simulator.schedule.nodes import Leaf, Unroll, Weights
 from simulator.schedule.problem import Problem
 
 CACHE_BYTES = 96 * 2**20
@@ -37,8 +48,14 @@ class LeafCoster:
     def __init__(self, problem: Problem, network: Network) -> None:
         self.problem = problem
         self.resources = ResourceTable(problem.chip, network)
-        self.capacities = CapacityTable(problem, self.resources.cores)
-        self._chip = self.resources.arrays
+        self.capacities = CapacityTable(problem, self.resources.arrays.kinds)
+        self._allocator = Allocator(problem, self.resources)
+        self.has_several_drams = len(problem.chip.drams) > 1
+        self._kinds = list(problem.chip.core_kinds.values())
+        # The next two are by whether all the cores of a leaf overlap.
+        self._chips = [self.resources.arrays._replace(overlap=overlap) for overlap in (False, True)]
+        cores = [core_parameters(problem.chip, kind) for kind in self._kinds]
+        self._cores = [[core._replace(overlap=overlap) for core in cores] for overlap in (False, True)]
         self._timesteps = problem.graph.timesteps
         self._sources = {task.name: _sources(problem.graph, task) for task in problem.graph.tasks}
         self._partitions: Cache[Hashable, Partition] = Cache(CACHE_BYTES)
@@ -56,20 +73,20 @@ class LeafCoster:
         return partition
 
     def producers(self, task: str, leaves: Table[str, Leaf], partitions: Table[str, Partition]) -> Producers:
-        sources = self._sources[task]
-        return tuple([partitions[t] if t and (carried or task in leaves[t].keep) else None for t, carried in sources])
+        return tuple(self._producers(task, leaves, partitions))
 
     def cost(self, leaf: Leaf, partition: Partition, producers: Producers) -> LeafCost:
         """The partition stands in for the leaf's own split and cores."""
-        graph = self.problem.graph
-        spills = len(leaf.keep) < len(graph.readers[leaf.name]) or leaf.name in graph.results
-        key = partition, leaf.tiles, leaf.unroll, leaf.weights, bool(leaf.keep), spills, producers
+        copies = bool(leaf.keep), bool(leaf.share), self.problem.spills(leaf)
+        key = partition, leaf.tiles, leaf.unroll, leaf.weights, *copies, producers
         if (cost := self._costs.get(key)) is not None:
             return cost
         chosen = Decisions(*key)
         with self._lock:
-            own = self._fill_sums(chosen)
-            figures, rows, busiest, largest = summarise_leaf(self._chip, self._sums, own.lifetimes, own.repeats)
+            kinds = self._kinds_of(partition)
+            chip = self._chips[all(self._kinds[kind].overlap for kind in kinds)]
+            own = self._fill_sums(chip, kinds, chosen)
+            figures, rows, busiest, largest = summarise_leaf(chip, self._sums, own.lifetimes, own.repeats)
         cost = LeafCost(chosen, figures, self.resources, own, rows, busiest, largest)
         size = rows.entries.nbytes + own.sums.nbytes // 2 + partition.nbytes + 2 * _ENTRY_BYTES
         return self._costs.put(chosen, cost, size)
@@ -87,59 +104,106 @@ class LeafCoster:
         uses = [(Use.KEPT if chosen.keeps else Use.OUTPUT, None), (Use.SUMS, None), *reads]
         allocations = [Allocation(SRAM, Lifetime(lifetimes[n]), buffers[n], *use) for n, use in enumerate(uses)]
         allocations.append(allocations.pop(arrays.SUM_BUFFER))  # the address planner is given them in this order
-        allocations += static_allocations(self.problem, chosen.partition, chosen.spills, cores)
-        outputs[self._chip.first_link :] = 0  # the row of its runs has those
+        allocations += self._allocator.allocations(chosen)
+        outputs[self.resources.arrays.first_link :] = 0  # the row of its runs has those
         in_runs = computing + outputs + cost._dense(FETCH_ROW, size) + cost._dense(RUN_ROW, size)
         return Breakdown(computing, in_runs, in_runs + preloads, allocations)
 
-    def _fill_sums(self, chosen: Decisions) -> OwnCost:
-        partition, nest = chosen.partition, chosen.partition.nest
+    def _producers(
+        self, task: str, leaves: Table[str, Leaf], partitions: Table[str, Partition]
+    ) -> Iterator[Partition | InMemory | None]:
+        for maker, carried in self._sources[task]:
+            if maker is None:
+                yield None
+            elif carried or task in leaves[maker].keep:
+                yield partitions[maker]
+            elif (shared := task in leaves[maker].share) or self.has_several_drams:
+                yield InMemory(partitions[maker], shared)
+            else:
+                yield None
+
+    def _kinds_of(self, partition: Partition) -> list[int]:
+        """The kinds of its cores, in the order of its pieces."""
+        if len(self._kinds) == 1:
+            return [0]
+        return list(dict.fromkeys(self.resources.arrays.kinds[partition.cores].tolist()))
+
+    def _fill_sums(self, chip: ChipArrays, kinds: list[int], chosen: Decisions) -> OwnCost:
         self._values.fill(0)
         key = *chosen[:-1], *map(bool, chosen.producers)
         if own := self._own_costs.get(key):
             add_to(self._values, own.sums)
         else:
-            own = self._add_own_cost(chosen)
-            self._own_costs.put(key, own, own.sums.nbytes + partition.nbytes + _ENTRY_BYTES)
-        tiles = nest.tiling(chosen.tiles).array
+            own = self._add_own_cost(chip, kinds, chosen)
+            self._own_costs.put(key, own, own.sums.nbytes + chosen.partition.nbytes + _ENTRY_BYTES)
         for position, producer in enumerate(chosen.producers):
             if producer:
-                read = nest.reads[position]
-                moves = read.rate * self._timesteps
-                into = Destination(self._sums, FETCHES, FIRST_READ_BUFFER + position, moves, moves)
-                kept_traffic(self._chip, partition.pieces, tiles, read.resident, partition.source(producer), into)
+                self._add_gathered(chip, chosen, position, producer)
         return own
 
-    def _add_own_cost(self, chosen: Decisions) -> OwnCost:
+    def _add_gathered(self, chip: ChipArrays, chosen: Decisions, position: int, producer: Partition | InMemory) -> None:
+        """Adds the traffic of a read whose route depends on where its producer is."""
+        partition, read = chosen.partition, chosen.partition.nest.reads[position]
+        leaf = chip, partition.pieces, partition.nest.tiling(chosen.tiles).array
+        moves = read.rate * self._timesteps
+        into = Destination(self._sums, FETCHES, FIRST_READ_BUFFER + position, moves, moves)
+        if not isinstance(producer, InMemory):
+            shard_traffic(*leaf, read.resident, partition.source(producer), into)
+            return
+        memories = (self.resources.home_buffer if producer.shared else self.resources.home_dram)[
+            producer.partition.cores
+        ]
+        if read.in_place and not producer.shared:
+            into = into._replace(buffer=NO_BUFFER)
+        if producer.shared or read.fetched is read.resident:
+            shard_traffic(*leaf, read.resident, partition.source(producer.partition, memories + chip.cores), into)
+        else:  # which shards a lookup picks from is not known beforehand, so the first one's DRAM is charged
+            memory_traffic(*leaf, read.fetched, partition.steps, np.full_like(partition.cores, memories[0]), into)
+
+    def _add_own_cost(self, chip: ChipArrays, kinds: list[int], chosen: Decisions) -> OwnCost:
         partition, nest, sums = chosen.partition, chosen.partition.nest, self._sums
         tiling = nest.tiling(chosen.tiles)
         steps, runs = partition.steps * self._timesteps, partition.runs * self._timesteps
-        leaf = self._chip, partition.pieces, tiling.array
-        unrollings = nest.unrolling_rows(chosen.unroll)
-        work = LeafWork(nest.arithmetic, unrollings, steps, partition.iterations.inner, chosen.keeps)
-        best = nest.unrolls[leaf_work(*leaf, work, self._shapes, sums)]
-        if chosen.spills:
-            memory_traffic(*leaf, nest.output, steps, Destination(sums, OUTPUTS, NO_BUFFER, nest.output_rate, 0.0))
+        leaf = chip, partition.pieces, tiling.array
+        unrolls = {kind: self._add_work(chip, kind, chosen) for kind in kinds}
+        drams, buffers = self.resources.home_dram[partition.cores], self.resources.home_buffer[partition.cores]
+        for memories in [drams] * chosen.spills + [buffers] * chosen.shares:
+            into = Destination(sums, OUTPUTS, NO_BUFFER, nest.output_rate, 0.0)
+            memory_traffic(*leaf, nest.output, steps, memories, into)
         # Partial sums have one slot and not two, so with overlap each of their tiles waits twice as long for a route.
-        one_slot = self._chip.core.overlap and tiling.levels and sums.buffers[arrays.SUM_BUFFER].any()
+        one_slot = chip.overlap and tiling.levels and sums.buffers[arrays.SUM_BUFFER].any()
         sums.traffic["transfers"][OUTPUTS] = transfers_per_run(nest.output, tiling.array) * (2 if one_slot else 1)
         lifetimes = [Lifetime.KEPT if chosen.keeps else Lifetime.TASK, Lifetime.TASK]
         weight_passes = 1
         for buffer, (read, producer) in enumerate(zip(nest.reads, chosen.producers, strict=True), FIRST_READ_BUFFER):
             lifetimes.append(chosen.weight_lifetime if read.is_weight else Lifetime.TASK)
-            if lifetimes[-1] is not Lifetime.TASK:
-                # A segment runs once in each timestep, and fetches its held weights each time.
-                moves = self._timesteps * (chosen.weights is Weights.HOLD or self.problem.fetches_pinned)
-                into = Destination(sums, PRELOADS, buffer, float(moves), float(runs))
-                memory_traffic(self._chip, partition.hull, tiling.array[:0], read.resident, 1, into)
+            is_staged = read.is_weight and chosen.weights is Weights.SHARE
+            if is_staged or lifetimes[-1] is not Lifetime.TASK:
+                # A segment runs once in each timestep, and fetches its held and its shared weights each time.
+                moves = float(self._timesteps * self.problem.fetches_resident(chosen.weights))
                 weight_passes = max(weight_passes, tiling.passes(read.resident))
-            elif not producer:
+                if is_staged:
+                    staging_traffic(chip, staged_bytes(partition, read, buffers), buffers, moves, sums)
+                else:
+                    into = Destination(sums, PRELOADS, buffer, moves, float(runs))
+                    memory_traffic(chip, partition.hull, tiling.array[:0], read.resident, 1, drams, into)
+            if lifetimes[-1] is Lifetime.TASK and not producer:
                 into = Destination(sums, FETCHES, NO_BUFFER if read.in_place else buffer, read.rate, read.rate)
-                memory_traffic(*leaf, read.fetched, steps, into)
-        for allocation in static_allocations(self.problem, partition, chosen.spills, self._chip.cores):
+                memory_traffic(*leaf, read.fetched, steps, buffers if is_staged else drams, into)
+        for allocation in self._allocator.allocations(chosen):
             sums.usage[allocation.lifetime, self.capacities.places[allocation.capacity]] += allocation.amounts
-        repeats = Repeats(runs, tiling.tiles, nest.ordered_points, weight_passes)
-        return OwnCost(to_sparse(self._values), repeats, chosen.unroll or best, np.array(lifetimes, np.int64))
+        launch = max([self._kinds[kind].launch for kind in kinds])
+        repeats = Repeats(runs, tiling.tiles, nest.ordered_points, weight_passes, float(launch))
+        return OwnCost(to_sparse(self._values), repeats, unrolls, np.array(lifetimes, np.int64))
+
+    def _add_work(self, chip: ChipArrays, kind: int, chosen: Decisions) -> Unroll:
+        """Adds what the pieces on one kind of core compute, and returns their unrolling."""
+        partition, model = chosen.partition, chosen.partition.nest.core_models[kind]
+        unrolls, rows = model.choices(chosen.unroll)
+        runs = partition.steps * self._timesteps, partition.iterations.inner, chosen.keeps
+        work = LeafWork(kind, self._cores[chip.overlap][kind], model.arithmetic, rows, *runs)
+        tiles = partition.nest.tiling(chosen.tiles).array
+        return unrolls[leaf_work(chip, partition.pieces, tiles, work, self._shapes, self._sums)]
 
     def _new_sums(self, buffers: int) -> tuple[Floats, Sums]:
         """Also returns the one array that they are views of, by which they are cleared, saved and restored."""

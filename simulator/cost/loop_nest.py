@@ -1,21 +1,20 @@
 """Compiles a task for the kernels. A loop nest has no name, so that repeated layers share one."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from itertools import accumulate, product, takewhile
+from itertools import accumulate, takewhile
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
-from simulator.chip import Chip
+from simulator.chip.parts import Core
+from simulator.cost.core_models import CoreModel
 from simulator.cost.kernels import blocking, regions
 from simulator.cost.kernels.arrays import Access
-from simulator.cost.kernels.core_model import OPERAND, SENDS_SUMS, Arithmetic, OperandInfo, cost_boxes
-from simulator.cost.resources import core_parameters
+from simulator.cost.kernels.core_model import OPERAND, Arithmetic, OperandInfo
 from simulator.graph import BATCH, Clamp, Index, LoopKind, Operand, Role, Source, Task, constant, variable
 from simulator.graph.index import Div, Mod, Var
-from simulator.jit import Floats, Ints
-from simulator.schedule.nodes import CELLS, LANES, Unroll
+from simulator.jit import Ints
 from simulator.schedule.pieces import tile_counts
 from simulator.schedule.problem import Problem
 
@@ -33,11 +32,6 @@ class Read(NamedTuple):
     rate: float  # the share of its elements that travel: below 1 for spikes
 
 
-class Unrolling(NamedTuple):
-    factors: dict[str, int]  # for every loop, the points that one pass of the array covers
-    pass_cycles: int  # 0 if the products run on the lanes
-
-
 class Tiling(NamedTuple):
     levels: list[tuple[int, int]]  # (loop, tiles) for each tile loop, outermost first
     array: Ints  # the same
@@ -49,14 +43,9 @@ class Tiling(NamedTuple):
         return 1 if access.owners_only else prod(count for _, count in outer)
 
 
-class BoxCosts(NamedTuple):
-    cycles: Floats  # [box, unrolling]
-    energy_pj: Floats
-
-
 class LoopNest:
     def __init__(self, problem: Problem, task: Task, number: int) -> None:
-        graph, core = problem.graph, problem.chip.core
+        graph, chip = problem.graph, problem.chip
         self.task = task
         self.loops = {loop: position for position, loop in enumerate((BATCH, *task.loops))}
         self.output_loops = np.array([self.loops[loop] for loop in task.output_loops], np.int64)
@@ -66,22 +55,28 @@ class LoopNest:
         self.output_rate = float(graph.rate(task.name))
         self.output_bits = float(problem.stored_type(task.name).bits)
         self.output_bytes = problem.batch * problem.sample_bytes(task.name)
-        self._core = core
-        self._chip = problem.chip
-        self._product = problem.product(task)
+        self._weights = problem.product(task, chip.core).weights
         self._output_mask = self._mask((BATCH, *task.output_loops))
         self.output = self._access(task.output_index, (), self.output_bits, batched=True, late=True)
         in_place = problem.overwritten_read(task)
         self.reads = tuple(self._read(problem, *read, i == in_place) for i, read in enumerate(task.reads))
+        self._tilings: dict[Tiles, Tiling] = {}
+        self.core_models = tuple(  # by kind of core
+            CoreModel(problem, task, core, self._arithmetic(problem, core, number)) for core in chip.core_kinds.values()
+        )
+        self.first_core_model = self.core_models[chip.first_kind]
+
+    def _arithmetic(self, problem: Problem, core: Core, number: int) -> Arithmetic:
+        graph, task = problem.graph, self.task
         state_bytes = len(task.updates) * problem.chip.precision.accumulator.bits / 8
-        self.arithmetic = Arithmetic(
+        return Arithmetic(
             number=number,
             points_before=self._points_before(),
             operands=np.array([self._operand(problem, one) for one in task.operands if one.sources], OPERAND),
             output_loops=self._output_mask,
             output_bits=self.output_bits,
             macs_per_point=task.macs_per_point,
-            array_rate=0.0 if self.cells else self._product.rate,
+            array_rate=0.0 if self.cells else problem.product(task, core).rate,
             ops_per_point=task.ops_per_point,
             ops_per_output=task.ops_per_output,
             activity=float(graph.activity(task)),
@@ -91,25 +86,6 @@ class LoopNest:
             state_bytes_read=state_bytes,
             state_bytes_written=state_bytes + self.is_carried * self.output_bits / 8,
         )
-        self.unrolls = (CELLS,) if self.cells else _distinct_unrolls(problem.chip, task, problem.batch)
-        self._all_rows = self._rows(self.unrolls)
-        self._tilings: dict[Tiles, Tiling] = {}
-
-    def unrolling(self, unroll: Unroll) -> Unrolling:
-        factors = dict.fromkeys(self.loops, 1)
-        if unroll == LANES:
-            return Unrolling(factors, 0)
-        if self.cells and self._core.crossbar:
-            spanned = {loop: self.task.loops[loop] for loop in self.cells.loops}
-            return Unrolling(factors | spanned, self._core.crossbar.cycles)
-        for loop, axis in zip(unroll, self._core.array, strict=True):
-            if loop is not None:
-                factors[loop] *= axis.size
-        return Unrolling(factors, 1)
-
-    def unrolling_rows(self, unroll: Unroll) -> Ints:
-        """The unrollings that the core model may choose among, in its own form: all of them for an empty `unroll`."""
-        return self._rows([unroll]) if unroll else self._all_rows
 
     def tiling(self, tiles: Tiles) -> Tiling:
         if (tiling := self._tilings.get(tiles)) is None:
@@ -117,20 +93,6 @@ class LoopNest:
             array = np.array(levels, np.int64).reshape(-1, 2)
             tiling = self._tilings[tiles] = Tiling(levels, array, prod(count for _, count in levels))
         return tiling
-
-    def box_costs(self, extents: Ints, senders: Ints | int | None = 0, *, least: bool = False) -> BoxCosts:
-        """The core model's costs, on each of `unrolls`, of boxes that start at 0 and have these [box, loop] extents.
-
-        A box adds the partial sums of `senders` others. If that is None, it sends its own.
-        The `least` costs are a bound, which no cutting of the box gets below.
-        """
-        boxes = np.stack([np.zeros_like(extents), extents], axis=-1)
-        counts = np.full(len(boxes), SENDS_SUMS if senders is None else senders, np.int64)
-        core = core_parameters(self._chip, ideal_buffers=least)
-        return BoxCosts(*cost_boxes(core, self.arithmetic, boxes, counts, self._all_rows))
-
-    def _rows(self, unrolls: Iterable[Unroll]) -> Ints:
-        return np.array([[*one.factors.values(), one.pass_cycles] for one in map(self.unrolling, unrolls)], np.int64)
 
     def _mask(self, loops: Iterable[str]) -> int:
         return sum(1 << self.loops[loop] for loop in set(loops) if loop in self.loops)
@@ -150,7 +112,7 @@ class LoopNest:
             loops.update((BATCH, *self.task.output_loops))
         if any(problem.graph.tensors[source.tensor].role is not Role.WEIGHT for source in operand.sources):
             loops.add(BATCH)
-        side = blocking.WEIGHT if any(operand is weight for weight in self._product.weights) else blocking.INPUT
+        side = blocking.WEIGHT if any(operand is weight for weight in self._weights) else blocking.INPUT
         return OperandInfo(self._mask(loops), self._bits(problem, operand, operand.sources[0]), operand.late, side)
 
     def _bits(self, problem: Problem, operand: Operand, source: Source) -> float:
@@ -221,17 +183,3 @@ def _signature(problem: Problem, task: Task) -> Hashable:
     firing = tuple(map(graph.rate, (task.name, *(source.tensor for _, source in task.reads))))
     state = len(task.updates), task.neurons, task.fires, task.name in graph.later_readers
     return loops, operands, rates, firing, state, problem.stored_type(task.name)
-
-
-def _distinct_unrolls(chip: Chip, task: Task, batch: int) -> tuple[Unroll, ...]:
-    """Every way to use the array that gives the loops different factors, and then the lanes."""
-    if not task.macs or not chip.core.array:
-        return (LANES,)
-    usable = {loop for loop, kind in task.kinds.items() if kind is not LoopKind.ORDERED}
-    usable.update([BATCH] if batch > 1 else [])
-    options: list[Unroll] = [tuple(loop for loop in axis.over if loop in usable) or (None,) for axis in chip.core.array]
-    sizes = [axis.size for axis in chip.core.array]
-    found: dict[Hashable, Unroll] = {}
-    for unroll in product(*options):
-        found.setdefault(tuple(sorted((loop, size) for loop, size in zip(unroll, sizes, strict=True) if loop)), unroll)
-    return (*found.values(), LANES)

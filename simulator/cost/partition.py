@@ -5,7 +5,7 @@ from itertools import groupby
 
 import numpy as np
 
-from simulator.cost.kernels.arrays import KeptSource, Pieces, ShardLayout
+from simulator.cost.kernels.arrays import Pieces, ShardLayout, ShardSource
 from simulator.cost.kernels.pieces import cut_pieces, shard_layout
 from simulator.cost.loop_nest import LoopNest
 from simulator.graph import BATCH, ROWS, LoopKind
@@ -44,7 +44,7 @@ class Partition:
 
     @lazy
     def shards(self) -> ShardLayout:
-        """Where its output lies, if it is kept."""
+        """Which piece makes each shard of its output."""
         parts: Parts = 1
         stride = 1
         for loop, own in self.split:
@@ -53,16 +53,17 @@ class Partition:
         joined_loop = self.nest.loops[ROWS] if self.iterations.rows and not self.iterations.inner else -1
         return shard_layout(self.pieces, self._split_table, self.nest.output_loops, samples, joined_loop)
 
-    def source(self, producer: "Partition") -> KeptSource:
-        """The kept output of `producer`, as this partition reads it."""
+    def source(self, producer: "Partition", holders: Ints | None = None) -> ShardSource:
+        """The output of `producer`, as this partition reads it from the cores or else from `holders`."""
         suppliers = np.zeros(len(self.cores), np.int64)
-        if self.copies > 1:
+        if self.copies > 1 and holders is None:  # spares write to no memory
             offsets = np.array(self.iterations.supplier_offsets(producer.iterations))
             suppliers += np.repeat(offsets * (len(producer.cores) // producer.copies), len(self.cores) // self.copies)
         starts = _FIRST_STEP
         if self.steps > 1 and producer.shards.counts[0] > 1:
             starts = np.array(self.iterations.step_starts(skip=self.iterations.shared_depth(producer.iterations)))
-        return KeptSource(producer.shards, producer.cores, suppliers, starts, self.steps // len(starts))
+        holders = producer.cores if holders is None else holders
+        return ShardSource(producer.shards, holders, suppliers, starts, self.steps // len(starts))
 
 
 @lru_cache(maxsize=256)

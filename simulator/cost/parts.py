@@ -1,6 +1,7 @@
 """The metrics of a part of a mapping: a task, a group or a core."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -76,7 +77,15 @@ def evaluate_core(model: CostModel, mapping: Mapping, core: int) -> Metrics:
     on_core = _core_totals(evaluation, evaluation.busy_cycles * only_this, range(len(evaluation.costs)), only_this)
     found = [violation for violation in model.violations(mapping) if violation.core == evaluation.core_position(core)]
     details = _Known(found, float(core not in critical_cores(mapping)), Bounds(0, 0, 0))
-    return summarise(model.problem, work, on_core, on_core.busy_cycles, work.macs, 1, details)
+    metrics, kind = (
+        summarise(model.problem, work, on_core, on_core.busy_cycles, work.macs, 1, details),
+        table.kind_at[core],
+    )
+    return replace(
+        metrics,
+        compute_utilization=work.macs / (max(metrics.latency_cycles, 1) * model.problem.peak_macs(kind)),
+        memory_utilization=min(on_core.peak_bytes / kind.sram, 1.0),
+    )
 
 
 def _core_totals(evaluation: Evaluation, busy: Floats, phases: Sequence[int], cores: Floats) -> CoreTotals:

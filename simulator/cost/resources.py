@@ -11,12 +11,12 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from simulator.chip import Chip, Network
-from simulator.chip.parts import OPERANDS
+from simulator.chip.parts import OPERANDS, Core
 from simulator.cost.kernels import core_model
-from simulator.cost.kernels.arrays import LINK, NO_ISSUERS, PORT, ChipArrays, Packets
+from simulator.cost.kernels.arrays import LINK, MEMORY, NO_ISSUERS, ChipArrays, Packets
 from simulator.cost.kernels.blocking import INNER_BUFFER
 from simulator.cost.kernels.core_model import CORE_RESOURCES, CoreParameters
-from simulator.jit import Floats
+from simulator.jit import Floats, Ints
 
 _Cycles = TypeVar("_Cycles", float, Floats)
 
@@ -31,9 +31,9 @@ class Resource(NamedTuple):
     limit_label: str = ""  # in place of `label`, where it limits the latency
 
 
-def core_resources(chip: Chip) -> list[Resource]:
+def core_resources(chip: Chip, sram_cycles: float | Floats) -> list[Resource]:
     """What each core has. The core model says how much a task loads each."""
-    energy, sram_cycles = chip.energy, 1 / (chip.core.sram_bandwidth or inf)
+    energy = chip.energy
     table = {
         core_model.ARRAY_CYCLES: Resource("array", "the MAC array", cycles_per_unit=1),
         core_model.LANE_CYCLES: Resource("vector", "the vector lanes", cycles_per_unit=1),
@@ -49,12 +49,16 @@ def core_resources(chip: Chip) -> list[Resource]:
     return [table[number] for number in range(CORE_RESOURCES)]
 
 
-def core_parameters(chip: Chip, *, ideal_buffers: bool = False) -> CoreParameters:
+def _sram_cycles(core: Core) -> float:
+    return 1 / (core.sram_bandwidth or inf)
+
+
+def core_parameters(chip: Chip, core: Core, *, ideal_buffers: bool = False) -> CoreParameters:
     """Ideal buffers hold any tile and take no energy, so that no real ones can do better."""
-    resources = core_resources(chip)
+    resources = core_resources(chip, _sram_cycles(core))
     buffers = [
         (level, sum(1 << OPERANDS.index(name) for name in one.holds), float(one.size), one.read, one.write)
-        for level, alike in enumerate(chip.core.buffer_levels)
+        for level, alike in enumerate(core.buffer_levels)
         for one in alike
     ]
     if ideal_buffers:
@@ -62,34 +66,44 @@ def core_parameters(chip: Chip, *, ideal_buffers: bool = False) -> CoreParameter
     return CoreParameters(
         cycles_per_unit=np.array([resource.cycles_per_unit for resource in resources], float),
         picojoules_per_unit=np.array([resource.picojoules_per_unit for resource in resources], float),
-        lanes=chip.core.vector_lanes,
+        lanes=core.vector_lanes,
         accumulator_bits=chip.precision.accumulator.bits,
-        alignment=chip.core.alignment,
-        overlap=chip.core.overlap,
-        launch_cycles=float(chip.core.launch),
+        alignment=core.alignment,
+        overlap=core.overlap,
         buffers=np.array(buffers, INNER_BUFFER),
     )
 
 
 class ResourceTable:
-    """A vector of loads has a place for each resource of each core in turn, then for each link, then for DRAM."""
+    """A vector of loads has a place for each resource of each core in turn, then for each link and each memory."""
 
     def __init__(self, chip: Chip, network: Network) -> None:
         self.chip = chip
         self.network = network
         self.cores = len(network.last_link)
+        # A logical core has the kind and the memories of the position that the default order would give it.
+        self.positions = np.arange(self.cores) if network.hub is None else np.resize(chip.live_cores, self.cores)
+        self.kind_at = [chip.kind_at[position] for position in self.positions.tolist()]
+        self.home_dram = np.array(chip.home_dram, np.int64)[self.positions]
+        self.home_buffer = np.array(chip.home_buffer or chip.home_dram, np.int64)[self.positions]
         self.link = Resource("link", "links", 1 / network.bandwidth, network.energy, "busy links")
         self.dram = Resource("dram", "DRAM", 1 / chip.dram.bandwidth, chip.dram.energy, "DRAM bandwidth")
         first_link = self.cores * CORE_RESOURCES
         first_memory = first_link + len(network.tail)
-        self.size = first_memory + 1
+        first_shared = first_memory + len(chip.drams)
+        self.size = first_memory + len(chip.memories)
         self.link_places = slice(first_link, first_memory)
-        in_cores = [(kind, slice(n, first_link, CORE_RESOURCES)) for n, kind in enumerate(core_resources(chip))]
-        moving = [(self.link, self.link_places), (self.dram, slice(first_memory, self.size))]
-        self.moving = (self.dram.name, self.link.name)  # the resources that move data; the others are a core's
+        own = core_resources(chip, np.array([_sram_cycles(core) for core in self.kind_at]))
+        in_cores = [(kind, slice(n, first_link, CORE_RESOURCES)) for n, kind in enumerate(own)]
+        moving = [(self.link, self.link_places), (self.dram, slice(first_memory, first_shared))]
+        for buffer in chip.shared_buffers[:1]:
+            label = "shared buffers"
+            shared = Resource("shared", label, 1 / buffer.bandwidth, buffer.energy, f"the bandwidth of {label}")
+            moving.append((shared, slice(first_shared, self.size)))
+        self.moving = tuple(kind.name for kind, _ in reversed(moving))  # they move data; the others are a core's
         self._kinds = in_cores + moving
         self._timed = {
-            n: kind for n, (kind, _) in enumerate(self._kinds) if n >= CORE_RESOURCES or kind.cycles_per_unit
+            n: kind for n, (kind, _) in enumerate(self._kinds) if n >= CORE_RESOURCES or np.any(kind.cycles_per_unit)
         }
         self.arrays = self._chip_arrays(first_link, first_memory)
 
@@ -123,7 +137,7 @@ class ResourceTable:
         return {label: energy for label, energy in energies.items() if energy}
 
     def _chip_arrays(self, first_link: int, first_memory: int) -> ChipArrays:
-        network = self.network
+        chip, network = self.chip, self.network
         cycles, picojoules, hops = np.zeros((3, self.size))
         for kind, places in self._kinds:
             cycles[places] = kind.cycles_per_unit
@@ -132,20 +146,39 @@ class ResourceTable:
         link_resources = first_link + network.resource
         noc, issuers = self.chip.noc, network.issuers()
         first_issuer = first_link + int(issuers[0]) if len(issuers) else NO_ISSUERS
+        if network.hub is None:
+            ports = [memory.ports for memory in chip.memories]
+        else:
+            ports = [(network.hub,)] * len(chip.memories)
+        drams = [chip.home_dram[memory.positions[0]] for memory in chip.memories]
+        memories = [(len(ports[n]), memory.latency, drams[n]) for n, memory in enumerate(chip.memories)]
+        fed = list(ports)
+        for buffer in range(len(chip.drams), len(chip.memories)) if network.hub is None else ():
+            fed[buffer] = tuple(chip.nearest_port(port, buffer) for port in ports[drams[buffer]])
         return ChipArrays(
-            core=core_parameters(self.chip),
+            overlap=True,
+            kinds=np.array(chip.kind_numbers, np.int64)[self.positions],
+            alignments=np.array([core.alignment for core in self.kind_at], np.int64),
             last_link=np.ascontiguousarray(network.last_link, np.int32),
             links=np.fromiter(zip(network.tail, link_resources, network.multicast, network.latency, strict=True), LINK),
-            ports=np.array([(node, first_memory) for node in network.ports], PORT),
             packets=Packets(float(noc.packet_size or inf), noc.packet_issue, noc.relay, noc.relay_cycles, first_issuer),
+            memories=np.array(memories, MEMORY),
+            port_nodes=_padded(ports),
+            fed_nodes=_padded(fed),
             cycles_per_unit=cycles,
             picojoules_per_unit=picojoules,
             hops_per_unit=hops,
             cores=self.cores,
             first_link=first_link,
             first_memory=first_memory,
+            first_shared=first_memory + len(chip.drams),
             has_latency=bool(network.latency.any()),
         )
+
+
+def _padded(rows: Sequence[Sequence[int]]) -> Ints:
+    width = max(map(len, rows))
+    return np.array([[*row, *[0] * (width - len(row))] for row in rows], np.int64)
 
 
 def static_energy(chip: Chip, core_cycles: float) -> float:

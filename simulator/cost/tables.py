@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from simulator.chip import LinkKind
+from simulator.chip import Chip, LinkKind
+from simulator.cost.leaf_cost import Decisions
 from simulator.cost.metrics import whole_cycles
 from simulator.cost.model import CostModel
-from simulator.schedule.nodes import Mapping
+from simulator.schedule.nodes import Mapping, Unroll
 from simulator.schedule.printing import loop_text
 
 Table = list[dict[str, Any]]
@@ -15,12 +16,13 @@ Table = list[dict[str, Any]]
 
 def task_table(model: CostModel, mapping: Mapping) -> Table:
     graph, evaluation, table = model.problem.graph, model.evaluate(mapping), []
+    has_launches = any(kind.launch for kind in model.problem.chip.core_kinds.values())
     for segment, node in enumerate(mapping.root.children):
         for leaf in node.leaves():
             cost = evaluation.costs[leaf.name]
             figures, partition = cost.figures, cost.decisions.partition
             terms = cost.resource_cycles() | {"route": figures.route_cycles}
-            terms |= {"launch": figures.launch_cycles} if model.problem.chip.core.launch else {}
+            terms |= {"launch": figures.launch_cycles} if has_launches else {}
             table.append(
                 {
                     "task": leaf.name,
@@ -29,11 +31,11 @@ def task_table(model: CostModel, mapping: Mapping) -> Table:
                     "group": mapping.path(leaf.name)[-2].name,
                     "split": loop_text(leaf.split),
                     "tiles": loop_text(leaf.tiles),
-                    "unroll": " ".join(loop or "-" for loop in cost.unroll),
+                    "unroll": _unroll_text(model.problem.chip, cost.unrolls),
                     "cores": len(set(partition.cores.tolist())),
                     "copies": partition.copies,
                     "runs": partition.runs,
-                    "output": "spill" if not leaf.keep else "both" if cost.decisions.spills else "keep",
+                    "output": _output_text(cost.decisions),
                     "weights": leaf.weights.value if leaf.name in graph.weighted else "",
                     "output_type": model.problem.stored_type(leaf.name).value,
                     "weight_type": " ".join(dict.fromkeys(map(model.problem.stored_type, graph.weights_of(leaf.name)))),
@@ -50,11 +52,23 @@ def task_table(model: CostModel, mapping: Mapping) -> Table:
     return table
 
 
+def _unroll_text(chip: Chip, unrolls: dict[int, Unroll]) -> str:
+    names = list(chip.core_kinds)
+    texts = {names[kind]: " ".join(loop or "-" for loop in unroll) for kind, unroll in unrolls.items()}
+    return "; ".join(f"{name}: {text}" if len(texts) > 1 else text for name, text in texts.items())
+
+
+def _output_text(chosen: Decisions) -> str:
+    places = ["keep"] * chosen.keeps + ["share"] * chosen.shares + ["spill"] * chosen.spills
+    return "both" if places == ["keep", "spill"] else " ".join(places) or "spill"
+
+
 def core_table(model: CostModel, mapping: Mapping) -> Table:
     """A row for each physical core; for each logical one, without a position, while the mapping is logical."""
     chip, evaluation, extents = model.problem.chip, model.evaluate(mapping), model.addresses(mapping).extents
     macs = evaluation.resources.amounts(evaluation.loads(), "mac")
     tasks = sum((cost.busy_cycles() > 0 for cost in evaluation.costs.values()), np.zeros(len(macs), int))
+    kinds = list(chip.core_kinds)
     logical, live = mapping.binding is None, set(chip.live_cores)
     return [
         {
@@ -66,6 +80,7 @@ def core_table(model: CostModel, mapping: Mapping) -> Table:
             "busy_cycles": round(evaluation.busy_cycles[core]),
             "peak_memory_bytes": round(evaluation.peaks()[core]),
             "planned_memory_bytes": int(extents[core]),
+            "kind": kinds[evaluation.resources.arrays.kinds[core]],
         }
         for core in (sorted(mapping.root.used_cores) if logical else sorted(set(range(chip.cores)) - chip.empty))
     ]
@@ -94,11 +109,12 @@ def link_table(model: CostModel, mapping: Mapping) -> Table:
 
 
 def buffer_table(model: CostModel, mapping: Mapping) -> Table:
-    """A row for each buffer on each core."""
-    addresses = model.addresses(mapping)
+    """A row for each buffer on each core, and in each shared buffer."""
+    addresses, shared = model.addresses(mapping), model.problem.chip.shared_buffers
+    cores = len(addresses.extents) - len(shared)
     return [
         {
-            "core": core,
+            "core": core if core < cores else None,
             "task": buffer.task,
             "use": buffer.use.value,
             "tensor": buffer.tensor,
@@ -106,6 +122,7 @@ def buffer_table(model: CostModel, mapping: Mapping) -> Table:
             "last_phase": buffer.last_phase,
             "address": int(offsets[core]),
             "bytes": int(buffer.sizes[core]),
+            **({"memory": "SRAM" if core < cores else shared[core - cores].name} if shared else {}),
         }
         for buffer, offsets in zip(addresses.buffers, addresses.offsets, strict=True)
         for core in np.flatnonzero(buffer.sizes).tolist()

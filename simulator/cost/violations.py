@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from simulator.cost.capacities import DRAM, SRAM, Capacity
+from simulator.cost.capacities import DRAM, SHARED, SRAM, Capacity
 from simulator.cost.evaluation import Evaluation
 from simulator.jit import Floats, Ints
 from simulator.schedule.addresses import AddressPlan
@@ -16,7 +16,7 @@ _BUFFERS_NAMED = 3
 
 @dataclass(frozen=True)
 class Violation:
-    """A memory that is too small: a core's SRAM, or DRAM if `core` is None.
+    """A memory that is too small: a core's SRAM or, if `core` is None, the one that `memory` names.
 
     For a core that lacks neurons or crossbar arrays, the sizes count those.
     """
@@ -27,13 +27,15 @@ class Violation:
     capacity_bytes: int
     buffers: tuple[tuple[str, int], ...]  # what is live then, largest first
     unit: str = "bytes"
+    memory: str = "DRAM"
 
     @property
     def excess_bytes(self) -> int:
         return self.needed_bytes - self.capacity_bytes
 
     def __str__(self) -> str:
-        where = "DRAM" if self.core is None else f"core {self.core if isinstance(self.core, int) else list(self.core)}"
+        core = list(self.core) if isinstance(self.core, tuple) else self.core
+        where = self.memory if core is None else f"core {core}"
         named = [f"{label} {size:,}" for label, size in self.buffers[:_BUFFERS_NAMED]]
         if others := self.buffers[_BUFFERS_NAMED:]:
             named.append(f"{len(others)} more {sum(size for _, size in others):,}")
@@ -50,11 +52,13 @@ def find_violations(evaluation: Evaluation, addresses: AddressPlan) -> list[Viol
     """Lacking neurons and arrays come before lacking bytes, and the worst of each first."""
     found: list[Violation] = []
     for capacity in evaluation.capacities.by_name.values() if evaluation.costs else ():
+        places = evaluation.capacities.places[capacity.name]
+        sizes = evaluation.capacities.sizes[places]
         needs: Floats | Ints = evaluation.peaks(capacity.name)
         # Where live bytes overflow, they alone are reported, as no plan of addresses could fit them.
-        if capacity.name == SRAM and needs.max() <= capacity.size:
-            needs = addresses.extents
-        if overfull := np.flatnonzero(needs > capacity.size).tolist():
+        if capacity.name in (SRAM, SHARED) and (needs <= sizes).all():
+            needs = addresses.extents[places]
+        if overfull := np.flatnonzero(needs > sizes).tolist():
             found += _violations(evaluation, capacity, addresses, {one: int(needs[one]) for one in overfull})
     return sorted(found, key=lambda one: (one.unit == "bytes", -one.excess_bytes))
 
@@ -72,14 +76,18 @@ def _violations(
         listed = tuple((str(labels[one]), int(sizes[one])) for one in live[np.argsort(-sizes[live], kind="stable")])
         # Neurons and arrays are taken throughout, so the task that takes most of them stands for the phase.
         task = evaluation.mapping.root.tasks[phase] if capacity.unit == "bytes" else listed[0][0]
-        core = evaluation.core_position(instance) if capacity.per_core else None
-        yield Violation(core, task, needed, capacity.size, listed, capacity.unit)
+        size = int(evaluation.capacities.sizes[evaluation.capacities.places[capacity.name]][instance])
+        if capacity.memories:
+            yield Violation(None, task, needed, size, listed, capacity.unit, capacity.memories[instance])
+        else:
+            yield Violation(evaluation.core_position(instance), task, needed, size, listed, capacity.unit)
 
 
 def _occupants(evaluation: Evaluation, capacity: Capacity, addresses: AddressPlan) -> Iterator[tuple[Any, ...]]:
     """The label, first phase, last phase and amounts of all that is allocated from a capacity."""
-    if capacity.name == SRAM:
-        yield from ((one.label, one.first_phase, one.last_phase, one.sizes) for one in addresses.buffers)
+    if capacity.name in (SRAM, SHARED):
+        places = evaluation.capacities.places[capacity.name]
+        yield from ((one.label, one.first_phase, one.last_phase, one.sizes[places]) for one in addresses.buffers)
         return
     for name, size in evaluation.capacities.dram_tensors.items() if capacity.name == DRAM else ():
         yield name, 0, len(evaluation.costs) - 1, [size]
@@ -87,4 +95,5 @@ def _occupants(evaluation: Evaluation, capacity: Capacity, addresses: AddressPla
         for allocation in evaluation.breakdown(task).allocations:
             if allocation.capacity == capacity.name:
                 first, last, _ = evaluation.live_range(task, allocation.lifetime)
-                yield task, first, last, allocation.amounts
+                label = task if allocation.read is None else evaluation.tensor_read(task, allocation.read)
+                yield label, first, last, allocation.amounts

@@ -137,10 +137,11 @@ class SplitTable:
         nest = self._shape.nest
         boxes = np.tile([1, *nest.task.loops.values()], (len(extents), 1))
         boxes[:, [nest.loops[loop] for loop in self._shape.loops]] = extents
-        costs = nest.box_costs(boxes, self._senders)
+        costs = nest.first_core_model.box_costs(boxes, self._senders)
         best = np.arange(len(boxes)), np.lexsort((costs.energy_pj, costs.cycles))[:, 0]
         energy, summed = costs.energy_pj[best], np.flatnonzero(self._senders)
-        sending = nest.box_costs(boxes[summed], None).energy_pj[np.arange(len(summed)), best[1][summed]]
+        sending = nest.first_core_model.box_costs(boxes[summed], None).energy_pj
+        sending = sending[np.arange(len(summed)), best[1][summed]]
         energy[summed] += self._senders[summed] * sending
         return np.ceil(costs.cycles[best]), energy * self._all_output / self._output
 

@@ -4,10 +4,11 @@ import numpy as np
 
 from simulator.graph import Role
 from simulator.memory import find_overlap, plan
+from simulator.replay.places import place_name
 from simulator.replay.program import DramTensor
 from simulator.replay.regions import Area
 from simulator.schedule.addresses import AddressPlan, Use
-from simulator.schedule.nodes import Mapping
+from simulator.schedule.nodes import Leaf, Mapping, Residence
 from simulator.schedule.problem import Problem
 
 _UNPLANNED = -1
@@ -21,48 +22,52 @@ class Areas:
         self._numbers = {(b.task, b.use, b.read): number for number, b in enumerate(addresses.buffers)}
         self._used: dict[tuple[str, Use, int | None, int], int] = {}
 
-    def aligned(self, size: int) -> int:
-        alignment = self._chip.core.alignment
+    def aligned(self, size: int, place: int) -> int:
+        chip = self._chip
+        alignment = (chip.kind_at[place] if place < chip.cores else chip.core).alignment
         return -(-size // alignment) * alignment
 
-    def kept_slots(self, task: str) -> int:
-        number = self._numbers.get((task, Use.KEPT, None))
+    def output_slots(self, task: str, use: Use) -> int:
+        """How many runs of a kept or a shared output the plan has room for."""
+        number = self._numbers.get((task, use, None))
         return 1 if number is None else self._plan.buffers[number].slots
 
-    def allocate(self, task: str, use: Use, read: int | None, core: int, size: int, slots: int = 1) -> Area | None:
+    def allocate(self, task: str, use: Use, read: int | None, place: int, size: int, slots: int = 1) -> Area | None:
         if not size:
             return None
         number = self._numbers.get((task, use, read), _UNPLANNED)
-        used = self._used.get((task, use, read, core), 0)
-        start = 0 if number == _UNPLANNED else int(self._plan.offsets[number, core])
-        self._used[task, use, read, core] = used + self.aligned(size) * slots
-        return Area(core, number, start + used, self.aligned(size), slots)
+        used, size = self._used.get((task, use, read, place), 0), self.aligned(size, place)
+        start = 0 if number == _UNPLANNED else int(self._plan.offsets[number, place])
+        self._used[task, use, read, place] = used + size * slots
+        return Area(place, number, start + used, size, slots)
 
     def plan_errors(self) -> list[str]:
         """Reports each buffer that is too small, lies outside SRAM, or overlaps another that is live."""
-        found, buffers = [], self._plan.buffers
-        for (task, use, read, core), used in self._used.items():
+        found, buffers, chip = [], self._plan.buffers, self._chip
+        for (task, use, read, place), used in self._used.items():
             number = self._numbers.get((task, use, read))
-            if used > (planned := 0 if number is None else int(buffers[number].sizes[core])):
+            if used > (planned := 0 if number is None else int(buffers[number].sizes[place])):
                 label = f"its {use} buffer" if number is None else buffers[number].label
-                found.append(f"{task} on {self._core(core)}: {label} needs {used:,} bytes, and has {planned:,}")
+                found.append(f"{task} on {place_name(chip, place)}: {label} needs {used:,} bytes, and has {planned:,}")
         lower = np.array([buffer.first_phase for buffer in buffers], np.int64)
         upper = np.array([buffer.last_phase + 1 for buffer in buffers], np.int64)
-        for core, sizes in enumerate(np.array([buffer.sizes for buffer in buffers], np.int64).T):
-            offsets = self._plan.offsets[:, core]
-            for outside in np.flatnonzero((sizes > 0) & ((offsets < 0) | (offsets + sizes > self._chip.core.sram))):
-                found.append(f"{self._core(core)}: {buffers[outside].label} lies outside its SRAM")
+        capacities = [core.sram for core in chip.kind_at] + [shared.size for shared in chip.shared_buffers]
+        for place, sizes in enumerate(np.array([buffer.sizes for buffer in buffers], np.int64).T):
+            offsets, name = self._plan.offsets[:, place], place_name(chip, place)
+            for outside in np.flatnonzero((sizes > 0) & ((offsets < 0) | (offsets + sizes > capacities[place]))):
+                found.append(f"{name}: {buffers[outside].label} lies outside its SRAM")
             if sizes.any() and (clash := find_overlap(lower, upper, sizes, offsets)):
                 first, second = buffers[clash.first].label, buffers[clash.second].label
-                found.append(f"{self._core(core)}: {first} and {second} share address {clash.address:,}")
+                found.append(f"{name}: {first} and {second} share address {clash.address:,}")
         return found
 
-    def _core(self, core: int) -> str:
-        return f"core {list(self._chip.position(core))}"
+
+def dram_readers(problem: Problem, leaf: Leaf) -> list[str]:
+    return [reader for reader in problem.graph.readers[leaf.name] if leaf.residence(reader) is Residence.SPILL]
 
 
-def spills(problem: Problem, task: str, keep: frozenset[str]) -> bool:
-    return task in problem.graph.results or not keep.issuperset(problem.graph.readers[task])
+def spills(problem: Problem, leaf: Leaf) -> bool:
+    return leaf.name in problem.graph.results or bool(dram_readers(problem, leaf))
 
 
 def dram_layout(problem: Problem, mapping: Mapping) -> dict[str, DramTensor]:
@@ -71,8 +76,8 @@ def dram_layout(problem: Problem, mapping: Mapping) -> dict[str, DramTensor]:
     end = max(len(root.children) - 1, 0)
     spans = {name: (0, end) for name, info in graph.tensors.items() if info.role in (Role.WEIGHT, Role.INPUT)}
     for leaf in root.leaves():
-        if spills(problem, leaf.name, leaf.keep):
-            loaded = (root.child_with[reader] for reader in graph.readers[leaf.name] if reader not in leaf.keep)
+        if spills(problem, leaf):
+            loaded = (root.child_with[reader] for reader in dram_readers(problem, leaf))
             spans[leaf.name] = root.child_with[leaf.name], end if leaf.name in graph.results else max(loaded)
     samples = [1 if graph.tensors[name].role is Role.WEIGHT else problem.batch for name in spans]
     sizes = [problem.sample_bytes(name) for name in spans]

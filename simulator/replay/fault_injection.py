@@ -52,8 +52,8 @@ def _first_missing(program: Program, dead: int, stores: set[_Store], recovery: R
     """Describes the first thing that is needed and no longer produced. `stores` are those of the fault-free run."""
     if missing := stores - _stores(program):
         return f"no copy is left to store {min(name for name, _, _ in missing)}"
-    blocks = (block for work in program.works() for block in (work.block, work.carried, *work.takeover_blocks))
-    made = {block for block in blocks if block and block.area.core != dead}
+    blocks = (block for work in program.works() for block in work.written_blocks)
+    made = {block for block in blocks if block.area.place != dead}
     for work in program.works():
         if any(piece.buffers.core == dead for piece in (work, *work.senders)):
             return f"{work.task.name} still runs on it"

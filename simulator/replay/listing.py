@@ -6,13 +6,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, count
 from typing import Any
 
+from simulator.chip import Chip
+from simulator.chip.memories import Memory
 from simulator.graph import BATCH
 from simulator.graph.view import even_runs
+from simulator.replay.places import memories_in_order
 from simulator.replay.program import Fragment, GatherPlan, Loop, PieceProgram, Program, TaskProgram, Transfer
 from simulator.replay.regions import Area, Block, Region
 
 FORMAT = "stmap programs"
-VERSION = 1
+VERSION = 2
+"""The newest. Version 1 serves a chip with one DRAM, one kind of core and no shared buffer."""
 
 Data = dict[str, Any]
 _Statements = Iterator[tuple[int, Data]]
@@ -23,19 +27,22 @@ _Tables = list[list[list[list[Any]]]]
 
 def programs_text(program: Program) -> str:
     """Writes each core on a line of its own, so that a large file can still be searched."""
-    problem, lister = program.problem, _Lister()
+    problem, chip = program.problem, program.problem.chip
+    lister, is_plain = _Lister(chip), len(chip.memories) == len(chip.core_kinds) == 1
     by_core = _by_core(lister.program(program))
     head = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": 1 if is_plain else VERSION,
         "chip": problem.chip.name,
         "batch": problem.batch,
         "timesteps": problem.graph.timesteps,
         "accumulator": problem.chip.precision.accumulator,
         "tensors": {name: _tensor(program, name) for name in problem.graph.tensors},
         "tasks": {task_program.task.name: _task(task_program) for task_program in program.task_programs()},
-        "blocks": [_block(block) for block in lister.blocks],
+        "blocks": [_block(chip, block) for block in lister.blocks],
     }
+    if not is_plain:
+        head["memories"] = [_memory(chip, memory) for memory in memories_in_order(chip)]
     position = problem.chip.position
     cores = ({"core": core, "position": position(core), "program": own} for core, own in sorted(by_core.items()))
     lines = [f"{_compact(key)}:{_compact(value)}" for key, value in head.items()]
@@ -43,7 +50,8 @@ def programs_text(program: Program) -> str:
 
 
 class _Lister:
-    def __init__(self) -> None:
+    def __init__(self, chip: Chip) -> None:
+        self._chip = chip
         self._trees: Mapping[Transfer, int] = defaultdict(count().__next__)
         self.blocks: Mapping[Block, int] = defaultdict(count().__next__)
 
@@ -69,6 +77,15 @@ class _Lister:
                 data = {"tensor": transfer.tensor, "region": _region(transfer.regions[()])}
                 target = {"bytes": transfer.sample_bytes(()), "to": _area(buffers.reads[read])}
                 yield buffers.core, {"op": op, **reader, **data, **target}
+            for read, (transfer, area) in buffers.staged.items():
+                reader = {"task": task_program.task.name, "piece": number, "read": read, "tree": self._trees[transfer]}
+                data = {"tensor": transfer.tensor, "region": _region(transfer.whole_region)}
+                target = {
+                    "bytes": transfer.sample_bytes(()),
+                    "memory": area.place - self._chip.cores,
+                    "to": _area(area),
+                }
+                yield buffers.core, {"op": "staged" if task_program.warm else "stage", **reader, **data, **target}
 
     def _node(self, node: TaskProgram | Loop) -> _Statements:
         return self._task_program(node) if isinstance(node, TaskProgram) else self._loop(node)
@@ -90,11 +107,11 @@ class _Lister:
                 for core, send in self._sends(transfer, reader).items():
                     bands[core][band]["sends"].append(send)
             for work in works:
-                bands[work.buffers.core][band]["pieces"].append(self._piece(work, owners[work.owner]))
+                bands[work.buffers.core][band]["pieces"].append(self._piece(task_program, work, owners[work.owner]))
         head = {"op": "run", "task": task_program.task.name, "phase": task_program.phase}
         yield from ((core, head | {"bands": own}) for core, own in bands.items())
 
-    def _piece(self, work: PieceProgram, owner: PieceProgram) -> Data:
+    def _piece(self, task_program: TaskProgram, work: PieceProgram, owner: PieceProgram) -> Data:
         buffers, body = work.buffers, [self._fetch(work, read, transfer) for read, transfer in work.transfers.items()]
         body.append({"op": "compute", "sums": _area(buffers.sums) if work.accumulates else None})
         if not work.owns:
@@ -106,11 +123,15 @@ class _Lister:
             kept = {"block": self.blocks[work.block]} if work.block else {"to": _area(buffers.output)}
             persistent = {"state": work.state, "carried": work.carried}
             body.append({"op": "finish", **kept, **{use: self.blocks[own] for use, own in persistent.items() if own}})
+        if work.shared:
+            body.append({"op": "share", "block": self.blocks[work.shared]})
         if work.stores:
             body.append({"op": "store", "tensor": work.task.name})
         box = {loop: [own.start, own.stop] for loop, own in work.box.items()}
         tiles = [[loop, len(ranges)] for loop, ranges in work.tiles.items()]
-        return {"piece": work.number, "box": box, "tiles": tiles, "body": body}
+        unroll = task_program.unrolls[self._chip.kind_numbers[buffers.core]]
+        own = {"unroll": unroll} if len(task_program.unrolls) > 1 else {}
+        return {"piece": work.number, "box": box, "tiles": tiles, **own, "body": body}
 
     def _fetch(self, work: PieceProgram, read: int, transfer: Transfer) -> Data:
         op = "receive" if transfer.gather_plan else "gather" if transfer.indirect else "load"
@@ -118,12 +139,30 @@ class _Lister:
         keys, core = transfer.regions, work.buffers.core
         if (plan := transfer.gather_plan) is None:
             tiles = [{"region": _region(keys[key]), "bytes": transfer.sample_bytes(key)} for key in keys]
-            return head | {"tiles": tiles}
+            return head | {"tiles": tiles} | self._origins(transfer)
         cases = [
             [[[*self._fragment(part), offset] for part, offset in plan.received(case, key, core)] for key in keys]
             for case in range(len(plan.fragments))
         ]
         return head | _cases(plan, cases)
+
+    def _origins(self, transfer: Transfer) -> Data:
+        """Where a chip has several memories, those that a load takes from."""
+        cores = self._chip.cores
+        if (plan := transfer.origins) is None:
+            return {"memory": transfer.memory - cores} if len(self._chip.memories) > 1 else {}
+
+        def origin(part: Fragment) -> list[Any]:
+            return [
+                part.block.area.place - cores,
+                [part.samples.start, part.samples.stop],
+                _region(part.region),
+                part.nbytes,
+            ]
+
+        return {
+            "origins": _cases(plan, [[list(map(origin, parts)) for parts in case.values()] for case in plan.fragments])
+        }
 
     def _sends(self, transfer: Transfer, reader: PieceProgram) -> dict[int, Data]:
         """By core, the instruction with which it sends its fragments of a kept tensor to the transfer's readers."""
@@ -134,14 +173,14 @@ class _Lister:
         for case, own in enumerate(tiles):
             for tile, fragments in enumerate(own):
                 for fragment in fragments:
-                    held[fragment.block.area.core][case][tile].append(self._fragment(fragment))
+                    held[fragment.block.area.place][case][tile].append(self._fragment(fragment))
         samples = [reader.box[BATCH].start, reader.box[BATCH].stop]
         trips = {"samples": samples, "trips": [[loop, len(ranges)] for loop, ranges in reader.tiles.items()]}
         return {
             core: {"op": "send", **self._transfer_fields(transfer, reader), **trips, "cores": cores}
             | _cases(plan, cases)
             for core, cases in held.items()
-            if (cores := sorted(set(transfer.cores) - {core}))
+            if core < self._chip.cores and (cores := sorted(set(transfer.cores) - {core}))
         }
 
     def _fragment(self, fragment: Fragment) -> list[Any]:
@@ -165,6 +204,11 @@ def _compact(value: object) -> str:
     return json.dumps(value, separators=(",", ":"))
 
 
+def _memory(chip: Chip, memory: Memory) -> Data:
+    kind = "dram" if memory in chip.drams else "shared"
+    return {"kind": kind, "name": memory.name, "ports": memory.ports, "cores": memory.positions}
+
+
 def _tensor(program: Program, name: str) -> Data:
     info, stored = program.problem.graph.tensors[name], program.dram.get(name)
     kind = {"role": info.role, "shape": info.shape, "dtype": program.problem.stored_type(name)}
@@ -175,7 +219,7 @@ def _task(task_program: TaskProgram) -> Data:
     task, ring = task_program.task, task_program.ring
     loops = {loop: [extent, task.kinds[loop]] for loop, extent in task.loops.items()}
     addressing = {"run_samples": ring.samples, "runs": ring.loops}
-    return {"op": task.op, "loops": loops, "unroll": task_program.unroll, **addressing}
+    return {"op": task.op, "loops": loops, "unroll": next(iter(task_program.unrolls.values())), **addressing}
 
 
 def _region(region: Region | None) -> list[list[int]] | None:
@@ -186,10 +230,11 @@ def _area(area: Area | None) -> Data | None:
     return area and {"address": area.address, "slot_bytes": area.slot_bytes, "slots": area.slots}
 
 
-def _block(block: Block) -> Data:
+def _block(chip: Chip, block: Block) -> Data:
     area = block.area._replace(address=block.area.address + block.offset)
     samples = {"first_sample": block.first_sample, "sample_bytes": block.sample_bytes}
-    return {"core": area.core, **(_area(area) or {}), "box": _region(block.box), **samples}
+    place = {"core": area.place} if area.place < chip.cores else {"memory": area.place - chip.cores}
+    return {**place, **(_area(area) or {}), "box": _region(block.box), **samples}
 
 
 def _cases(gather_plan: GatherPlan, tiles: _Tables) -> Data:

@@ -98,14 +98,17 @@ def run_once(
 
 def _preload(program: Program, memories: Memories, task_program: TaskProgram) -> None:
     for buffers in task_program.piece_buffers:
-        for read, transfer in buffers.resident.items():
-            area, region = buffers.reads[read], transfer.regions[()]
-            assert area is not None and region is not None
+        resident = [(transfer, buffers.reads[read]) for read, transfer in buffers.resident.items()]
+        for transfer, area in (*resident, *buffers.staged.values()):
+            assert area is not None
+            region = transfer.whole_region
             try:
                 target = memories.on_core(area, area.address, transfer.dtype, region)
                 target.copy_from(memories.in_dram(transfer.tensor, 0, region))
             except ReplayError as error:
-                site = Site(task_program.task, program.problem.chip.position(area.core), 0, task_program.task.whole_box)
+                site = Site(
+                    task_program.task, program.problem.chip.position(buffers.core), 0, task_program.task.whole_box
+                )
                 raise StoppedError(site, error) from None
 
 
@@ -144,7 +147,7 @@ class _Piece:
                 if block := self._work.state:
                     site = site._replace(state=self._block_view(block, self._sum_type, sample, (block.box[0], *region)))
                 write(output, finish(site, totals[place], self._operands.reader(place, late=True)))
-                for block in filter(None, (self._work.carried, *self._work.takeover_blocks)):
+                for block in filter(None, (self._work.carried, self._work.shared, *self._work.takeover_blocks)):
                     self._block_view(block, self._dtype, sample, region).copy_from(output)
                 if self._work.stores:
                     self._memories.in_dram(self._task.name, site.sample, region).copy_from(output)

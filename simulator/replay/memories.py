@@ -1,4 +1,4 @@
-"""The memories of a replay: one arena for each core and one for DRAM, with a float64 at every address."""
+"""A replay's memories: an arena for each core and shared buffer, and one for DRAM, all of float64s."""
 
 from functools import cache, partial
 from math import ceil
@@ -80,12 +80,12 @@ class Memories:
     def on_core(self, area: Area, address: int, dtype: DType, box: Region, region: Region | None = None) -> Tensor:
         """A view of `region`, out of a `box` that is packed at `address`."""
         layout, buffer = self._layout(box, box if region is None else region), self._plan.buffers[area.buffer]
-        start, end = self._starts[area.buffer][area.core], self._ends[area.buffer][area.core]
+        start, end = self._starts[area.buffer][area.place], self._ends[area.buffer][area.place]
         if address < start or address + dtype.nbytes(layout.span[1]) > end:
             raise ReplayError(f"leaves the buffer of {buffer.label}, [{start:,}, {end:,}), from address {address:,}")
         if self._phase < buffer.first_phase:
             raise ReplayError(f"uses the buffer of {buffer.label} before it is live")
-        return Tensor(self._cores[area.core].memory, address, dtype, layout)
+        return Tensor(self._cores[area.place].memory, address, dtype, layout)
 
     def in_dram(self, tensor: str, sample: int, region: Region | None = None) -> Tensor:
         stored, box = self._stored[tensor], tuple(map(range, self._problem.graph.tensors[tensor].shape))

@@ -23,12 +23,11 @@ class Operands:
         self._held: dict[int, tuple[Region | None, list[_Parts]]] = {}
         self._reads = {(id(s), operand.late): read for read, (operand, s) in enumerate(work.task.reads)}
         for read, transfer in work.buffers.resident.items():
-            area, region = work.buffers.reads[read], transfer.regions[()]
-            assert area is not None and region is not None
+            area, region = work.buffers.reads[read], transfer.whole_region
+            assert area is not None
             self._held[read] = region, [[(region, memories.on_core(area, area.address, transfer.dtype, region))]]
         for read, transfer in work.buffers.cells.items():
-            region = transfer.regions[()]
-            assert region is not None
+            region = transfer.whole_region
             # Crossbar cells have no address and are never rewritten, so the weights in DRAM are read in their place.
             self._held[read] = region, [[(region, memories.in_dram(transfer.tensor, 0, region))]]
 
@@ -75,19 +74,30 @@ class Operands:
             if transfer.indirect:
                 write(target, self._look_up(read, tile, place).reshape(target.shape))
             else:
-                target.copy_from(self._memories.in_dram(transfer.tensor, self._first_sample + sample, region))
+                target.copy_from(self._stored(read, sample, region))
             held.append([(region, target)])
         return held
 
+    def _stored(self, read: int, sample: int, region: Region) -> Tensor:
+        """A region of what a read loads: in the shared buffer if it is staged there, and otherwise in DRAM."""
+        if read not in self._work.buffers.staged:
+            return self._memories.in_dram(self._work.transfers[read].tensor, self._first_sample + sample, region)
+        staging, area = self._work.buffers.staged[read]
+        return self._memories.on_core(area, area.address, staging.dtype, staging.whole_region, region)
+
     def _look_up(self, read: int, tile: Tile, place: int) -> Array:
-        """Performs a lookup: for each output, reads the element in DRAM to which the indices on this core point."""
+        """Performs a lookup: for each output, reads the stored element to which the indices on this core point."""
         task, own = self._work.task, self.reader(place, late=False)
         operand, table = task.reads[read]
 
         def fetched(source: Source, indices: tuple[Array, ...]) -> Array:
             if source is not table:
                 return own(source, indices)
-            stored = self._memories.in_dram(table.tensor, self._first_sample + tile.box[BATCH][place])
+            if staged := self._work.buffers.staged.get(read):
+                region = staged[0].whole_region
+                stored, indices = self._stored(read, 0, region), _inside(table.tensor, region, indices)
+            else:
+                stored = self._memories.in_dram(table.tensor, self._first_sample + tile.box[BATCH][place])
             if is_poisoned(values := np.asarray(stored.numpy()[indices])):
                 raise ReplayError(f"looks up {table.tensor} where it is unwritten or freed")
             return values

@@ -52,7 +52,7 @@ class GatherPlan(NamedTuple):
         """A tile's fragments with their offsets in the slot on `core`: None if one is there and is read in place."""
         offset = 0
         for fragment in self.fragments[case][key]:
-            is_local = fragment.block.area.core == core
+            is_local = fragment.block.area.place == core
             yield fragment, None if is_local else offset
             offset += 0 if is_local else fragment.nbytes
 
@@ -65,12 +65,26 @@ class Transfer:
     dtype: DType
     late: bool  # it is read only when a tile's outputs are finished
     regions: TileRegions
+    memory: int  # the place that it comes from, unless it has a gather plan or origins
     batched: bool = False  # it differs from sample to sample
     indirect: bool = False  # a lookup in DRAM: its regions are the output's, and indices choose each element's source
     levels: tuple[int, ...] = ()  # the depths of the tile loops, other than n, on which its region depends
     fetches: int = 1  # in one run
-    gather_plan: GatherPlan | None = None  # None if it comes from DRAM
-    cores: list[int] = field(default_factory=list)
+    gather_plan: GatherPlan | None = None  # None if it comes from DRAM, or is a weight
+    # The DRAMs form one space of addresses, so a load from several needs no gather plan. This says which has what.
+    origins: GatherPlan | None = None
+    cores: list[int] = field(default_factory=list)  # for weights that are staged, the shared buffer
+
+    @property
+    def senders(self) -> GatherPlan | None:
+        return self.gather_plan or self.origins
+
+    @property
+    def whole_region(self) -> Region:
+        """Of weights that move all at once."""
+        region = self.regions[()]
+        assert region is not None
+        return region
 
     def sample_bytes(self, key: Key) -> int:
         region = self.regions[key]
@@ -88,6 +102,7 @@ class CoreBuffers:
     received_sums: Area | None = None  # room for one tile of another piece's partial sums
     resident: dict[int, Transfer] = field(default_factory=dict)  # held and pinned weights, by read
     cells: dict[int, Transfer] = field(default_factory=dict)  # weights in crossbar cells, by read
+    staged: dict[int, tuple[Transfer, Area]] = field(default_factory=dict)  # weights in its shared buffer, by read
 
 
 class Tile(NamedTuple):
@@ -113,6 +128,7 @@ class PieceProgram:
     senders: list[PieceProgram] = field(default_factory=list)  # the pieces that send it partial sums
     transfers: dict[int, Transfer] = field(default_factory=dict)  # by read; lookups come last, after their indices
     block: Block | None = None  # if its output is kept
+    shared: Block | None = None  # if it writes its output to its shared buffer
     state: Block | None = None  # the state of its neurons; the first axis of the box is the state variable
     carried: Block | None = None  # its output, for the next timestep
     takeover_blocks: tuple[Block, ...] = ()  # after a core fault, the blocks that it writes for stalled pieces
@@ -120,6 +136,10 @@ class PieceProgram:
     @property
     def owns(self) -> bool:
         return self.owner == self.number
+
+    @property
+    def written_blocks(self) -> tuple[Block, ...]:
+        return tuple(filter(None, (self.block, self.shared, self.carried, *self.takeover_blocks)))
 
     @property
     def tile_samples(self) -> tuple[range, ...]:
@@ -173,12 +193,13 @@ class TaskProgram:
     task: Task
     iterations: IterationSlice
     phase: int
-    unroll: Unroll
+    unrolls: Mapping[int, Unroll]  # by kind of core
     ring: RingBuffer
     piece_buffers: list[CoreBuffers]
     bands: list[list[PieceProgram]]  # by band, the pieces that are not empty
     preloads: list[Transfer] = field(default_factory=list)
     warm: bool = False  # its preloaded weights are in place before time starts
+    overlap: bool = True  # all its cores do
 
     @cached_property
     def ordered_steps(self) -> int:
@@ -270,8 +291,8 @@ def runs(node: TaskProgram | Loop, first_sample: int = 0, band: int = 0) -> Iter
             yield from runs(node.body[turn.child], turn.first_sample, turn.band)
 
 
-def bytes_by_core(fragments: Sequence[Fragment]) -> Counter[int]:
+def bytes_by_place(fragments: Sequence[Fragment]) -> Counter[int]:
     sizes = Counter[int]()
     for fragment in fragments:
-        sizes[fragment.block.area.core] += fragment.nbytes
+        sizes[fragment.block.area.place] += fragment.nbytes
     return sizes

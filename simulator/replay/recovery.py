@@ -68,9 +68,11 @@ class Recovery:
         for lost, substitute in replaced:
             spare = changed.setdefault(substitute, replace(substitute))
             spare.stores |= lost.stores
+            if lost.shared:
+                spare.takeover_blocks += (lost.shared,)
             for old, new in ((lost.block, substitute.block), (lost.carried, substitute.carried)):
                 if old and new and old in wanted:
-                    if old.area.core == dead:
+                    if old.area.place == dead:
                         moved[old] = new
                     else:
                         # A reader on that core has no buffer to receive the block, so the spare writes it in place.

@@ -20,7 +20,7 @@ TileRegions = dict[Key, Region | None]
 class Area(NamedTuple):
     """The part of a planned buffer that one piece uses. It has equal slots, which are used in rotation."""
 
-    core: int
+    place: int  # a core or a memory, as places.py numbers them
     buffer: int
     address: int
     slot_bytes: int
@@ -31,7 +31,7 @@ class Area(NamedTuple):
 
 
 class Block(NamedTuple):
-    """The output that one piece keeps in SRAM for one band: `box` of each sample, from `offset` bytes into a slot."""
+    """The output that one piece keeps or shares for one band: `box` of each sample, from `offset` bytes into a slot."""
 
     area: Area
     offset: int

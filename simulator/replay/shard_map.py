@@ -1,6 +1,6 @@
-"""Finds which blocks, on which cores, hold a region of a kept tensor."""
+"""Finds which blocks, at which places, hold a region of a task's output."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import groupby, product
 from math import prod
@@ -45,12 +45,11 @@ class _BlockGrid:
 
 
 class ShardMap:
-    """Where the shards of a task's kept output lie or, with `carried`, those of its output for the next timestep."""
+    """Where the shards of one copy of a task's output lie: kept, shared, spilled, or carried to the next timestep."""
 
-    def __init__(self, task_program: TaskProgram, dtype: DType, carried: bool = False) -> None:
-        def block_of(work: PieceProgram) -> Block | None:
-            return work.carried if carried else work.block
-
+    def __init__(
+        self, task_program: TaskProgram, dtype: DType, block_of: Callable[[PieceProgram], Block | None]
+    ) -> None:
         self._ring, self._dtype = task_program.ring, dtype
         self.iterations = iterations = task_program.iterations
         bands = [[(w.copy, block) for w in works if (block := block_of(w))] for works in task_program.bands]

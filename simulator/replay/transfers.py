@@ -1,11 +1,13 @@
 """Lowers one read of a leaf to transfers: the regions that its pieces fetch, and which pieces share a multicast."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from itertools import product
 from math import prod
+from typing import NamedTuple
 
 from simulator.graph import BATCH, Role, Source
-from simulator.replay.program import PieceProgram, TaskProgram, Transfer, bytes_by_core
+from simulator.replay.places import buffer_of, dram_of
+from simulator.replay.program import PieceProgram, TaskProgram, Transfer, bytes_by_place
 from simulator.replay.regions import Region, TileRegions, output_region
 from simulator.replay.shard_map import ShardMap
 from simulator.schedule.pieces import Box
@@ -16,11 +18,25 @@ def _region(source: Source, box: Box) -> Region | None:
     return source.region({loop: (own.start, own.stop - 1) for loop, own in box.items()})
 
 
-def resident_transfers(problem: Problem, task_program: TaskProgram, read: int) -> dict[int, Transfer]:
-    """By piece, the transfer of the weights that stay on its core. It covers what the piece reads in all bands."""
+class Origin(NamedTuple):
+    """Where a read that is fetched in every run comes from."""
+
+    memory_of: Callable[[int], int]  # for a core, the place that it loads from if there are no shards
+    shards: ShardMap | None = None
+    on_cores: bool = False  # spares then have shards of their own
+    in_dram: bool = False
+
+
+def resident_transfers(
+    problem: Problem, task_program: TaskProgram, read: int, staged: bool = False
+) -> dict[int, Transfer]:
+    """By piece, the transfer of the weights that stay on its core, or are `staged` in its shared buffer.
+
+    It covers what the piece reads in all bands.
+    """
     operand, source = task_program.task.reads[read]
     dtype = problem.stored_type(source.tensor)
-    trees: dict[Region, Transfer] = {}
+    trees: dict[tuple[int, Region], Transfer] = {}
     transfers = {}
     for number, works in task_program.by_piece().items():
         if operand.late and not works[0].owns:
@@ -28,24 +44,30 @@ def resident_transfers(problem: Problem, task_program: TaskProgram, read: int) -
         own = [work.box for work in works]
         hull = {loop: range(min(b[loop].start for b in own), max(b[loop].stop for b in own)) for loop in own[0]}
         if (region := _region(source, hull)) is not None:
-            transfers[number] = trees.setdefault(region, Transfer(source.tensor, dtype, operand.late, {(): region}))
-            transfers[number].cores.append(task_program.piece_buffers[number].core)
+            core = task_program.piece_buffers[number].core
+            dram = dram_of(problem.chip, core)
+            target = buffer_of(problem.chip, core) if staged else core
+            transfer = Transfer(source.tensor, dtype, operand.late, {(): region}, dram)
+            transfers[number] = trees.setdefault((target if staged else dram, region), transfer)
+            transfers[number].cores.append(target)
     return transfers
 
 
 class TileTransfers:
-    """Lowers a read that is fetched in every run: from the cores in `shard_map`, or from DRAM if that is None."""
+    """Lowers a read that is fetched in every run."""
 
-    def __init__(self, problem: Problem, task_program: TaskProgram, read: int, shard_map: ShardMap | None) -> None:
-        self._task, self._shard_map = task_program.task, shard_map
+    def __init__(self, problem: Problem, task_program: TaskProgram, read: int, origin: Origin) -> None:
+        self._task, self._origin = task_program.task, origin
         self._iterations = iterations = task_program.iterations
         operand, self._source = task_program.task.reads[read]
         self._late, self._dtype = operand.late, problem.stored_type(self._source.tensor)
-        self._indirect = shard_map is None and task_program.task.is_lookup(self._source)
+        self._indirect = origin.shards is None and task_program.task.is_lookup(self._source)
         self._batched = self._indirect or problem.graph.tensors[self._source.tensor].role is not Role.WEIGHT
         indexing = task_program.task.output_loops if self._indirect else {var.name for var in self._source.variables}
         self._indexing_loops = [loop for loop in task_program.task.loops if loop in indexing]
-        self._suppliers = iterations.supplier_offsets(shard_map.iterations) if shard_map else [0] * iterations.copies
+        self._suppliers = [0] * iterations.copies
+        if origin.shards and origin.on_cores:
+            self._suppliers = iterations.supplier_offsets(origin.shards.iterations)
         self._regions: dict[Hashable, TileRegions] = {}
 
     def in_band(self, band: int, works: Sequence[PieceProgram]) -> list[tuple[PieceProgram, Transfer]]:
@@ -58,13 +80,15 @@ class TileTransfers:
             trips, regions = self._trips(work), self._tile_regions(work)
             samples = work.tile_samples if self._batched else ()
             supplier = self._suppliers[work.copy]
-            identity = supplier, trips, samples, tuple(regions.values())
+            shards, memory = self._origin.shards, self._origin.memory_of(work.buffers.core)
+            identity = supplier if shards else memory, trips, samples, tuple(regions.values())
             if (transfer := trees.get(identity)) is None:
                 levels = tuple(level for level, loop in enumerate(work.tiles) if loop in self._indexing_loops)
-                shards = self._shard_map
-                gather_plan = shards.plan_gather(self._iterations, band, samples, supplier, regions) if shards else None
                 kind = self._source.tensor, self._dtype, self._late
-                transfer = Transfer(*kind, regions, self._batched, self._indirect, levels, prod(trips), gather_plan)
+                transfer = Transfer(*kind, regions, memory, self._batched, self._indirect, levels, prod(trips))
+                if shards:
+                    plan = shards.plan_gather(self._iterations, band, samples, supplier, regions)
+                    transfer.gather_plan, transfer.origins = (None, plan) if self._origin.in_dram else (plan, None)
                 trees[identity] = transfer
             transfer.cores.append(work.buffers.core)
             found.append((work, transfer))
@@ -99,7 +123,7 @@ def slot_bytes(transfer: Transfer, most_samples: int) -> Mapping[int, int]:
     sizes = dict.fromkeys(transfer.cores, 0)
     for case in transfer.gather_plan.fragments:
         for fragments in case.values():
-            held = bytes_by_core(fragments)
+            held = bytes_by_place(fragments)
             total = held.total()
             sizes = {core: max(size, total - held.get(core, 0)) for core, size in sizes.items()}
     return sizes

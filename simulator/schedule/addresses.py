@@ -13,10 +13,13 @@ class Use(StrEnum):
     SUMS = "sums"  # accumulators, and then room for one tile of another piece's partial sums
     STATE = "state"  # the neuron state that lasts between timesteps, with a slot for each step over the batch
     CARRIED = "carried"  # the output for readers in the next timestep, with a slot for each step over the batch
+    SHARED = "shared"  # an output in the shared buffers, with a slot for each run that it outlives
+    STAGED = "staged"  # weights in the shared buffers, from which the cores fetch tiles
 
 
 _LABELS = {
     Use.READ: "{tensor} for {task}",
+    Use.STAGED: "{tensor} for {task}",
     Use.SUMS: "partial sums of {task}",
     Use.STATE: "state of {task}",
     Use.CARRIED: "last timestep's output of {task}",
@@ -27,7 +30,8 @@ _LABELS = {
 class Buffer:
     """One buffer on each of some cores. Pieces that share a core share its buffer, in the order of their numbers.
 
-    A phase is a leaf's place in the tree's running order.
+    A phase is a leaf's place in the tree's running order. Where figures are by core, the chip's shared buffers follow
+    the last core.
     """
 
     task: str

@@ -7,6 +7,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 from simulator.chip import Chip
+from simulator.chip.parts import Axis
 from simulator.errors import StmapError
 from simulator.graph import BATCH, Task
 from simulator.schedule import rules
@@ -17,7 +18,7 @@ from simulator.schedule.printing import escape_controls
 from simulator.schedule.problem import Problem
 from simulator.schedule.targets import USUAL_LOOPS, checked_int, tasks_of
 
-Unrolls = Table[str, Unroll]  # by task
+Unrolls = Table[str, Table[int, Unroll]]  # by task
 
 
 class Turn(NamedTuple):
@@ -89,8 +90,8 @@ def one_task(mapping: Mapping, target: Any) -> str:
     return name
 
 
-def locate(problem: Problem, mapping: Mapping, name: str, asked: Table[str, Any], unroll: Unroll) -> Place:
-    """Where and when a point is computed. `unroll` is the actual unrolling, which the cost model may have chosen."""
+def locate(problem: Problem, mapping: Mapping, name: str, asked: Table[str, Any], unrolls: Table[int, Unroll]) -> Place:
+    """Where and when a point is computed. `unrolls` has the actual unrolling on each kind of core."""
     task, path = problem.graph.by_name[name], mapping.path(name)
     point, placed = _point(problem, task, asked), ParentContext.above(problem, path).placed(mapping.leaf(name))
     phase = mapping.root.tasks.index(name)
@@ -103,7 +104,8 @@ def locate(problem: Problem, mapping: Mapping, name: str, asked: Table[str, Any]
                 number, tile = _tile_with(task, placed.leaf, piece.box, point)
                 core = placed.cores[piece.number]
                 position = None if mapping.binding is None else problem.chip.position(mapping.binding[core])
-                levels, cell = _levels(problem.chip, position), _cell(problem.chip, unroll, tile, point)
+                kind, array = _kind(problem.chip, mapping, core if mapping.binding is None else mapping.binding[core])
+                levels, cell = _levels(problem.chip, position), _cell(array, unrolls[kind], tile, point)
                 found.append(Place(name, point, core, position, levels, cell, phase, step, number, _turns(path, step)))
     return replace(found[0], repeats=tuple(found[1:]))
 
@@ -114,7 +116,8 @@ def work_at(
     """What a core does, in running order. `core` is physical, unless the mapping is logical."""
     step = checked_int(step, "step", 0)
     tile = None if tile is None else checked_int(tile, "tile", 0)
-    cell = None if cell is None else _checked_cell(problem.chip, cell)
+    kind, array = _kind(problem.chip, mapping, core)
+    cell = None if cell is None else _checked_cell(problem.chip, array, cell)
     chosen = _chosen_tasks(mapping, phase)
     found = []
     for number, name in enumerate(mapping.root.tasks):
@@ -132,7 +135,7 @@ def work_at(
             chosen_tiles = ((n, box) for n, box in enumerate(tiles(task, placed.leaf, piece.box)) if tile in (None, n))
             parts = [(None, piece.box)] if tile is None and cell is None else chosen_tiles
             for part, box in parts:
-                if points := box if cell is None else _on_cell(problem.chip, unrolls[name], box, cell):
+                if points := box if cell is None else _on_cell(array, unrolls[name][kind], box, cell):
                     found.append(Work(name, points, number, step, placed.iterations.runs, part, piece.spare))
     return found
 
@@ -193,12 +196,18 @@ def _levels(chip: Chip, position: tuple[int, int] | None) -> dict[str, tuple[int
     return dict(reversed(found))
 
 
-def _cell(chip: Chip, unroll: Unroll, tile: Box, point: Table[str, int]) -> tuple[int, ...] | None:
+def _kind(chip: Chip, mapping: Mapping, core: int) -> tuple[int, Sequence[Axis]]:
+    """The number of a core's kind, and its array. `core` is physical, unless the mapping is logical."""
+    position = chip.live_cores[core % len(chip.live_cores)] if mapping.binding is None else core
+    return chip.kind_numbers[position], chip.kind_at[position].array
+
+
+def _cell(array: Sequence[Axis], unroll: Unroll, tile: Box, point: Table[str, int]) -> tuple[int, ...] | None:
     """The array cell of a point. Points go to cells round-robin; of two axes with one loop, the first is faster."""
     if unroll in (LANES, CELLS):
         return None
     offsets, cell = {loop: point[loop] - tile[loop].start for loop in point}, []
-    for loop, axis in zip(unroll, chip.core.array, strict=True):
+    for loop, axis in zip(unroll, array, strict=True):
         along = 0
         if loop is not None:
             offsets[loop], along = divmod(offsets[loop], axis.size)
@@ -206,12 +215,12 @@ def _cell(chip: Chip, unroll: Unroll, tile: Box, point: Table[str, int]) -> tupl
     return tuple(cell)
 
 
-def _on_cell(chip: Chip, unroll: Unroll, tile: Box, cell: Sequence[int]) -> Box | None:
+def _on_cell(array: Sequence[Axis], unroll: Unroll, tile: Box, cell: Sequence[int]) -> Box | None:
     """The points of a tile that fall to one cell, if any do."""
     if unroll in (LANES, CELLS):
         return None
     box = dict(tile)
-    for loop, axis, along in zip(unroll, chip.core.array, cell, strict=True):
+    for loop, axis, along in zip(unroll, array, cell, strict=True):
         if loop is not None:
             box[loop] = box[loop][along :: axis.size]
         elif along:
@@ -219,10 +228,10 @@ def _on_cell(chip: Chip, unroll: Unroll, tile: Box, cell: Sequence[int]) -> Box 
     return box if all(box.values()) else None
 
 
-def _checked_cell(chip: Chip, cell: Any) -> tuple[int, ...]:
-    sizes = [axis.size for axis in chip.core.array]
+def _checked_cell(chip: Chip, array: Sequence[Axis], cell: Any) -> tuple[int, ...]:
+    sizes = [axis.size for axis in array]
     if not sizes:
-        raise StmapError(f"the cores of {chip.name} have no MAC array; leave out the cell")
+        raise StmapError(f"this core of {chip.name} has no MAC array; leave out the cell")
     if isinstance(cell, list | tuple) and len(cell) == len(sizes):
         found = tuple(checked_int(along, "a part of cell", 0) for along in cell)
         if all(along < size for along, size in zip(found, sizes, strict=True)):

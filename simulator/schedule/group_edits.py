@@ -9,7 +9,7 @@ from simulator.graph import Graph
 from simulator.schedule import rules
 from simulator.schedule.core_allocation import copied, packed, replaced, resized, with_replica_cores
 from simulator.schedule.iterations import ParentContext
-from simulator.schedule.nodes import Group, Leaf, Mapping, Node, Order
+from simulator.schedule.nodes import Group, Leaf, Mapping, Node, Order, Residence
 from simulator.schedule.problem import Problem
 from simulator.schedule.targets import checked_int, group_path, matching_names, quoted, siblings
 
@@ -124,8 +124,7 @@ def _with_kept_outputs(graph: Graph, node: Node, inside: set[str], locks: Collec
     if node.name in locks:
         return node
     if isinstance(node, Leaf):
-        keep = node.keep | inside.intersection(graph.readers[node.name])
-        return node if keep == node.keep else node.but(keep=keep)
+        return node.stored(inside.intersection(graph.readers[node.name]), Residence.KEEP)
     children = tuple(_with_kept_outputs(graph, child, inside, locks) for child in node.children)
     return node if children == node.children else node.but(children=children)
 

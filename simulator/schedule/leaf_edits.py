@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from collections.abc import Mapping as Table
-from enum import StrEnum
 from itertools import islice
 from typing import Any
 
@@ -11,14 +10,9 @@ from simulator.graph import BATCH, Task
 from simulator.schedule import rules
 from simulator.schedule.core_allocation import MAX_LOGICAL_CORES, replaced, resized
 from simulator.schedule.iterations import ParentContext
-from simulator.schedule.nodes import Leaf, Mapping, Node, Parts, Weights, part_count
+from simulator.schedule.nodes import Leaf, Mapping, Node, Parts, Residence, Weights, part_count
 from simulator.schedule.problem import Problem
 from simulator.schedule.targets import USUAL_LOOPS, checked_choice, checked_int, is_list, quoted, tasks_of
-
-
-class Output(StrEnum):
-    KEEP = "keep"
-    SPILL = "spill"
 
 
 def split(problem: Problem, mapping: Mapping, target: str, parts: Table[str, Any]) -> Mapping:
@@ -65,8 +59,9 @@ def unroll(problem: Problem, mapping: Mapping, target: str, loops: Sequence[Any]
 
 def store(problem: Problem, mapping: Mapping, target: str, output: Any, weights: Any, reader: Any) -> Mapping:
     if output is None and (weights is None or reader is not None):
-        raise StmapError('nothing to set; give output="keep" or "spill", or weights="stream", "hold" or "pin"')
-    residence = None if output is None else checked_choice(output, Output, "output")
+        choices = 'output="keep", "share" or "spill", or weights="stream", "share", "hold" or "pin"'
+        raise StmapError(f"nothing to set; give {choices}")
+    residence = None if output is None else checked_choice(output, Residence, "output")
     weight_residence = None if weights is None else checked_choice(weights, Weights, "weights")
     chosen = None if reader is None else frozenset(tasks_of(mapping, reader))
     if chosen is not None:
@@ -78,7 +73,7 @@ def store(problem: Problem, mapping: Mapping, target: str, output: Any, weights:
         edges = frozenset(problem.graph.readers[task.name])
         edges = edges if chosen is None else edges & chosen
         if residence is not None:
-            leaf = leaf.but(keep=leaf.keep | edges if residence is Output.KEEP else leaf.keep - edges)
+            leaf = leaf.stored(edges, residence)
         if weight_residence is not None:
             leaf = leaf.but(weights=weight_residence)
         rules.check_residence(problem, leaf)

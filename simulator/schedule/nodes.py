@@ -1,6 +1,6 @@
 """The nodes of a mapping. They are immutable and shared: an edit copies one path from a node to the root."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from enum import StrEnum
 from math import prod
@@ -26,6 +26,13 @@ class Weights(StrEnum):
     STREAM = "stream"
     HOLD = "hold"
     PIN = "pin"
+    SHARE = "share"
+
+
+class Residence(StrEnum):
+    KEEP = "keep"
+    SPILL = "spill"
+    SHARE = "share"
 
 
 class Order(StrEnum):
@@ -81,6 +88,16 @@ class Leaf(_Value):
     weights: Weights = Weights.STREAM
     copies: int = 1
     spare: bool = False
+    share: frozenset[str] = frozenset()  # the readers that take the output from the shared buffers
+
+    def residence(self, reader: str) -> Residence:
+        return Residence.KEEP if reader in self.keep else Residence.SHARE if reader in self.share else Residence.SPILL
+
+    def stored(self, readers: Set[str], residence: Residence) -> Self:
+        """A copy from which these readers take the output at `residence`."""
+        keep = self.keep | readers if residence is Residence.KEEP else self.keep - readers
+        share = self.share | readers if residence is Residence.SHARE else self.share - readers
+        return self if (keep, share) == (self.keep, self.share) else self.but(keep=keep, share=share)
 
     @lazy
     def pieces(self) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from simulator.graph import Graph
-from simulator.schedule.nodes import Group, Leaf, Mapping, Node, Parts
+from simulator.schedule.nodes import Group, Leaf, Mapping, Node, Parts, Residence
 
 
 def escape_controls(text: str) -> str:
@@ -44,14 +44,20 @@ def _group_facts(group: Group) -> list[str]:
     return [group.order.value, *([f"steps {loop_text(steps)}"] if steps else [])]
 
 
+def _residences(graph: Graph, leaf: Leaf) -> list[str]:
+    readers, found = graph.readers[leaf.name], []
+    for residence in (Residence.KEEP, Residence.SHARE):
+        if chosen := [reader for reader in readers if leaf.residence(reader) is residence]:
+            found.append(residence.value if len(chosen) == len(readers) else f"{residence} for {', '.join(chosen)}")
+    return found
+
+
 def _leaf_facts(graph: Graph, leaf: Leaf) -> list[str]:
-    readers = graph.readers[leaf.name]
-    kept = [reader for reader in readers if reader in leaf.keep]
     facts = [
         leaf.split and f"split {loop_text(leaf.split)}",
         leaf.tiles and f"tile {loop_text(leaf.tiles)}",
         leaf.unroll and f"unroll {' '.join(loop or '-' for loop in leaf.unroll)}",
-        "spill" if not kept else "keep" if len(kept) == len(readers) else f"keep for {', '.join(kept)}",
+        *(_residences(graph, leaf) or [Residence.SPILL.value]),
         leaf.name in graph.weighted and f"{leaf.weights} weights",
     ]
     return [fact for fact in facts if isinstance(fact, str)]

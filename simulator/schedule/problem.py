@@ -7,9 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from simulator.chip import Chip
+from simulator.chip.parts import Core, Crossbar
 from simulator.errors import StmapError
 from simulator.graph import Graph, Operand, Role, Task
 from simulator.schedule.crossbars import Cells, find_cells
+from simulator.schedule.nodes import Leaf, Weights
 from simulator.schedule.precision import tensor_types
 from simulator.schedule.products import Product, find_product
 from simulator.tensor import DType
@@ -44,20 +46,36 @@ class Problem:
     @cached_property
     def cells(self) -> Mapping[str, Cells]:
         """The tasks whose weights sit in crossbar cells, and so are neither fetched nor in SRAM."""
-        found = {task.name: find_cells(self.graph, task) for task in self.graph.tasks if self.chip.core.crossbar}
+        has_crossbars = any(kind.crossbar for kind in self.chip.core_kinds.values())
+        found = {task.name: find_cells(self.graph, task) for task in self.graph.tasks if has_crossbars}
         return {name: cells for name, cells in found.items() if cells}
 
-    def product(self, task: Task) -> Product:
-        return find_product(self.graph, self.chip.core, task, self.stored_type)
+    def crossbar(self, core: Core) -> Crossbar | None:
+        """A kind of core's own; for a kind without any, another's, by which to count the arrays that it lacks."""
+        return next(filter(None, (kind.crossbar for kind in (core, *self.chip.core_kinds.values()))), None)
+
+    def product(self, task: Task, core: Core) -> Product:
+        return find_product(self.graph, core, task, self.stored_type)
+
+    def peak_macs(self, core: Core) -> float:
+        """In one cycle, at the highest rate that any of the tasks reaches."""
+        rates = (self.product(task, core).rate for task in self.graph.tasks if task.macs and core.rates)
+        return core.peak_macs_at(max(rates, default=1.0))
 
     @cached_property
-    def peak_macs(self) -> float:
-        """Of one core in one cycle, at the highest rate that any of the tasks reaches."""
-        core = self.chip.core
-        if not core.rates:
-            return core.peak_macs
-        rate = max((self.product(task).rate for task in self.graph.tasks if task.macs), default=1.0)
-        return core.peak_macs_at(rate)
+    def mean_peak_macs(self) -> float:
+        """Over the cores that work."""
+        chip = self.chip
+        shares = zip(chip.core_kinds.values(), chip.live_counts, strict=True)
+        return sum(self.peak_macs(core) * (count / len(chip.live_cores)) for core, count in shares)
+
+    def spills(self, leaf: Leaf) -> bool:
+        """Whether it writes its output to DRAM."""
+        return len(leaf.keep) + len(leaf.share) < len(self.graph.readers[leaf.name]) or leaf.name in self.graph.results
+
+    def fetches_resident(self, weights: Weights) -> bool:
+        """Whether weights that are not streamed are loaded during the run."""
+        return self.fetches_pinned if weights is Weights.PIN else self.chip.has_dram
 
     def in_cells(self, task: Task, operand: Operand) -> bool:
         return task.name in self.cells and self.cells[task.name].operand is operand

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from simulator.chip.parts import Core
 from simulator.errors import StmapError, suggest
 from simulator.graph import BATCH, ROWS, LoopKind, Task
 from simulator.schedule.core_allocation import core_limit
@@ -68,28 +69,43 @@ def check_tiles(task: Task, leaf: Leaf, iterations: IterationSlice) -> None:
 
 
 def check_unroll(problem: Problem, task: Task, unroll: Unroll) -> None:
-    array = problem.chip.core.array
     if unroll and not task.macs:
         raise StmapError(f"{task.name!r} has no products, so it does not use the array; leave it as it is")
     if unroll and task.name in problem.cells:
         raise StmapError(f"the weights of {task.name!r} sit in crossbar cells, which fix its unrolling; leave it")
     if unroll in ((), LANES):
         return
-    if len(unroll) != len(array):
-        raise StmapError(f"the array has {len(array)} axes, not {len(unroll)}; give each a loop, or None")
-    for position, (loop, axis) in enumerate(zip(unroll, array, strict=True)):
-        if loop is not None and loop not in axis.over:
-            raise StmapError(f"axis {position} of the array cannot unroll {loop!r}; {suggest(loop, axis.over)}")
+    kinds = sorted(problem.chip.core_kinds.values(), key=lambda kind: len(kind.array) != len(unroll))
+    if all(refusals := [array_refusal(kind, unroll) for kind in kinds]):
+        raise StmapError(refusals[0])
+    for loop in unroll:
         if loop is not None and loop_kind(task, loop) is LoopKind.ORDERED:
             raise StmapError(f"loop {loop} of {task.name!r} runs in order; unroll another, or None")
 
 
+def array_refusal(core: Core, unroll: Unroll) -> str:
+    """Why a kind of core cannot have this unrolling; empty if it can."""
+    if unroll == LANES:
+        return ""
+    if len(unroll) != len(core.array):
+        return f"the array has {len(core.array)} axes, not {len(unroll)}; give each a loop, or None"
+    for position, (loop, axis) in enumerate(zip(unroll, core.array, strict=True)):
+        if loop is not None and loop not in axis.over:
+            return f"axis {position} of the array cannot unroll {loop!r}; {suggest(loop, axis.over)}"
+    return ""
+
+
 def check_residence(problem: Problem, leaf: Leaf) -> None:
-    readers = problem.graph.readers[leaf.name]
-    for reader in sorted(leaf.keep.difference(readers)):
+    chip, readers, on_chip = problem.chip, problem.graph.readers[leaf.name], leaf.keep | leaf.share
+    for reader in sorted(on_chip.difference(readers)):
         raise StmapError(f"{reader!r} does not read {leaf.name!r}; {suggest(reader, readers)}")
-    if not problem.chip.has_dram and (leaf.weights is not Weights.PIN or len(leaf.keep) < len(readers)):
-        raise StmapError(f"{problem.chip.name} has no DRAM, so {leaf.name!r} must keep its output and pin its weights")
+    for reader in sorted(leaf.keep & leaf.share):
+        raise StmapError(f"the output of {leaf.name!r} is both kept and shared for {reader!r}; choose one")
+    if (leaf.share or leaf.weights is Weights.SHARE) and not chip.shared_buffers:
+        raise StmapError(f"{chip.name} has no shared buffer for {leaf.name!r} to use; give it one as levels.0.sram")
+    if not chip.has_dram and (leaf.weights in (Weights.STREAM, Weights.HOLD) or len(on_chip) < len(readers)):
+        rule = "keep its output and pin its weights" + ", or share them" * bool(chip.shared_buffers)
+        raise StmapError(f"{chip.name} has no DRAM, so {leaf.name!r} must {rule}")
 
 
 def revalidated(node: Node, parent: ParentContext) -> Node:

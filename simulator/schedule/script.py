@@ -11,7 +11,7 @@ from typing import Any
 from simulator.errors import StmapError
 from simulator.graph import BATCH, ROWS
 from simulator.schedule.core_allocation import copied, packed, relabelled, resized
-from simulator.schedule.nodes import Group, Leaf, Mapping, Node, Order
+from simulator.schedule.nodes import Group, Leaf, Mapping, Node, Order, Residence
 from simulator.schedule.printing import core_text
 from simulator.schedule.problem import Problem
 from simulator.schedule.rules import initial_mapping
@@ -132,12 +132,13 @@ class _Writer:
 
     def _store(self, leaf: Leaf, inside: frozenset[str], weights: dict[str, str]) -> None:
         readers, output = self._problem.graph.readers[leaf.name], {}
-        kept = self._start.leaf(leaf.name).keep | inside.intersection(readers)
-        if leaf.keep != kept and len(leaf.keep) in (0, len(readers)):
-            output = {"output": "keep" if leaf.keep else "spill"}
+        now = self._start.leaf(leaf.name).stored(inside.intersection(readers), Residence.KEEP)
+        differing = [reader for reader in readers if leaf.residence(reader) is not now.residence(reader)]
+        if differing and len({leaf.residence(reader) for reader in readers}) == 1:
+            output = {"output": leaf.residence(readers[0]).value}
         else:
-            for reader in filter((leaf.keep ^ kept).__contains__, readers):
-                self._emit("store", leaf.name, output="keep" if reader in leaf.keep else "spill", reader=reader)
+            for reader in differing:
+                self._emit("store", leaf.name, output=leaf.residence(reader).value, reader=reader)
         if output or weights:
             self._emit("store", leaf.name, **output, **weights)
 

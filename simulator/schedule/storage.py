@@ -42,6 +42,7 @@ class _Leaf(Record):
     weights: Weights = Weights.STREAM
     copies: PositiveInt = 1
     spare: bool = False
+    share: frozenset[str] = frozenset()  # since version 2
 
 
 class _Group(Record):
@@ -78,7 +79,7 @@ def mapping_json(problem: Problem, mapping: Mapping) -> str:
     graph = problem.graph if MODEL in problem.precision else replace(problem.graph, quantised={})
     data = {
         "format": FORMAT,
-        "version": _lowest_version(problem),
+        "version": _lowest_version(problem, mapping),
         "batch": problem.batch,
         "warm": problem.warm,
         **({"precision": problem.precision} if problem.precision else {}),
@@ -115,8 +116,9 @@ def read_mapping(path: PathLike, chip: Chip | None = None, overrides: Iterable[s
     return moved, mapping
 
 
-def _lowest_version(problem: Problem) -> int:
-    return 2 if problem.precision else 1
+def _lowest_version(problem: Problem, mapping: Mapping) -> int:
+    shares = any(leaf.share or leaf.weights is Weights.SHARE for leaf in mapping.root.leaves())
+    return 2 if problem.precision or shares else 1
 
 
 def _check_sizes(graph: Graph) -> None:
@@ -170,6 +172,7 @@ def _node_data(node: Node) -> dict[str, Any]:
     if isinstance(node, Leaf):
         data = {"task": node.name, "cores": node.cores, "split": dict(node.split), "tiles": dict(node.tiles)}
         data |= {"unroll": node.unroll, "keep": sorted(node.keep), "weights": node.weights, "copies": node.copies}
+        data["share"] = sorted(node.share)
     else:
         data = {"group": node.name, "order": node.order, "steps": node.steps, "bands": node.bands}
         data |= {"copy_cores": node.copy_cores, "children": [_node_data(child) for child in node.children]}
@@ -188,4 +191,4 @@ def _node(record: _Leaf | _Group, depth: int) -> Node:
     split = tuple((loop, n) for loop, n in record.split.items() if part_count(n) > 1 or (loop == BATCH and n != 1))
     tiles = tuple((loop, count) for loop, count in record.tiles.items() if count > 1)
     rest = record.unroll, record.keep, record.weights, record.copies, record.spare and record.copies > 1
-    return Leaf(record.task, record.cores, split, tiles, *rest)
+    return Leaf(record.task, record.cores, split, tiles, *rest, record.share)

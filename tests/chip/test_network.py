@@ -128,8 +128,9 @@ def test_arrays_have_the_types_that_the_kernels_are_compiled_for(grid):
     types |= dict.fromkeys(("bandwidth", "latency", "energy", "hops"), np.float64)
     types |= {"multicast": np.bool_, "last_link": np.int32}
     for network in (chip.network, logical_network(chip, 3)):
-        assert {name: array.dtype for name, array in vars(network).items()} == types
-        assert all(array.flags.c_contiguous for array in vars(network).values())
+        arrays = {name: array for name, array in vars(network).items() if name != "hub"}
+        assert {name: array.dtype for name, array in arrays.items()} == types
+        assert all(array.flags.c_contiguous for array in arrays.values())
 
 
 @settings(max_examples=25)

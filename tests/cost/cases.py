@@ -21,7 +21,7 @@ from simulator.graph import (
 )
 from simulator.tensor import DType
 from tests.networks import networked_chips
-from tests.strategies import random_precision, randoms
+from tests.strategies import random_precision, randoms, with_memories_and_kinds
 
 DATA = Path(__file__).parents[1] / "data"
 
@@ -176,5 +176,7 @@ CHIPS = [
 @st.composite
 def contexts(draw):
     graph, hardware = draw(st.sampled_from(GRAPHS)), draw(st.sampled_from(CHIPS) | networked_chips())
+    if draw(st.booleans()):
+        hardware = with_memories_and_kinds(hardware, draw(randoms))
     batch, precision = draw(st.sampled_from([4, 1, 6, 8])), random_precision(graph, draw(randoms))
     return Context(graph, hardware, batch, warm=draw(st.booleans()), precision=precision)

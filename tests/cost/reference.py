@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import groupby, product
 from math import ceil, inf, prod
+from typing import NamedTuple
 
 from simulator.graph import LoopKind, Role, Source
 from simulator.schedule.iterations import BatchDivision, ParentContext
@@ -17,9 +18,14 @@ class Tally:
 
     links: Counter = field(default_factory=Counter)
     preload_links: Counter = field(default_factory=Counter)
+    memories: Counter = field(default_factory=Counter)  # bytes, by place in the chip's memories
     totals: Counter = field(default_factory=Counter)
     by_core: dict = field(default_factory=lambda: defaultdict(Counter))  # work, by name
     buffers: dict = field(default_factory=lambda: defaultdict(Counter))  # by name, or by the place of a read
+
+
+class InMemory(NamedTuple):
+    number: int
 
 
 class Reference:
@@ -30,18 +36,24 @@ class Reference:
         }
         self.binding = mapping.binding
 
-    def tally(self, name, unroll):
+    def tally(self, name, unrolls):
         task, leaf, tally = self.graph.by_name[name], self.placed_leaves[name].leaf, Tally()
-        self._compute(task, unroll, tally)
+        self._compute(task, unrolls, tally)
         self._size_outputs(task, tally)
         for place, (operand, source) in enumerate(task.reads):
             producer = self.placed_leaves.get(source.tensor)
-            if self._is_weight(source) and leaf.weights is not Weights.STREAM:
+            if not self._is_weight(source):
+                residence = producer.leaf.residence(name) if producer else "input"
+                self._fetch(task, place, operand, source, residence, tally)
+                continue
+            if leaf.weights is not Weights.STREAM:
                 self._preload(task, place, operand, source, tally)
-            else:
-                self._fetch(task, place, operand, source, bool(producer) and name in producer.leaf.keep, tally)
-        if name in self.graph.results or set(self.graph.readers[name]) != leaf.keep:
-            self._spill(task, tally)
+            if leaf.weights in (Weights.STREAM, Weights.SHARE):
+                self._fetch(task, place, operand, source, "staged" if leaf.weights is Weights.SHARE else "input", tally)
+        if name in self.graph.results or set(self.graph.readers[name]) != leaf.keep | leaf.share:
+            self._store(task, self.chip.drams, tally)
+        if leaf.share:
+            self._store(task, self.chip.shared_buffers, tally)
         return tally
 
     # Where and when
@@ -55,6 +67,17 @@ class Reference:
     def _core(self, task, number):
         logical = self.placed_leaves[task.name].cores[number]
         return logical if self.binding is None else self.binding[logical]
+
+    def _position(self, core):
+        live = self.chip.live_cores
+        return live[core % len(live)] if self.binding is None else core
+
+    def _kind(self, core):
+        at = self.chip.position(self._position(core))
+        return next((kind for kind in self.chip.kinds.values() if at in kind.at), self.chip.core)
+
+    def _home(self, core, memories):
+        return InMemory(self.chip.memories.index(next(m for m in memories if self._position(core) in m.positions)))
 
     def _digits(self, name, copy):
         """Which copy it is at each level of its iteration slice."""
@@ -106,14 +129,16 @@ class Reference:
         scales = ceil(count / dtype.scale_block) if dtype.scale_block else 0
         return len(region[0]) * (ceil(count * dtype.element.bits / 8) + scales)
 
-    def _aligned(self, size):
-        return ceil(size / self.chip.core.alignment) * self.chip.core.alignment
+    def _aligned(self, size, core):
+        return ceil(size / self._kind(core).alignment) * self._kind(core).alignment
 
     def _note(self, task, name, sizes, tally):
         """`sizes` has, for each piece, a list of (bytes, whether another tile follows or precedes it)."""
+        pieces = range(len(self.placed_leaves[task.name].cores))
+        overlap = all(self._kind(self._core(task, number)).overlap for number in pieces)
         for number, uses in sizes.items():
-            slots = 2 if self.chip.core.overlap and any(several for _, several in uses) else 1
-            tally.buffers[name][self._core(task, number)] += self._aligned(max(size for size, _ in uses)) * slots
+            core, slots = self._core(task, number), 2 if overlap and any(several for _, several in uses) else 1
+            tally.buffers[name][core] += self._aligned(max(size for size, _ in uses), core) * slots
 
     # Transfers
 
@@ -133,59 +158,75 @@ class Reference:
         if readers and (cycles := len(range(0, size, noc.packet_size or size + 1)) * noc.packet_issue + waits):
             links[int(self.network.issuers()[min(readers)])] += cycles
 
-    def _by_port(self, size):
-        count = len(self.network.ports)
-        return [(int(p), size * (i + 1) // count - size * i // count) for i, p in enumerate(self.network.ports)]
+    def _ports(self, memory):
+        return [self.network.hub] if self.binding is None else self.chip.memories[memory.number].ports
 
-    def _load(self, size, cores, links, tally):
+    def _by_port(self, memory, size, tally):
+        ports = self._ports(memory)
+        tally.memories[memory.number] += size
+        return [(port, size * (i + 1) // len(ports) - size * i // len(ports)) for i, port in enumerate(ports)]
+
+    def _load(self, memory, size, cores, links, tally):
         noc = self.chip.noc
         relayed = size * (noc.relay and len(set(cores)) > 1)
-        for port, division in self._by_port(size):
+        for port, division in self._by_port(memory, size, tally):
             self._send(port, [min(cores)] if relayed else cores, division, links)
         self._send(min(cores), cores, relayed, links)
         self._issue(cores, size, links, waits=2 * relayed / (noc.port_bandwidth or inf))
         tally.totals.update(read=relayed)
-        tally.totals.update(dram=size, written=size * len(cores))
+        tally.totals.update(written=size * len(cores))
 
-    def _fetch(self, task, place, operand, source, kept, tally):
+    def _fetch(self, task, place, operand, source, residence, tally):
         dtype, batched, sizes = self.problem.stored_type(source.tensor), not self._is_weight(source), defaultdict(list)
-        if task.is_lookup(source) and not kept:
-            source, batched = Source(source.tensor, task.output_index), True
+        on_chip = residence in ("keep", "share")
+        memories = self.chip.shared_buffers if residence in ("share", "staged") else self.chip.drams
+        has_shards = on_chip or (residence == "spill" and len(memories) > 1)
+        only_memory = None
+        if task.is_lookup(source) and not on_chip:
+            only_memory = self._home(self._core(self.graph.by_name[source.tensor], 0), memories) if has_shards else None
+            source, batched, has_shards = Source(source.tensor, task.output_index), True, False
         for band, busy in self._runs(task):
             groups = defaultdict(list)
             for piece in (piece for piece in busy if piece.owner == piece.number or not operand.late):
-                spares = self._spares_read(task, piece, source.tensor) if kept else ()
-                groups[self._regions_in_turn(task, piece.box, source, batched, operand.late), spares].append(piece)
-            for (regions, spares), members in groups.items():
+                origin = only_memory or self._home(self._core(task, piece.number), memories)
+                if has_shards:
+                    origin = tuple(s * (residence == "keep") for s in self._spares_read(task, piece, source.tensor))
+                groups[self._regions_in_turn(task, piece.box, source, batched, operand.late), origin].append(piece)
+            for (regions, origin), members in groups.items():
                 cores = [self._core(task, piece.number) for piece in members]
-                holders = list(self._holders(source.tensor, band, spares)) if kept else None
+                holders = list(self._holders(source.tensor, band, origin)) if has_shards else origin
+                if has_shards and residence != "keep":
+                    holders = [(self._home(core, memories), held) for core, held in holders]
                 for region in filter(None, regions):
                     arrivals = self._gather(region, dtype, holders, cores, tally)
                     for piece, size in zip(members, arrivals, strict=True):
                         sizes[piece.number].append((size, len(regions) > 1))
-        if kept or place != self.problem.overwritten_read(task):
+        if on_chip or place != self.problem.overwritten_read(task):
             self._note(task, place, sizes, tally)
 
     def _gather(self, region, dtype, holders, cores, tally):
         """Brings a region to some cores, and returns the bytes that arrive at each."""
-        if holders is None:
-            self._load(size := self._bytes(region, dtype), cores, tally.links, tally)
-            tally.totals.update(operand=size * len(cores))
-            return [size] * len(cores)
-        arrivals, found, by_holder = [0] * len(cores), 0, Counter()
-        for holder, held in holders:
-            part = [[at for at in wanted if at in span] for wanted, span in zip(region, held, strict=True)]
-            size, away = self._bytes(part, dtype), sum(core != holder for core in cores)
-            found += prod(map(len, part))
-            self._send(holder, cores, size, tally.links)
-            by_holder[holder] += size
-            tally.totals.update(operand=size * len(cores), local=size * (len(cores) - away))
-            tally.totals.update(written=size * away, read=size * (away > 0))
-            arrivals = [arrived + size * (core != holder) for arrived, core in zip(arrivals, cores, strict=True)]
-        assert found == prod(map(len, region)), "each element has one holder"
+        by_holder = Counter()
+        if isinstance(holders, InMemory):
+            by_holder[holders] = self._bytes(region, dtype)
+        else:
+            parts = [
+                [[at for at in own if at in span] for own, span in zip(region, held, strict=True)]
+                for _, held in holders
+            ]
+            assert sum(prod(map(len, part)) for part in parts) == prod(map(len, region)), "each element has one holder"
+            for (holder, _), part in zip(holders, parts, strict=True):
+                by_holder[holder] += self._bytes(part, dtype)
         for holder, size in by_holder.items():
-            self._issue(set(cores) - {holder}, size, tally.links)
-        return arrivals
+            away = sum(core != holder for core in cores)
+            tally.totals.update(operand=size * len(cores), local=size * (len(cores) - away))
+            if isinstance(holder, InMemory):
+                self._load(holder, size, cores, tally.links, tally)
+            else:
+                self._send(holder, cores, size, tally.links)
+                self._issue(set(cores) - {holder}, size, tally.links)
+                tally.totals.update(written=size * away, read=size * (away > 0))
+        return [by_holder.total() - by_holder[core] for core in cores]
 
     def _preload(self, task, place, operand, source, tally):
         placed, boxes, groups = self.placed_leaves[task.name], defaultdict(list), defaultdict(list)
@@ -194,40 +235,49 @@ class Reference:
                 boxes[piece.number].append(piece.box)
         for number, own in boxes.items():
             hull = {o: range(min(b[o].start for b in own), max(b[o].stop for b in own)) for o in own[0]}
-            groups[self._region(source, hull, False)].append(self._core(task, number))
-        fetched = placed.leaf.weights is Weights.HOLD or (self.chip.has_dram and not self.problem.warm)
-        for region, cores in groups.items():
+            core = self._core(task, number)
+            buffer = self._home(core, self.chip.shared_buffers) if placed.leaf.weights is Weights.SHARE else None
+            groups[self._region(source, hull, False), self._home(core, self.chip.drams), buffer].append(core)
+        fetched = self.chip.has_dram and not (placed.leaf.weights is Weights.PIN and self.problem.warm)
+        for (region, dram, buffer), cores in groups.items():
             size = self._bytes(region, self.problem.stored_type(source.tensor)) if region else 0
+            if buffer:
+                self._stage(size * fetched, dram, buffer, tally)
+                continue
             if fetched:
-                self._load(size, cores, tally.preload_links, tally)
+                self._load(dram, size, cores, tally.preload_links, tally)
             uses = size * len(cores)
             tally.totals.update(operand=uses * placed.iterations.runs, local=uses * (placed.iterations.runs - fetched))
             for core in cores:
-                tally.buffers[place][core] += self._aligned(size)
+                tally.buffers[place][core] += self._aligned(size, core)
 
-    def _spill(self, task, tally):
+    def _stage(self, size, dram, buffer, tally):
+        tally.memories[buffer.number] += size
+        for port, division in self._by_port(dram, size, tally):
+            nearest = min(self._ports(buffer), key=lambda entry: len(self.network.route(port, entry)))
+            self._send(port, [nearest], division, tally.preload_links)
+
+    def _store(self, task, memories, tally):
         output = Source(task.name, task.output_index)
         for _, busy in self._runs(task):
             for piece in (piece for piece in busy if piece.owner == piece.number and not piece.spare):
                 for region in self._regions_in_turn(task, piece.box, output, True, True):
                     size = self._bytes(region, self.problem.stored_type(task.name))
-                    tally.totals.update(dram=size, read=size)
-                    for port, division in self._by_port(size):
-                        self._send(self._core(task, piece.number), [port], division, tally.links)
+                    core = self._core(task, piece.number)
+                    tally.totals.update(read=size)
+                    for port, division in self._by_port(self._home(core, memories), size, tally):
+                        self._send(core, [port], division, tally.links)
 
     # Arithmetic
 
-    def _compute(self, task, unroll, tally):
-        leaf, wide, factors = (
-            self.placed_leaves[task.name].leaf,
-            self.chip.precision.accumulator,
-            defaultdict(lambda: 1),
-        )
-        for loop, axis in zip(() if unroll == LANES else unroll, self.chip.core.array, strict=False):
-            factors[loop] *= axis.size
+    def _compute(self, task, unrolls, tally):
+        leaf, wide = self.placed_leaves[task.name].leaf, self.chip.precision.accumulator
         for _, busy in self._runs(task):
             for piece in busy:
                 owns, core = piece.owner == piece.number, self._core(task, piece.number)
+                unroll, factors = unrolls[self.chip.kind_numbers[self._position(core)]], defaultdict(lambda: 1)
+                for loop, axis in zip(() if unroll == LANES else unroll, self._kind(core).array, strict=False):
+                    factors[loop] *= axis.size
                 senders = sum(other.owner == piece.number for other in busy) - owns
                 output = [piece.box[loop] for loop in ("n", *task.output_loops)]
                 elements, done, visits = prod(map(len, output)), Counter(), 0
@@ -251,7 +301,7 @@ class Reference:
                     sent = sum(self._bytes(part, wide) for part in parts)
                     self._send(core, [self._core(task, piece.owner)], sent, tally.links)
                     tally.totals.update(read=sent, written=sent)
-                done["vector"] = ceil((done["ops"] + done["macs"] * (unroll == LANES)) / self.chip.core.vector_lanes)
+                done["vector"] = ceil((done["ops"] + done["macs"] * (unroll == LANES)) / self._kind(core).vector_lanes)
                 for name, amount in done.items():
                     tally.by_core[name][core] += amount
 
@@ -283,7 +333,8 @@ class Reference:
                         received[piece.number].append((self._bytes(region, wide) * is_cut, False))
                         outputs[piece.number].append((self._bytes(region, narrow), len(regions) > 1))
                 if piece.owner == piece.number:
-                    whole[piece.number][band] = self._aligned(self._bytes([piece.box[o] for o in loops], narrow))
+                    size = self._bytes([piece.box[o] for o in loops], narrow)
+                    whole[piece.number][band] = self._aligned(size, self._core(task, piece.number))
         for name, sizes in (("output", outputs), ("sums", sums), ("sums", received)):
             self._note(task, name, sizes, tally)
         for number, by_band in whole.items():

@@ -4,7 +4,7 @@ from contextlib import suppress
 from itertools import product
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 
 from simulator import Context, StmapError, load_graph
 from simulator.context import cost_model
@@ -39,17 +39,18 @@ def compare(ctx):
         return loads[resource : table.link_places.start : core_model.CORE_RESOURCES]
 
     for name, cost in evaluation.costs.items():
-        slow, figures = reference.tally(name, cost.unroll), cost.figures
+        slow, figures = reference.tally(name, cost.unrolls), cost.figures
         computed, in_runs, loads, allocations = evaluation.breakdown(name)
         assert nonzero(table.amounts(in_runs, "link")) == +slow.links, name
         assert nonzero(table.amounts(loads - in_runs, "link")) == +slow.preload_links, name
         for figure, resource in WORK.items():
             assert nonzero(by_core(computed, resource)) == +slow.by_core[figure], (name, figure)
-        buffers = {BUFFERS.get(one.use, one.read): one for one in allocations if one.use}
+        buffers = {BUFFERS.get(one.use, one.read): one for one in allocations if one.capacity == "sram"}
         assert len(buffers) == 2 + len(ctx.graph.by_name[name].reads)
         for buffer, allocation in buffers.items():
             assert nonzero(allocation.amounts) == +slow.buffers[buffer], (name, buffer)
-        assert figures.dram_bytes + figures.preload_bytes == slow.totals["dram"] == table.amounts(loads, "dram"), name
+        assert figures.dram_bytes + figures.preload_bytes == table.amounts(loads, "dram").sum(), name
+        assert nonzero(loads[table.link_places.stop :]) == +slow.memories, name
         assert by_core(loads, WORK["reads"]).sum() == slow.totals["read"] + slow.by_core["reads"].total(), name
         assert by_core(loads, WORK["writes"]).sum() == slow.totals["written"] + slow.by_core["writes"].total(), name
         assert (figures.local_bytes, figures.operand_bytes) == (slow.totals["local"], slow.totals["operand"])
@@ -71,6 +72,7 @@ def test_logical_mappings(ctx, rng):
 @settings(max_examples=40)
 @given(contexts(), randoms)
 def test_no_unrolling_is_quicker_than_the_one_chosen(ctx, rng):
+    assume(not ctx.chip.kinds)
     task = rng.choice([task.name for task in ctx.graph.tasks if task.macs])
     edit_at_random(ctx, rng, 10, ["tile"])
     chosen = ctx.evaluate(core=0).latency_cycles

@@ -162,9 +162,10 @@ def test_the_listed_buffers_give_the_evaluated_peaks_and_never_overlap(ctx, rng)
     model = cost_model(edit_at_random(ctx, rng, 30))
     plan, metrics = model.addresses(ctx.mapping), ctx.evaluate()
     live = [sum(b.sizes for b in plan.buffers if b.first_phase <= p <= b.last_phase) for p in range(len(model.nests))]
-    assert np.max(live, axis=0).tolist() == model.evaluate(ctx.mapping).peaks().tolist()
-    assert metrics.legal == (plan.extents.max() <= ctx.chip.core.sram)
-    assert not (plan.offsets % ctx.chip.core.alignment).any()
+    chip, shared = ctx.chip, ctx.chip.shared_buffers
+    assert np.max(live, axis=0).tolist() == model.evaluate(ctx.mapping).all_peaks[: chip.cores + len(shared)].tolist()
+    assert metrics.legal == (plan.extents <= [core.sram for core in chip.kind_at] + [one.size for one in shared]).all()
+    assert not (plan.offsets % [core.alignment for core in (*chip.kind_at, *[chip.core] * len(shared))]).any()
     for (one, at), (other, other_at) in combinations(zip(plan.buffers, plan.offsets, strict=True), 2):
         if one.first_phase <= other.last_phase and other.first_phase <= one.last_phase:
             assert (np.minimum(at + one.sizes, other_at + other.sizes) <= np.maximum(at, other_at)).all()

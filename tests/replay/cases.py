@@ -10,7 +10,7 @@ from simulator.context import cost_model
 from simulator.importers import load_reference
 from simulator.verification import check_program, lowered, verify
 from tests.importers.models import Net
-from tests.strategies import edit_at_random, random_precision
+from tests.strategies import edit_at_random, random_precision, with_memories_and_kinds
 
 DATA = Path(__file__).parents[1] / "data"
 
@@ -62,7 +62,8 @@ def random_chip(rng):
         f"precision.weight={rng.choice(['int8', 'int4'])}",
     ]
     sometimes = ["dram.capacity=0", "faults={cores: [[1, 1]], links: [[[0, 0], [1, 0]], [[2, 2], [2, 3]]]}"]
-    return load_chip(DATA / "pair.yaml", always + [override for override in sometimes if rng.random() < 0.2])
+    chip = load_chip(DATA / "pair.yaml", always + [override for override in sometimes if rng.random() < 0.2])
+    return with_memories_and_kinds(chip, rng) if rng.random() < 0.5 else chip
 
 
 def random_model(rng, folder):

@@ -7,6 +7,7 @@ from math import prod
 
 from hypothesis import assume, given, settings
 
+from simulator.tensor import DType
 from simulator.verification import programs_json
 from tests.cost.cases import contexts
 from tests.replay.cases import planned, two_conv, worked_example
@@ -27,7 +28,7 @@ class Reader:
 
     def statement(self, own, sample, band):
         match own["op"]:
-            case "preload":
+            case "preload" | "stage":
                 self.dram[own["tree"]] = own["bytes"]
             case "segment" | "sequence" | "pipeline":
                 for step, inner, child in product(range(own.get("steps", 1)), range(own.get("bands", 1)), own["body"]):
@@ -45,27 +46,31 @@ class Reader:
 
     def instruction(self, own, piece, sample, band):
         if own["op"] == "store":
-            bits = {"int4": 4, "int8": 8, "int16": 16}[self.data["tensors"][own["tensor"]]["dtype"]]
+            dtype = DType(self.data["tensors"][own["tensor"]]["dtype"])
             counts = dict(piece["tiles"])
             outputs = [loop for loop in piece["box"] if loop not in self.reduced]
             tiles = product(*(cut(*piece["box"][loop], counts.get(loop, 1)) for loop in outputs))
-            size = sum(len(samples) * -(-prod(map(len, rest)) * bits // 8) for samples, *rest in tiles)
+            size = sum(len(samples) * dtype.nbytes(prod(map(len, rest))) for samples, *rest in tiles)
             self.dram[own["tensor"], piece["piece"], sample, band] = size
         elif own["op"] in ("load", "gather", "receive"):
             batched = own["op"] == "gather" or self.data["tensors"][own["tensor"]]["role"] != "weight"
             for turn, samples, place in self.fetches(own, piece["tiles"], piece["box"]["n"], batched):
                 if own["op"] != "receive":
-                    self.dram[own["tree"], sample, turn] = own["tiles"][place]["bytes"] * (
-                        len(samples) if batched else 1
-                    )
+                    if "memory" not in own or self.data["memories"][own["memory"]]["kind"] == "dram":
+                        self.dram[own["tree"], sample, turn] = self.loaded(own, sample, samples, place, batched)
                     continue
                 for part in self.fragments(own, sample + samples.start, place):
                     block, _, _, size, offset = part
-                    source = self.data["blocks"][block]["core"]
+                    source = self.data["blocks"][block].get("core")
                     assert (offset is None) == (source == self.core)
-                    if offset is not None:
-                        assert offset + size <= own["to"]["slot_bytes"]
+                    assert offset is None or offset + size <= own["to"]["slot_bytes"]
+                    if offset is not None and source is not None:
                         self.received[self.message(own, sample, turn, part, source, self.core)] = 1
+
+    def loaded(self, own, sample, samples, place, batched):
+        if "origins" in own:
+            return sum(size for *_, size in self.fragments(own["origins"], sample + samples.start, place))
+        return own["tiles"][place]["bytes"] * (len(samples) if batched else 1)
 
     def fetches(self, own, tiles, samples, batched):
         """The turn, the samples and the place in the table of each fetch."""

@@ -33,10 +33,13 @@ def test_counts_and_buffer_sizes_equal_the_static_ones(ctx, rng):
     timing = time_program(program)
     assert timing.stuck is None
     assert timing[:3] == (metrics.macs, metrics.dram_bytes, metrics.noc_byte_hops)
-    used = Counter()
+    areas = {work.shared.area for work in program.works() if work.shared}
     for buffers in (buffers for task_program in program.task_programs() for buffers in task_program.piece_buffers):
-        for area in filter(None, [*buffers.reads, buffers.output, buffers.sums, buffers.received_sums]):
-            used[area.buffer, area.core] += area.slot_bytes * area.slots
+        areas.update(filter(None, [*buffers.reads, buffers.output, buffers.sums, buffers.received_sums]))
+        areas.update(area for _, area in buffers.staged.values())
+    used = Counter()
+    for area in areas:
+        used[area.buffer, area.place] += area.slot_bytes * area.slots
     buffers = enumerate(program.plan.buffers)
     assert used == {(number, core): size for number, b in buffers for core, size in enumerate(b.sizes) if size}
 
@@ -67,6 +70,10 @@ def test_the_random_mappings_reach_every_feature(tmp_path):
                 "cases": any(
                     transfer.gather_plan and len(transfer.gather_plan.fragments) > 1 for transfer in transfers
                 ),
+                "shared output": any(work.shared for work in works),
+                "shared weights": any(buffers.staged for buffers in task_program.piece_buffers),
+                "several DRAMs": any(transfer.origins for transfer in transfers),
+                "kinds": len(task_program.unrolls) > 1,
                 "warm": task_program.warm and task_program.preloads,
             }
             seen |= {name for name, present in features.items() if present}

@@ -30,7 +30,7 @@ REFUSALS = [
     ('unroll("c", 4, 8)', '4 is not a loop; give each axis a name in quotes, such as "k", or None'),
     ('unroll("c", "k", "c")', "axis 0 of the array cannot unroll 'k'; choose from c"),
     ('unroll("a", "lanes")', "'a' has no products, so it does not use the array"),
-    ('store("a")', 'nothing to set; give output="keep" or "spill"'),
+    ('store("a")', 'nothing to set; give output="keep", "share" or "spill"'),
     ('store("a", output="kept")', "output cannot be 'kept'; did you mean 'keep'?"),
     ('store("a", output="keep", reader="d")', "'d' does not read 'a'; choose from b, c"),
     ("fuse()", "no task or group is named; give at least one"),

@@ -100,7 +100,7 @@ def _unrollings(nest: LoopNest, task: Task, lanes: int) -> list[list[float]]:
     loops, found = slot_loops(task), set[tuple[float, ...]]()
     others = {loop: size for loop, size in task.loops.items() if loop not in loops}
     density = task.points / prod(task.loops.values())
-    for factors, on_array in map(nest.unrolling, nest.unrolls):
+    for factors, on_array in map(nest.first_core_model.unrolling, nest.first_core_model.unrolls):
         passes = prod(-(-size // factors[loop]) for loop, size in others.items())
         ops = prod(others.values()) * (task.ops_per_point + task.macs_per_point * (1 - on_array))
         cycles = passes * task.macs_per_point * on_array * density, ops * density / lanes

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from simulator.cost.kernels.core_model import CoreParameters
 from simulator.jit import Floats, Ints, Records, record_type
 
 
@@ -16,9 +15,10 @@ class Link(NamedTuple):
     latency: float
 
 
-class Port(NamedTuple):
-    node: int
-    resource: int  # the memory behind it
+class MemoryInfo(NamedTuple):
+    ports: int  # how many
+    latency: float
+    dram: int  # of a shared buffer: the memory from which it is filled
 
 
 class Packets(NamedTuple):
@@ -35,17 +35,22 @@ NO_ISSUERS = -1
 class ChipArrays(NamedTuple):
     """A chip's network and its table of resources, which lists those of the cores, the links and the memories."""
 
-    core: CoreParameters
+    overlap: bool  # whether the cores of the leaf in question all do
+    kinds: Ints  # by core, as is the next
+    alignments: Ints
     last_link: NDArray[np.int32]  # [source, destination]: the link by which that route arrives
     links: Records  # of Link
-    ports: Records  # of Port
     packets: Packets
+    memories: Records  # of MemoryInfo: the DRAMs, and then the shared buffers
+    port_nodes: Ints  # [memory, port]
+    fed_nodes: Ints  # [shared buffer's number as a memory, port of its DRAM]: where what leaves that port enters it
     cycles_per_unit: Floats  # by resource, as are the next two
     picojoules_per_unit: Floats
     hops_per_unit: Floats
     cores: int
     first_link: int  # its place in the table of resources
     first_memory: int
+    first_shared: int
     has_latency: bool
 
 
@@ -79,11 +84,11 @@ class ShardLayout(NamedTuple):
     counts: Ints  # [axis]: how many shards there are along it
 
 
-class KeptSource(NamedTuple):
-    """A kept tensor, as one reader sees it."""
+class ShardSource(NamedTuple):
+    """A tensor whose shards lie on cores or in memories, as one reader sees it."""
 
     shards: ShardLayout
-    cores: Ints  # of the pieces that made it
+    holders: Ints  # for each piece that made it: a core, or the number of cores plus that of a memory
     suppliers: Ints  # for each of the reader's pieces, the first piece of the copy that it reads
     first_samples: Ints  # of those steps of the reader that read different pieces
     steps: int  # how many steps each of those stands for
@@ -128,6 +133,6 @@ class Destination(NamedTuple):
 
 
 LINK = record_type(Link)
-PORT = record_type(Port)
+MEMORY = record_type(MemoryInfo)
 PIECE = record_type(Piece)
 TRAFFIC_TOTALS = record_type(TrafficTotals)

@@ -25,7 +25,6 @@ class CoreParameters(NamedTuple):
     accumulator_bits: float
     alignment: int
     overlap: bool
-    launch_cycles: float
     buffers: Records  # of blocking.InnerBuffer
 
 
@@ -191,19 +190,19 @@ def box_loads(
 
 
 @helper
-def sram_cycles(core: CoreParameters, loads: Floats, first: int) -> float:
-    """Reads and writes share one port. The core's loads begin at `first`."""
-    return float((loads[first + SRAM_READS] + loads[first + SRAM_WRITES]) * core.cycles_per_unit[SRAM_READS])
+def sram_cycles(cycles_per_unit: Floats, loads: Floats, first: int) -> float:
+    """Reads and writes share one port. In both vectors, the core's resources begin at `first`."""
+    return float((loads[first + SRAM_READS] + loads[first + SRAM_WRITES]) * cycles_per_unit[first + SRAM_READS])
 
 
 @helper
-def core_cycles(core: CoreParameters, loads: Floats, first: int) -> float:
+def core_cycles(cycles_per_unit: Floats, overlap: bool, loads: Floats, first: int) -> float:
     """A core's units work at the same time if it overlaps, and otherwise in turn. The SRAM serves them meanwhile."""
     cycles = 0.0
     for resource in range(CORE_RESOURCES):
-        own = loads[first + resource] * core.cycles_per_unit[resource] * (resource not in (SRAM_READS, SRAM_WRITES))
-        cycles = max(cycles, own) if core.overlap else cycles + own
-    return max(cycles, sram_cycles(core, loads, first))
+        own = loads[first + resource] * cycles_per_unit[first + resource] * (resource not in (SRAM_READS, SRAM_WRITES))
+        cycles = max(cycles, own) if overlap else cycles + own
+    return max(cycles, sram_cycles(cycles_per_unit, loads, first))
 
 
 @helper
@@ -223,6 +222,6 @@ def cost_boxes(core: CoreParameters, task: Arithmetic, boxes: Ints, senders: Int
     for box in range(len(boxes)):
         for choice in range(len(unrollings)):
             box_loads(core, task, boxes[box], unrollings[choice], senders[box], scratch, loads)
-            costs[0, box, choice] = core_cycles(core, loads, 0)
+            costs[0, box, choice] = core_cycles(core.cycles_per_unit, core.overlap, loads, 0)
             costs[1, box, choice] = core_energy(core, loads)
     return costs

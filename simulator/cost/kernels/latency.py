@@ -86,9 +86,10 @@ def _with_preloads(
     chip: ChipArrays, rows: SparseRows, figures: Records, tree: Records, times: Records, loads: Floats
 ) -> float:
     """The time of the segment whose nodes are `tree`, if weights are preloaded in running order from its start."""
-    preloads = False
+    preloads, overlap = False, True
     for node in tree:
         preloads |= node.kind == LEAF and figures[node.task].preload_bytes > 0
+        overlap &= node.kind != LEAF or not figures[node.task].without_overlap
     if not preloads:
         return float(times[0].cycles)
     _clear(loads[chip.first_link :])
@@ -97,7 +98,7 @@ def _with_preloads(
         if node.kind != LEAF:
             continue
         in_runs += figures[node.task].transfer_cycles
-        if chip.core.overlap:  # the first runs of the leaves so far compete for the memories
+        if overlap:  # the first runs of the leaves so far compete for the memories
             first_run = row_of(rows, node.task, RUN_ROW)
             fetching = max(fetching, _add_loads(chip, first_run, chip.first_memory, 1 / node.runs, loads))
         if figures[node.task].preload_bytes:
@@ -106,7 +107,7 @@ def _with_preloads(
             # A leaf cannot have used all its weights before they are there, and all that follows waits with it.
             first_pass = (times[row].cycles - figures[node.task].reuse_cycles) / node.runs
             stall = max(stall, fetching + route - times[row].start - first_pass)
-    if not chip.core.overlap:
+    if not overlap:
         return float(times[0].cycles + fetching + route)
     cycles = times[0].cycles + stall
     if fetching + in_runs <= cycles:  # no resource can take longer for all its traffic, so that need not be summed

@@ -24,6 +24,7 @@ class Repeats(NamedTuple):
     tiles: int  # in one run, as are the next two
     serial_steps: int  # of a recurrence, which cannot overlap
     weight_passes: int  # through all its resident weights
+    launch_cycles: float  # before each run
 
 
 class Figures(NamedTuple):
@@ -41,6 +42,7 @@ class Figures(NamedTuple):
     dram_bytes: float  # in its runs
     preload_bytes: float  # of held and pinned weights, from DRAM
     byte_hops: float
+    without_overlap: float  # 1 if one of its cores does not overlap
     operand_bytes: float
     local_bytes: float
 
@@ -53,7 +55,7 @@ def _moving_cycles(chip: ChipArrays, loads: Floats) -> float:
     """The time of some transfers, on the links, the memories and the SRAM at their ends."""
     cycles = transfer_cycles(chip, loads)
     for first in range(0, chip.first_link, CORE_RESOURCES):
-        cycles = max(cycles, sram_cycles(chip.core, loads, first))
+        cycles = max(cycles, sram_cycles(chip.cycles_per_unit, loads, first))
     return cycles
 
 
@@ -65,7 +67,7 @@ def _leaf_cycles(
     loads, fetches, stores = sums.loads, sums.traffic[FETCHES], sums.traffic[OUTPUTS]
     routes_in = fetches.route_cycles * (fetches.transfers * repeats.runs)
     routes_out = stores.route_cycles * (stores.transfers * repeats.runs)
-    if not chip.core.overlap:
+    if not chip.overlap:
         fetching = max(_moving_cycles(chip, loads[FETCHES]), fetches.link_cycles)
         routes = routes_in + routes_out
         return computing + (fetching + _moving_cycles(chip, loads[OUTPUTS])) + routes, routes
@@ -94,38 +96,40 @@ def summarise_leaf(
 ) -> tuple[Figures, SparseRows, Floats, Floats]:
     """`lifetimes` are those of the buffers. Beside the figures and the sparse rows, it returns two short vectors.
 
-    The first has the cycles of the busiest instance of each resource of a core, then of a link and of a memory.
+    The first has the cycles of the busiest instance of each resource of a core, then of a link, a DRAM and a buffer.
     The second has the most bytes on one core for each lifetime, and then for each buffer.
     """
     loads, traffic, usage, buffers = sums
     in_runs, busy = np.empty(loads.shape[1]), np.empty(chip.cores)
-    busiest, largest = np.zeros(CORE_RESOURCES + 2), np.zeros(LIFETIMES + len(lifetimes))
+    busiest, largest = np.zeros(CORE_RESOURCES + 3), np.zeros(LIFETIMES + len(lifetimes))
     for resource in range(len(in_runs)):
         in_runs[resource] = loads[COMPUTING, resource] + loads[FETCHES, resource] + loads[OUTPUTS, resource]
     for kind in range(CORE_RESOURCES):
-        if chip.core.cycles_per_unit[kind] and kind not in (SRAM_READS, SRAM_WRITES):
+        if chip.cycles_per_unit[kind] and kind not in (SRAM_READS, SRAM_WRITES):
             busiest[kind] = busiest_cycles(chip, in_runs, kind, chip.first_link, CORE_RESOURCES)
     links = max(busiest_cycles(chip, in_runs, chip.first_link, chip.first_memory, 1), traffic[FETCHES].link_cycles)
-    memories = busiest_cycles(chip, in_runs, chip.first_memory, len(in_runs), 1)
-    busiest[CORE_RESOURCES], busiest[CORE_RESOURCES + 1] = links, memories
+    drams = busiest_cycles(chip, in_runs, chip.first_memory, chip.first_shared, 1)
+    shared = busiest_cycles(chip, in_runs, chip.first_shared, len(in_runs), 1)
+    busiest[CORE_RESOURCES], busiest[CORE_RESOURCES + 1], busiest[CORE_RESOURCES + 2] = links, drams, shared
+    moving = max(links, drams, shared)
     energy = link_energy = byte_hops = dram_bytes = preload_bytes = computing = macs = 0.0
     for resource in range(len(in_runs)):
         energy += (in_runs[resource] + loads[PRELOADS, resource]) * chip.picojoules_per_unit[resource]
     for link in range(chip.first_link, chip.first_memory):
         link_energy += (in_runs[link] + loads[PRELOADS, link]) * chip.picojoules_per_unit[link]
         byte_hops += (in_runs[link] + loads[PRELOADS, link]) * chip.hops_per_unit[link]
-    for memory in range(chip.first_memory, len(in_runs)):
+    for memory in range(chip.first_memory, chip.first_shared):
         dram_bytes += in_runs[memory]
         preload_bytes += loads[PRELOADS, memory]
     # Without overlap, the transfers use the SRAM in their own turns.
-    while_computing = in_runs if chip.core.overlap else loads[COMPUTING]
+    while_computing = in_runs if chip.overlap else loads[COMPUTING]
     for number in range(chip.cores):
         first = number * CORE_RESOURCES
-        own = core_cycles(chip.core, while_computing, first)
+        own = core_cycles(chip.cycles_per_unit, chip.overlap, while_computing, first)
         computing = max(computing, own)
         # A core that only sends what it keeps is not busy with this leaf.
         busy[number] = own if loads[COMPUTING, first + SRAM_WRITES] else 0.0
-        busiest[SRAM_READS] = max(busiest[SRAM_READS], sram_cycles(chip.core, in_runs, first))
+        busiest[SRAM_READS] = max(busiest[SRAM_READS], sram_cycles(chip.cycles_per_unit, in_runs, first))
         macs += in_runs[first + MACS]
     for buffer in range(len(lifetimes)):
         for number in range(chip.cores):
@@ -133,14 +137,14 @@ def summarise_leaf(
         largest[LIFETIMES + buffer] = _largest(buffers[buffer])
     for lifetime in range(LIFETIMES):
         largest[lifetime] = _largest(usage[lifetime, : chip.cores])
-    cycles, route_cycles = _leaf_cycles(chip, sums, computing, max(links, memories), repeats)
-    launches = chip.core.launch_cycles * repeats.runs
+    cycles, route_cycles = _leaf_cycles(chip, sums, computing, moving, repeats)
+    launches = repeats.launch_cycles * repeats.runs
     figures = Figures(
         cycles=cycles + launches,
         route_cycles=route_cycles,
         launch_cycles=launches,
         reuse_cycles=cycles * (1 - 1 / repeats.weight_passes),
-        transfer_cycles=max(links, memories),
+        transfer_cycles=moving,
         preload_route_cycles=traffic[PRELOADS].route_cycles,
         energy_pj=energy,
         link_energy_pj=link_energy,
@@ -148,6 +152,7 @@ def summarise_leaf(
         dram_bytes=dram_bytes,
         preload_bytes=preload_bytes,
         byte_hops=byte_hops,
+        without_overlap=0.0 if chip.overlap else 1.0,
         operand_bytes=traffic[FETCHES].operand_bytes + traffic[PRELOADS].operand_bytes,
         local_bytes=traffic[FETCHES].local_bytes + traffic[PRELOADS].local_bytes,
     )

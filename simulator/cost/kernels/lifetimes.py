@@ -17,6 +17,7 @@ class Lifetime(IntEnum):
     SPILLED = 2  # from its segment to that of the last reader that takes its output from DRAM
     SEGMENT = 3
     ALWAYS = 4
+    SHARED = 5  # until the last reader that takes its output from the shared buffers ends
 
 
 class LiveRange(NamedTuple):
@@ -27,7 +28,7 @@ class LiveRange(NamedTuple):
 
 class Edge(NamedTuple):
     reader: int  # a task's place in the graph, or MODEL_OUTPUT
-    kept: bool
+    lifetime: int  # of the copy that it reads: KEPT, SPILLED or SHARED
 
 
 MODEL_OUTPUT = -1
@@ -48,11 +49,11 @@ def _below(tree: Records, row: int, ancestor: int) -> tuple[int, int]:
 
 
 @helper
-def _kept_range(tree: Records, leaf_rows: Ints, row: int, edges: Records) -> tuple[int, int, int]:
-    """The fields of the LiveRange of the output of the leaf in `row`."""
+def _output_range(tree: Records, leaf_rows: Ints, row: int, edges: Records, copy: int) -> tuple[int, int, int]:
+    """The fields of the LiveRange of the KEPT or the SHARED `copy` of the output of the leaf in `row`."""
     last = row
     for edge in edges:
-        if edge.kept:
+        if edge.lifetime == copy:
             last = max(last, leaf_rows[edge.reader])
     if last == row:
         return tree[row].first_phase, tree[row].first_phase, 1
@@ -65,7 +66,7 @@ def _kept_range(tree: Records, leaf_rows: Ints, row: int, edges: Records) -> tup
         return tree[recurring].first_phase, tree[_below(tree, last, group)[1]].last_phase, slots
     steps_ahead = 0
     for edge in edges:
-        if edge.kept:
+        if edge.lifetime == copy:
             steps_ahead = max(steps_ahead, tree[_below(tree, leaf_rows[edge.reader], group)[0]].lag - tree[child].lag)
     return tree[group].first_phase, tree[group].last_phase, slots * min(steps_ahead + 1, tree[group].repeats)
 
@@ -88,10 +89,11 @@ def live_ranges(tree: Records, leaf_rows: Ints, edges: Records, edge_starts: Int
         for edge in own_edges:
             if edge.reader == MODEL_OUTPUT:
                 last_spill_read = end
-            elif not edge.kept:
+            elif edge.lifetime == Lifetime.SPILLED.value:
                 last_spill_read = max(last_spill_read, tree[tree[leaf_rows[edge.reader]].segment].last_phase)
         _set_range(ranges[task], Lifetime.TASK, tree[row].first_phase, tree[row].first_phase, 1)
-        _set_range(ranges[task], Lifetime.KEPT, *_kept_range(tree, leaf_rows, row, own_edges))
+        for copy in (Lifetime.KEPT, Lifetime.SHARED):
+            _set_range(ranges[task], copy, *_output_range(tree, leaf_rows, row, own_edges, copy.value))
         _set_range(ranges[task], Lifetime.SPILLED, segment.first_phase, last_spill_read, 1)
         _set_range(ranges[task], Lifetime.SEGMENT, segment.first_phase, segment.last_phase, 1)
         _set_range(ranges[task], Lifetime.ALWAYS, 0, end, 1)

@@ -3,7 +3,6 @@
 import numpy as np
 
 from simulator.cost.kernels.arrays import NO_ISSUERS, ChipArrays
-from simulator.cost.kernels.core_model import CORE_RESOURCES, SRAM_READS
 from simulator.jit import Floats, Ints, helper
 
 NO_CORE = -1
@@ -66,25 +65,6 @@ def first_core(cores: Ints, besides: int) -> int:
 def issue(chip: ChipArrays, core: int, cycles: float, loads: Floats) -> None:
     if chip.packets.first_issuer != NO_ISSUERS and core != NO_CORE:
         loads[chip.packets.first_issuer + core] += cycles
-
-
-@helper
-def ask_memory(
-    chip: ChipArrays, cores: Ints, size: float, packets: float, loads: Floats, seen: Ints
-) -> tuple[int, float]:
-    """The first of `cores` issues the packets of a read, and relays them to the others if a memory cannot multicast.
-
-    Returns how many of `cores` the memory itself sends to, which it puts first in that array, and the relay's latency.
-    """
-    first = first_core(cores, NO_CORE)
-    issue(chip, first, packets * chip.packets.issue_cycles, loads)
-    if not chip.packets.relay or first_core(cores, first) == NO_CORE:
-        return len(cores), 0.0
-    issue(chip, first, size * chip.packets.relay_cycles, loads)
-    loads[first * CORE_RESOURCES + SRAM_READS] += size
-    latency = multicast(chip, first, cores, size, loads, seen)
-    cores[0] = first
-    return 1, latency
 
 
 @helper

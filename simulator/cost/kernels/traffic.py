@@ -1,19 +1,14 @@
-"""The traffic of one tensor that a leaf reads or writes: through a memory's ports, or from the cores that keep it."""
+"""The traffic of one tensor that a leaf reads or writes: with one memory, or from the holders of its shards."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from simulator.cost.kernels import arrays, regions
-from simulator.cost.kernels.arrays import Access, ChipArrays, Destination, KeptSource, Pieces, ShardLayout
+from simulator.cost.kernels.arrays import Access, ChipArrays, Destination, Pieces, ShardLayout, ShardSource
 from simulator.cost.kernels.core_model import CORE_RESOURCES, SRAM_READS, SRAM_WRITES
-from simulator.cost.kernels.routing import (
-    ask_memory,
-    count_packets,
-    first_core,
-    issue,
-    multicast,
-    send,
-    transfer_cycles,
-)
+from simulator.cost.kernels.ports import read_stripes, stripe, write_stripes
+from simulator.cost.kernels.routing import count_packets, first_core, issue, multicast, transfer_cycles
 from simulator.cost.kernels.sharing import NO_PIECE, Workspace, find_sharers, find_writers, sharing_cores, workspace
 from simulator.jit import Floats, Ints, fixed_kernel, helper, kernel
 
@@ -54,33 +49,26 @@ def _add_loads(into: Destination, loads: Floats, found: arrays.TrafficTotals, ti
 def _add_buffers(into: Destination, chip: ChipArrays, pieces: Pieces, buffers: Ints) -> None:
     """A tile that changes while the core computes needs a second slot. A buffer has room for all spikes."""
     for piece in range(len(buffers) if into.buffer != arrays.NO_BUFFER else 0):
-        slots = 2 if chip.core.overlap and buffers[piece, _MOST_TILES] > 1 else 1
-        size = regions.aligned(buffers[piece, _LARGEST_TILE], chip.core.alignment)
-        into.sums.buffers[into.buffer, pieces.info[piece].core] += size * slots
+        core = pieces.info[piece].core
+        slots = 2 if chip.overlap and buffers[piece, _MOST_TILES] > 1 else 1
+        size = regions.aligned(buffers[piece, _LARGEST_TILE], chip.alignments[core])
+        into.sums.buffers[into.buffer, core] += size * slots
+
+
+class _Pending(NamedTuple):
+    """The bytes between pieces and their memories that are not routed yet."""
+
+    memories: Ints  # by piece
+    next_sharer: Ints
+    port_bytes: Ints  # [first sharer, port of its memory]
+    packets: Floats  # by first sharer
+    writes: bool
 
 
 @helper
-def _stripe(size: int, times: int, port_bytes: Ints) -> None:
-    """Adds a transfer that is made so many times to the bytes at each port."""
-    before = 0
-    for port in range(len(port_bytes) if times else 0):
-        upto = size * (port + 1) // len(port_bytes)
-        port_bytes[port] += (upto - before) * times
-        before = upto
-
-
-@helper
-def _route_ports(
-    chip: ChipArrays,
-    pieces: Pieces,
-    next_sharer: Ints,
-    port_bytes: Ints,
-    packets: Floats,
-    writes: bool,
-    space: Workspace,
-    loads: Floats,
-) -> float:
-    """Routes and clears each first sharer's packets and its bytes at each port. Returns the longest latency."""
+def _route_pending(chip: ChipArrays, pieces: Pieces, pending: _Pending, space: Workspace, loads: Floats) -> float:
+    """Routes and clears the pending bytes. Returns the longest route's latency."""
+    memories, next_sharer, port_bytes, packets, writes = pending
     longest = 0.0
     for piece in range(len(port_bytes)):
         total = 0
@@ -91,53 +79,44 @@ def _route_ports(
         cores = sharing_cores(pieces, next_sharer, piece, space.cores)
         for core in cores:
             loads[core * CORE_RESOURCES + (SRAM_READS if writes else SRAM_WRITES)] += total
-        direct, relayed = len(cores), 0.0
-        if not writes:
-            direct, relayed = ask_memory(chip, cores, float(total), packets[piece], loads, space.seen)
+        if writes:
+            route = write_stripes(chip, memories[piece], port_bytes[piece], cores[0], loads)
+        else:
+            route = read_stripes(chip, memories[piece], port_bytes[piece], packets[piece], cores, loads, space.seen)
         packets[piece] = 0.0
-        for number, port in enumerate(chip.ports):
-            size = float(port_bytes[piece, number])
-            if size:
-                port_bytes[piece, number] = 0
-                loads[port.resource] += size
-                if writes:
-                    longest = max(longest, send(chip, cores[0], port.node, size, loads))
-                else:
-                    latency = multicast(chip, port.node, cores[:direct], size, loads, space.seen)
-                    longest = max(longest, latency + relayed)
+        longest = max(longest, route)
     return longest
 
 
 @fixed_kernel
 def memory_traffic(
-    chip: ChipArrays, pieces: Pieces, tiles: Ints, access: Access, steps: int, into: Destination
+    chip: ChipArrays, pieces: Pieces, tiles: Ints, access: Access, steps: int, memories: Ints, into: Destination
 ) -> None:
-    """Reads from DRAM, or writes to it. Every step moves the same bytes, so only one is worked out."""
+    """Each piece reads from its one of `memories`, or writes to it. All steps move alike, so one is worked out."""
     count, writes = len(pieces.info), into.row == arrays.OUTPUTS
     loads = np.zeros(len(chip.cycles_per_unit))
     space = workspace(pieces, access, tiles, chip.last_link.shape[1])
     buffers = np.zeros((count, 2), np.int64)
-    port_bytes = np.zeros((count, len(chip.ports)), np.int64)
-    packets = np.zeros(count)
-    one_supplier, next_sharer = np.zeros(count, np.int64), np.zeros(count, np.int64)
+    next_sharer, port_bytes = np.zeros(count, np.int64), np.zeros((count, chip.port_nodes.shape[1]), np.int64)
+    pending = _Pending(memories, next_sharer, port_bytes, np.zeros(count), writes)
     longest = 0.0
     for band in range(len(pieces.boxes)):
         if writes:
             find_writers(pieces, band, space)
         else:
-            find_sharers(pieces, band, tiles, access, one_supplier, space)
+            find_sharers(pieces, band, tiles, access, memories, space)
         # The same pieces share in most bands, whose bytes are then routed together.
         sharers_changed = False
         for piece in range(count):
             sharers_changed |= next_sharer[piece] != space.next_sharer[piece]
         if sharers_changed and band:
-            longest = max(longest, _route_ports(chip, pieces, next_sharer, port_bytes, packets, writes, space, loads))
+            longest = max(longest, _route_pending(chip, pieces, pending, space, loads))
         for piece in range(count):
             next_sharer[piece] = space.next_sharer[piece]
         for piece in range(count):
             if space.first_sharer[piece] != piece:
                 continue
-            box = pieces.boxes[band, piece]
+            box, memory = pieces.boxes[band, piece], memories[piece]
             distinct, repeats = regions.count_fetches(access, tiles, box, space.counts)
             regions.copy_box(box, 0, space.tile)
             largest = previous_size = of_that_size = 0
@@ -146,16 +125,16 @@ def memory_traffic(
                 if regions.cover(access.program, space.tile, space.stack, space.region):
                     size = regions.region_bytes(space.region, access.axes, access.bits)
                     if size != previous_size:
-                        _stripe(previous_size, of_that_size * repeats * steps, port_bytes[piece])
+                        stripe(chip, memory, previous_size, of_that_size * repeats * steps, port_bytes[piece])
                         largest, previous_size, of_that_size = max(largest, size), size, 0
                     of_that_size += 1
-                    packets[piece] += count_packets(chip, size) * repeats * steps
-            _stripe(previous_size, of_that_size * repeats * steps, port_bytes[piece])
+                    pending.packets[piece] += count_packets(chip, size) * repeats * steps
+            stripe(chip, memory, previous_size, of_that_size * repeats * steps, port_bytes[piece])
             sharer = piece
             while sharer != NO_PIECE:
                 _note_tile(buffers, sharer, largest, distinct)
                 sharer = next_sharer[sharer]
-    longest = max(longest, _route_ports(chip, pieces, next_sharer, port_bytes, packets, writes, space, loads))
+    longest = max(longest, _route_pending(chip, pieces, pending, space, loads))
     fetched = 0.0
     for resource in range(SRAM_WRITES, chip.first_link, CORE_RESOURCES):
         fetched += loads[resource]
@@ -194,19 +173,20 @@ def _list_fragments(shards: ShardLayout, band: int, access: Access, region: Ints
 
 
 @fixed_kernel
-def kept_traffic(
-    chip: ChipArrays, pieces: Pieces, tiles: Ints, access: Access, source: KeptSource, into: Destination
+def shard_traffic(
+    chip: ChipArrays, pieces: Pieces, tiles: Ints, access: Access, source: ShardSource, into: Destination
 ) -> None:
-    """Reads from the cores that keep a tensor."""
+    """Reads from the cores or the memories that hold the shards of a tensor."""
     shards, holders, suppliers, first_samples, steps = source
     count = len(pieces.info)
     loads, run_loads = np.zeros(len(chip.cycles_per_unit)), np.zeros(len(chip.cycles_per_unit))
     space = workspace(pieces, access, tiles, chip.last_link.shape[1])
     buffers = np.zeros((count, 2), np.int64)
     fragments = np.empty((shards.counts.prod(), 2), np.int64)
-    senders = np.empty(chip.cores, np.int64)
-    tile_bytes, run_bytes = np.zeros(chip.cores, np.int64), np.zeros(chip.cores, np.int64)  # by sender
-    run_packets = np.zeros(chip.cores)
+    ends = chip.cores + len(chip.memories)
+    senders = np.empty(ends, np.int64)
+    tile_bytes, run_bytes = np.zeros(ends, np.int64), np.zeros(ends, np.int64)  # by sender
+    run_packets, port_bytes = np.zeros(ends), np.zeros(chip.port_nodes.shape, np.int64)
     longest = link_cycles = operand_bytes = local_bytes = 0.0
     for band in range(len(pieces.boxes)):
         find_sharers(pieces, band, tiles, access, suppliers, space)
@@ -239,25 +219,33 @@ def kept_traffic(
                         sharer = space.next_sharer[sharer]
                     for entry in range(found):
                         sender = holders[fragments[entry, 0] + suppliers[piece]]
+                        memory = sender - chip.cores
+                        if memory >= 0:
+                            stripe(chip, memory, tile_bytes[sender], repeats * steps, port_bytes[memory])
                         run_packets[sender] += count_packets(chip, tile_bytes[sender])
                         tile_bytes[sender] = 0
                 readers = sharing_cores(pieces, space.next_sharer, piece, space.cores)
                 for sender in senders[:sender_count]:
                     sent = float(run_bytes[sender] * repeats * steps)
-                    issuing = run_packets[sender] * repeats * steps * chip.packets.issue_cycles
-                    issue(chip, first_core(readers, sender), issuing, run_loads)
+                    packets = run_packets[sender] * repeats * steps
                     run_packets[sender] = 0.0
                     run_bytes[sender] = local = 0
                     for reader in readers:
                         local += reader == sender
                         loads[reader * CORE_RESOURCES + SRAM_WRITES] += sent * (reader != sender)
-                    loads[sender * CORE_RESOURCES + SRAM_READS] += sent * (local < len(readers))
                     operand_bytes += sent * len(readers)
                     local_bytes += sent * local
-                    longest = max(longest, multicast(chip, sender, readers, sent, run_loads, space.seen))
+                    memory = sender - chip.cores
+                    if memory >= 0:
+                        route = read_stripes(chip, memory, port_bytes[memory], packets, readers, run_loads, space.seen)
+                    else:
+                        loads[sender * CORE_RESOURCES + SRAM_READS] += sent * (local < len(readers))
+                        issue(chip, first_core(readers, sender), packets * chip.packets.issue_cycles, run_loads)
+                        route = multicast(chip, sender, readers, sent, run_loads, space.seen)
+                    longest = max(longest, route)
             # Runs may load different links, and an average over them would hide each one's bottleneck.
             link_cycles += transfer_cycles(chip, run_loads)
-            for resource in range(chip.first_link, len(loads)):
+            for resource in range(0 if chip.packets.relay else chip.first_link, len(loads)):  # a relay reads SRAM
                 loads[resource] += run_loads[resource]
                 run_loads[resource] = 0.0
     totals = arrays.TrafficTotals(longest, transfers_per_run(access, tiles), link_cycles, operand_bytes, local_bytes)

@@ -14,6 +14,10 @@ from simulator.jit import Floats, Ints, Records, fixed_kernel, helper, record_ty
 
 
 class LeafWork(NamedTuple):
+    """The work of a leaf's pieces on one kind of core."""
+
+    kind: int
+    core: CoreParameters
     task: Arithmetic
     unrollings: Ints  # to choose among
     steps: int
@@ -63,14 +67,13 @@ def _run_loads(
 
 
 @helper
-def _best_unrolling(
-    core: CoreParameters, task: Arithmetic, boxes: Ints, tiles: Ints, unrollings: Ints, scratch: Ints, loads: Floats
-) -> int:
-    """The quickest on the largest piece; of equals, the one that reads least."""
+def _best_unrolling(chip: ChipArrays, pieces: Pieces, tiles: Ints, work: LeafWork, scratch: Ints, loads: Floats) -> int:
+    """The quickest on the largest piece of this kind; of equals, the one that reads least."""
+    core, task, unrollings, boxes = work.core, work.task, work.unrollings, pieces.boxes
     most_points, largest = 0.0, boxes[0, 0]
     for band in range(boxes.shape[0]):
         for piece in range(boxes.shape[1]):
-            points = 1.0
+            points = 1.0 if chip.kinds[pieces.info[piece].core] == work.kind else 0.0
             for loop in range(boxes.shape[2]):
                 points *= boxes[band, piece, loop, 1] - boxes[band, piece, loop, 0]
             if points > most_points:
@@ -79,7 +82,7 @@ def _best_unrolling(
     _count_tiles(tiles, largest, scratch[0])
     for choice in range(len(unrollings) if most_points else 0):
         _run_loads(core, task, largest, unrollings[choice], 0, scratch, loads)
-        cycles = core_model.core_cycles(core, loads, 0)
+        cycles = core_model.core_cycles(core.cycles_per_unit, core.overlap, loads, 0)
         if cycles < least_cycles or (cycles == least_cycles and loads[SRAM_READS] < least_reads):
             best, least_cycles, least_reads = choice, cycles, loads[SRAM_READS]
     return best
@@ -166,11 +169,14 @@ def _shape_digest(task: Arithmetic, boxes: Ints, piece: int, digest: int) -> int
 @fixed_kernel
 def leaf_work(chip: ChipArrays, pieces: Pieces, tiles: Ints, work: LeafWork, cache: ShapeCache, sums: Sums) -> int:
     """Adds the work to `sums`, and returns the number of the best unrolling. Each shape of piece is costed once."""
-    core, (boxes, info), (task, unrollings, steps, inner, keeps) = chip.core, pieces, work
+    boxes, info = pieces
+    kind, core, task, unrollings, steps, inner, keeps = work
     scratch = core_model.new_scratch(boxes.shape[2])
     run = np.zeros(CORE_RESOURCES)
-    best = _best_unrolling(core, task, boxes, tiles, unrollings, scratch, run) if len(unrollings) > 1 else 0
-    leaf_digest = mixed(mixed(mixed(1, task.number), int(inner)), len(tiles))
+    best = _best_unrolling(chip, pieces, tiles, work, scratch, run) if len(unrollings) > 1 else 0
+    leaf_digest = 1
+    for fact in (task.number, kind, int(core.overlap), int(inner), len(tiles)):
+        leaf_digest = mixed(leaf_digest, fact)
     for value in tiles.ravel():
         leaf_digest = mixed(leaf_digest, int(value))
     for value in unrollings[best]:
@@ -180,6 +186,8 @@ def leaf_work(chip: ChipArrays, pieces: Pieces, tiles: Ints, work: LeafWork, cac
         senders_per_owner += piece.owner == 0
     sending = sums.loads[OUTPUTS]
     for number, piece in enumerate(info):
+        if chip.kinds[piece.core] != kind:
+            continue
         senders = senders_per_owner if piece.owner == number else core_model.SENDS_SUMS
         digest = _shape_digest(task, boxes, number, mixed(leaf_digest, senders))
         sizes, loads = cache.sizes[digest % len(cache.sizes)], cache.loads[digest % len(cache.sizes)]

@@ -34,13 +34,17 @@ class _Activity(NamedTuple):
 class EventGraphs:
     """All the event graphs. An activity's `fraction` is its part of a piece's run, and sets how many slices it has."""
 
-    def __init__(self, overlap: bool) -> None:
-        self._overlap = overlap
+    def __init__(self) -> None:
+        self._overlap = True
         self.starts = [0]
         self._rows: list[_Activity] = []
         self._follows: list[tuple[int, int]] = []
         self._streamed: list[tuple[int, int]] = []
         self._portions: list[tuple[float, float]] = []
+
+    def open(self, overlap: bool) -> None:
+        """Begins the graph of a task whose cores overlap, or do not."""
+        self._overlap = overlap
 
     def close(self) -> int:
         """Ends the graph that the latest activities belong to, and returns its number."""

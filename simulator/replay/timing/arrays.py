@@ -24,7 +24,7 @@ class Unit(IntEnum):
 
 Records = NDArray[np.void]
 
-# A hop is an edge of a routing tree: a link or DRAM, the first hop after it, and the next hop from the same node.
+# A hop is an edge of a routing tree: a link or a memory, the first hop after it, and the next hop from the same node.
 HOP = np.dtype([("resource", int), ("child", int), ("sibling", int)])
 # A stream is some bytes that travel down one tree, from its first hop.
 STREAM = np.dtype([("root", int), ("nbytes", int)])
@@ -36,12 +36,13 @@ RUN = np.dtype([("graph", int), ("waits", int), ("preload", int), ("is_prefetch"
 
 
 class Resources(NamedTuple):
-    """The resources are numbered in this order: the links, DRAM, then each core's units."""
+    """The resources are numbered in this order: the links, the shared buffers, the DRAMs, then each core's units."""
 
-    cycles_per_byte: Floats  # by link, and for DRAM
+    cycles_per_byte: Floats  # by link and by memory
     latency: Floats
     is_hop: Ints  # 1 for a link whose bytes count as byte-hops
-    dram: int
+    first_dram: int
+    drams: int
     total: int
     hops: Records  # of HOP
     stream_starts: Ints  # by message

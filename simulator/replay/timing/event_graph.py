@@ -6,7 +6,8 @@ from math import prod
 from typing import NamedTuple
 
 from simulator.graph import BATCH
-from simulator.replay.program import PieceProgram, TaskProgram, Tile, Transfer, bytes_by_core
+from simulator.replay.places import dram_of
+from simulator.replay.program import PieceProgram, TaskProgram, Tile, Transfer, bytes_by_place
 from simulator.replay.regions import Key, output_bytes
 from simulator.replay.timing.activities import EventGraphs
 from simulator.replay.timing.arrays import NONE, Unit
@@ -34,8 +35,16 @@ class EventGraphBuilder:
     first_sample: int
 
     def __post_init__(self) -> None:
-        self.tile_cycles = TileCycleCounter(self.problem, self.task_program)
-        self.overlap = self.problem.chip.core.overlap
+        chip, task_program = self.problem.chip, self.task_program
+        kinds = list(chip.core_kinds.values())
+        self.tile_cycles = {  # by kind of core
+            kind: TileCycleCounter(self.problem, task_program.task, kinds[kind], unroll)
+            for kind, unroll in task_program.unrolls.items()
+        }
+        self._launch_cycles = max(kinds[kind].launch for kind in self.tile_cycles)
+        self._has_ports = any(kind.sram_bandwidth for kind in kinds)
+        self.overlap = task_program.overlap
+        self.graphs.open(self.overlap)
         self.barrier = NONE  # the launch, and then the end of the previous iteration of the ordered loop
         self._launch = NONE
         self._fetches: dict[tuple[Transfer, int], tuple[int, int]] = {}
@@ -44,7 +53,7 @@ class EventGraphBuilder:
     def build(self, band: int) -> int:
         works, ordered_steps = self.task_program.bands[band], self.task_program.ordered_steps
         pieces = {work.number: _Piece(self, work) for work in works}
-        if (launch := self.problem.chip.core.launch) and works:
+        if (launch := self._launch_cycles) and works:
             unit = self.trees.unit(works[0].buffers.core, Unit.ARRAY)
             self.barrier = self._launch = self.graphs.compute(unit, launch, 0, 0.0)
         for later in reversed(range(ordered_steps)):
@@ -64,7 +73,7 @@ class EventGraphBuilder:
             fraction = self.task_program.ordered_steps / transfer.fetches
             moving = self.graphs.transfer(self._message(transfer, key, samples), fraction)
             fetch = moving, moving
-            if self.problem.chip.core.sram_bandwidth:
+            if self._has_ports:
                 fetch = self.with_ports(moving, *self._ends(transfer, key, samples), fraction)
             self._fetches[transfer, turn] = fetch
             self.graphs.follow(
@@ -74,7 +83,7 @@ class EventGraphBuilder:
 
     def port(self, core: int, size: float, fraction: float) -> int:
         """An activity that takes so many bytes through a core's SRAM port; NONE if that takes no time."""
-        bandwidth = self.problem.chip.core.sram_bandwidth
+        bandwidth = self.problem.chip.kind_at[core].sram_bandwidth
         return (
             self.graphs.compute(self.trees.unit(core, Unit.SRAM), size / bandwidth, 0, fraction)
             if bandwidth and size
@@ -85,7 +94,7 @@ class EventGraphBuilder:
         self, moving: int, read: Mapping[int, int], written: Mapping[int, int], fraction: float
     ) -> tuple[int, int]:
         """The first and last activity of a transfer that reads and writes these bytes of some cores' SRAM."""
-        if moving == NONE or not self.problem.chip.core.sram_bandwidth:
+        if moving == NONE or not self._has_ports:
             return moving, moving
         first, last = self.graphs.relay(fraction), self.graphs.relay(fraction)
         self.graphs.pace(first, moving)
@@ -97,27 +106,28 @@ class EventGraphBuilder:
                 self.graphs.pace(port, after)
         return first, last
 
+    def _sizes(self, transfer: Transfer, key: Key, samples: range) -> Mapping[int, int]:
+        """The bytes that a fetch takes from each place."""
+        if (plan := transfer.senders) is None:
+            return {transfer.memory: transfer.sample_bytes(key) * (len(samples) if transfer.batched else 1)}
+        return bytes_by_place(plan.fragments[plan.case(self.first_sample + samples.start)][key])
+
     def _ends(self, transfer: Transfer, key: Key, samples: range) -> tuple[dict[int, int], dict[int, int]]:
         """The bytes that a fetch reads from each core's SRAM, and those that it writes to each."""
-        if (plan := transfer.gather_plan) is None:
-            size = transfer.sample_bytes(key) * max(len(samples) * transfer.batched, 1)
-            written = dict.fromkeys(transfer.cores, size)
-            written[min(written)] += size * self.trees.relays(written)  # the same port serves the read that relays it
-            return {}, written
-        sizes = bytes_by_core(plan.fragments[plan.case(self.first_sample + samples.start)][key])
-        read = {core: size for core, size in sizes.items() if set(transfer.cores) != {core}}
-        return read, {core: sum(sizes.values()) - sizes.get(core, 0) for core in transfer.cores}
+        sizes = self._sizes(transfer, key, samples)
+        on_cores = {place: size for place, size in sizes.items() if place < self.problem.chip.cores}
+        read = {core: size for core, size in on_cores.items() if set(transfer.cores) != {core}}
+        written = {core: sum(sizes.values()) - sizes.get(core, 0) for core in transfer.cores}
+        if self.trees.relays(written):  # the same port serves the read that relays what memories send
+            written[min(written)] += sum(sizes.values()) - sum(on_cores.values())
+        return read, written
 
     def _message(self, transfer: Transfer, key: Key, samples: range) -> int:
-        plan = transfer.gather_plan
+        plan = transfer.senders
         case = plan.case(self.first_sample + samples.start) if plan else len(samples) * transfer.batched
         if (message := self._messages.get((transfer, key, case))) is None:
-            if plan is None:
-                message = self.trees.load(transfer.sample_bytes(key) * max(case, 1), frozenset(transfer.cores))
-            else:
-                sizes = bytes_by_core(plan.fragments[case][key])
-                message = self.trees.gather(tuple(sizes.items()), frozenset(transfer.cores))
-            self._messages[transfer, key, case] = message
+            sizes = tuple(self._sizes(transfer, key, samples).items())
+            message = self._messages[transfer, key, case] = self.trees.fetch(sizes, frozenset(transfer.cores))
         return message
 
 
@@ -125,6 +135,7 @@ class _Piece:
     def __init__(self, builder: EventGraphBuilder, work: PieceProgram) -> None:
         self._builder, self._graphs, self._work, self._core = builder, builder.graphs, work, work.buffers.core
         self._tiles, ordered_steps = work.walk(), builder.task_program.ordered_steps
+        self._tile_cycles = builder.tile_cycles[builder.problem.chip.kind_numbers[self._core]]
         least = _LEAST_FRACTION_FOR_SUMS if builder.overlap and (work.senders or not work.owns) else 0.0
         self._tile_fraction = max(ordered_steps / work.tile_count, least)
         self._output_fraction = max(ordered_steps / work.output_tiles, least)
@@ -134,9 +145,10 @@ class _Piece:
         self._added = NONE  # the activity that is emptying its buffer for received sums
         self._users: dict[int, list[int]] = {read: [] for read in work.transfers}  # by read and fetch, the last user
         self._outputs: list[int] = []  # by output tile, the activity that frees its slot
+        preloaded = work.buffers.resident | {read: transfer for read, (transfer, _) in work.buffers.staged.items()}
         self._weights = {
             read: _Prefetch(builder.preloads[transfer], self._indexing_loops(read), set())
-            for read, transfer in work.buffers.resident.items()
+            for read, transfer in preloaded.items()
             if transfer in builder.preloads
         }
 
@@ -147,26 +159,32 @@ class _Piece:
         if senders:
             made = self._add_sums(tile, made, senders)
         graphs.follow(self._free_output(), made)
-        if work.stores:
-            size = output_bytes(work.task, tile.box, builder.problem.stored_type(work.task.name))
-            store = graphs.transfer(builder.trees.store(size, self._core), self._output_fraction)
-            store, stored = builder.with_ports(store, {self._core: size}, {}, self._output_fraction)
-            graphs.stream(made, store)
-            made = stored
+        memories = [dram_of(builder.problem.chip, self._core)] * work.stores
+        memories += [work.shared.area.place] if work.shared else []
+        if stores := [self._store(tile, made, memory) for memory in memories]:
+            made = graphs.barrier(stores) if len(stores) > 1 else stores[0]
         if not builder.overlap:
             self._last = made
         self._outputs.append(made)
         return made
 
+    def _store(self, tile: Tile, made: int, memory: int) -> int:
+        builder, task = self._builder, self._work.task
+        size = output_bytes(task, tile.box, builder.problem.stored_type(task.name))
+        moving = self._graphs.transfer(builder.trees.store(size, self._core, memory), self._output_fraction)
+        store, stored = builder.with_ports(moving, {self._core: size}, {}, self._output_fraction)
+        self._graphs.stream(made, store)
+        return stored
+
     def _sum_tile(self) -> tuple[Tile, int]:
         builder, graphs, work = self._builder, self._graphs, self._work
         while True:
             tile = next(self._tiles)
-            cost = builder.tile_cycles.of(tile.box)
+            cost = self._tile_cycles.of(tile.box)
             alone = tile.finishes and work.owns and not work.senders
             vector = self._lane_cycles(cost.vector_ops + alone * cost.outputs * work.task.ops_per_output)
             cycles = max(cost.array_cycles, vector) if builder.overlap else cost.array_cycles + vector
-            unit = Unit.LANES if builder.overlap and not builder.tile_cycles.on_array else Unit.ARRAY
+            unit = Unit.LANES if builder.overlap and not self._tile_cycles.on_array else Unit.ARRAY
             compute = graphs.compute(builder.trees.unit(self._core, unit), cycles, cost.macs, self._tile_fraction)
             # The SRAM port feeds the units slice by slice, so it is the port that waits for the operands.
             port = builder.port(self._core, self._sram_bytes(tile, cost, alone), self._tile_fraction)
@@ -199,6 +217,7 @@ class _Piece:
     def _fetch(self, tile: Tile, reading: int, compute: int) -> None:
         builder, graphs, work = self._builder, self._graphs, self._work
         fetches: list[int] = []
+        starts: dict[int, int] = {}  # by read, the first activity of its fetch
         for read, key in tile.fetches:
             transfer, users, area = work.transfers[read], self._users[read], work.buffers.reads[read]
             fetch, fetched = builder.fetch(transfer, len(users), key, tile.box[BATCH])
@@ -212,15 +231,17 @@ class _Piece:
                 graphs.stream(indices, fetch)
             graphs.stream(fetched, reading)
             fetches.append(fetched)
+            starts[read] = fetch
             users.append(compute)
         for read, transfer in work.transfers.items():
             if tile.finishes or not transfer.late:
                 self._users[read][-1] = compute
-        # Resident weights arrive in the order in which the tiles first use them.
-        for preload, levels, seen in self._weights.values():
-            if (key := tuple([tile.key[level] for level in levels])) not in seen:
+        # Preloaded weights arrive in the order in which the tiles first use them.
+        for read, (preload, levels, seen) in self._weights.items():
+            user = starts.get(read, NONE) if read in work.buffers.staged else reading
+            if user != NONE and (key := tuple([tile.key[level] for level in levels])) not in seen:
                 parts = prod(levels.values())
-                graphs.stream(preload, reading, (len(seen) / parts, (len(seen) + 1) / parts))
+                graphs.stream(preload, user, (len(seen) / parts, (len(seen) + 1) / parts))
                 seen.add(key)
 
     def _add_sums(self, tile: Tile, own: int, senders: list["_Piece"]) -> int:
@@ -228,7 +249,7 @@ class _Piece:
         builder, graphs, task = self._builder, self._graphs, self._work.task
         size = output_bytes(task, tile.box, builder.problem.chip.precision.accumulator)
         cost, unit = (
-            builder.tile_cycles.of(tile.box),
+            self._tile_cycles.of(tile.box),
             builder.trees.unit(self._core, Unit.LANES if builder.overlap else Unit.ARRAY),
         )
         turns, room = [senders] if builder.overlap else [[sender] for sender in senders], self._added
@@ -268,4 +289,4 @@ class _Piece:
         return {level: len(ranges) for level, (loop, ranges) in enumerate(self._work.tiles.items()) if loop in loops}
 
     def _lane_cycles(self, ops: int) -> int:
-        return -(-ops // self._builder.problem.chip.core.vector_lanes)
+        return -(-ops // self._builder.problem.chip.kind_at[self._core].vector_lanes)

@@ -1,7 +1,7 @@
 """The event loop.
 
-Links, DRAM and the cores' units serve chunks in order of arrival. Routing is cut-through: a chunk's head moves on as
-soon as it gets a link, and its tail follows at the speed of the slowest link so far.
+Links, memories and the cores' units serve chunks in order of arrival. Routing is cut-through: a chunk's head moves on
+as soon as it gets a link, and its tail follows at the speed of the slowest link so far.
 """
 
 from heapq import heappop, heappush
@@ -51,9 +51,11 @@ def simulate(resources: Resources, acts: Activities, runs: Runs) -> tuple[Floats
     # A graph that runs alone on the chip always takes the same course, so its first such result is reused.
     solo_cycles, solo_counts, alone = np.full(graph_count, -1.0), np.zeros((graph_count, 3), np.int64), False
     ready = [run for run in range(len(run_waits) - 1, -1, -1) if not run_waits[run]]
-    events, prefetches = [(0.0, 0, _DRAM_IDLE, 0, 0, 0.0)], [(0, 0.0, 0) for _ in range(0)]
+    events = [(0.0, 0, _DRAM_IDLE, 0, 0, 0.0)]
+    prefetches = [[(0, 0.0, 0) for _ in range(0)] for _ in range(resources.drams)]  # a heap for each DRAM
+    dram_wakeups = np.zeros(resources.drams)
     woken, served = [0 for _ in range(0)], 0  # a queue of the activities that may be able to begin a slice
-    now, active, dram_wakeup = 0.0, 0, 0.0
+    now, active, deferred_count = 0.0, 0, 0
     urgent = NONE  # the latest prefetch that a started run needs; later ones use DRAM only when it is idle
     sequence = np.zeros(1, np.int64)
 
@@ -67,7 +69,7 @@ def simulate(resources: Resources, acts: Activities, runs: Runs) -> tuple[Floats
             resource = resources.hops[hop]["resource"]
             start, latency = max(time, free_at[resource]), resources.latency[resource]
             free_at[resource] = start + size * resources.cycles_per_byte[resource]
-            counts[DRAM_BYTES] += size * (resource == resources.dram)
+            counts[DRAM_BYTES] += size * (resource >= resources.first_dram)
             counts[BYTE_HOPS] += size * resources.is_hop[resource]
             end = max(free_at[resource], tail) + latency
             arrival[part] = max(arrival[part], end)
@@ -75,6 +77,18 @@ def simulate(resources: Resources, acts: Activities, runs: Runs) -> tuple[Floats
                 chunks[part] += 1
                 schedule(start + latency, resources.hops[hop]["child"], part, size, end)
             hop = resources.hops[hop]["sibling"]
+
+    def serving_dram(now: float, urgent: int) -> int:
+        """A DRAM whose next prefetch may start, or NONE. The others are woken when they fall idle."""
+        found = NONE
+        for dram in range(resources.drams):
+            idle_at = free_at[resources.first_dram + dram]
+            if len(prefetches[dram]) and (prefetches[dram][0][0] <= urgent or idle_at <= now):
+                found = dram
+            elif len(prefetches[dram]) and dram_wakeups[dram] <= now:
+                dram_wakeups[dram] = idle_at
+                schedule(idle_at, _DRAM_IDLE, 0, 0, 0.0)
+        return found
 
     while True:
         part = NONE  # the slice to start in this iteration, if any
@@ -107,13 +121,12 @@ def simulate(resources: Resources, acts: Activities, runs: Runs) -> tuple[Floats
                 part, progress[activity, _BEGUN] = acts.slice_starts[activity] + begun, begun + 1
                 woken.append(activity)
                 if deferred:
-                    heappush(prefetches, (run, begun / _slices(acts.slice_starts, activity), part))
-                    part = NONE
-        elif len(prefetches) > 0 and (prefetches[0][0] <= urgent or free_at[resources.dram] <= now):
-            part = heappop(prefetches)[2]
-        elif len(prefetches) > 0 and dram_wakeup <= now:
-            dram_wakeup = free_at[resources.dram]
-            schedule(dram_wakeup, _DRAM_IDLE, 0, 0, 0.0)
+                    root = resources.streams[resources.stream_starts[table[activity]["message"]]]["root"]
+                    heap = prefetches[resources.hops[root]["resource"] - resources.first_dram]
+                    heappush(heap, (run, begun / _slices(acts.slice_starts, activity), part))
+                    part, deferred_count = NONE, deferred_count + 1
+        elif deferred_count and serving_dram(now, urgent) != NONE:
+            part, deferred_count = heappop(prefetches[serving_dram(now, urgent)])[2], deferred_count - 1
         elif len(events) == 0:
             return times, counts
         else:

@@ -14,7 +14,7 @@ from simulator.replay.timing.trees import RoutingTrees
 
 def replay_flows(chip: Chip, network: Network, flows: Sequence[Flow]) -> int:
     """The cycles until the last byte has arrived."""
-    trees, graphs = RoutingTrees(chip, network), EventGraphs(overlap=True)
+    trees, graphs = RoutingTrees(chip, network), EventGraphs()
     last_issue: dict[int, int] = {}
     for source, node, issuer, size in flows:
         moving = graphs.transfer(trees.send(((source, size),), frozenset([node])), 1.0)

@@ -55,7 +55,7 @@ def _varying_gathers(task_program: TaskProgram, band: int) -> list[tuple[GatherP
         id(plan.cases): (plan, [own.start for own in work.tile_samples])
         for work in task_program.bands[band]
         for transfer in work.transfers.values()
-        if (plan := transfer.gather_plan) and len(plan.fragments) > 1
+        if (plan := transfer.senders) and len(plan.fragments) > 1
     }
     return list(found.values())
 
@@ -65,7 +65,7 @@ class RunQueue:
 
     def __init__(self, program: Program) -> None:
         chip = program.problem.chip
-        self._problem, self._graphs = program.problem, EventGraphs(chip.core.overlap)
+        self._problem, self._graphs = program.problem, EventGraphs()
         self.trees = RoutingTrees(chip, chip.network)
         self.spans: list[Span] = []  # by run, without times
         self._rows: list[tuple[int, ...]] = []  # by run, the fields of RUN
@@ -77,8 +77,10 @@ class RunQueue:
         self._last_on_core: dict[int, int] = {}
         before: set[int] = set()
         for self._segment, segment in enumerate(program.segments):
-            preloads = {self._preload(r, before) for r in segment.task_programs() if r.preloads and not r.warm}
-            start = before if chip.core.overlap or not preloads else preloads
+            overlap = all(own.overlap for own in segment.task_programs())
+            loading = (own for own in segment.task_programs() if own.preloads and not own.warm)
+            preloads = {self._preload(own, before, overlap) for own in loading}
+            start = before if overlap or not preloads else preloads
             before = self._node(segment, 0, 0, start, False) | preloads
 
     def arrays(self) -> tuple[Activities, Runs]:
@@ -88,14 +90,18 @@ class RunQueue:
         runs = Runs(np.array(self._rows, RUN), *follows, starts)
         return self._graphs.sliced(self.trees.messages, executions), runs
 
-    def _preload(self, task_program: TaskProgram, before: set[int]) -> int:
+    def _preload(self, task_program: TaskProgram, before: set[int], overlap: bool) -> int:
         loads = {}
         for transfer in task_program.preloads:
-            message = self.trees.load(transfer.sample_bytes(()), frozenset(transfer.cores))
+            size = transfer.sample_bytes(())
+            if transfer.cores[0] < self._problem.chip.cores:
+                message = self.trees.fetch(((transfer.memory, size),), frozenset(transfer.cores))
+            else:
+                message = self.trees.stage(size, transfer.memory, transfer.cores[0])
             loads[transfer] = self._graphs.transfer(message, 1.0, prefetch=True)
         run = self._add(Span(task_program, self._segment, 0, None), self._graphs.close(), before, NONE)
         # Without overlap the whole segment waits for its weights, so no tile has to.
-        self._preloads[task_program] = run, loads if self._problem.chip.core.overlap else {}
+        self._preloads[task_program] = run, loads if overlap else {}
         return run
 
     def _node(

@@ -4,11 +4,10 @@ from collections.abc import Iterable
 from math import prod
 from typing import NamedTuple
 
-from simulator.chip.parts import OPERANDS
-from simulator.graph import BATCH, Operand, Role
-from simulator.replay.program import TaskProgram
+from simulator.chip.parts import OPERANDS, Core
+from simulator.graph import BATCH, Operand, Role, Task
 from simulator.replay.timing.core_buffers import sram_visits
-from simulator.schedule.nodes import LANES
+from simulator.schedule.nodes import LANES, Unroll
 from simulator.schedule.pieces import Box
 from simulator.schedule.problem import Problem
 
@@ -23,17 +22,17 @@ class TileCycles(NamedTuple):
 
 
 class TileCycleCounter:
-    def __init__(self, problem: Problem, task_program: TaskProgram) -> None:
-        self._task, self.on_array = task_program.task, task_program.unroll != LANES
+    def __init__(self, problem: Problem, task: Task, core: Core, unroll: Unroll) -> None:
+        self._task, self._core, self.on_array = task, core, unroll != LANES
         self._unrolled: dict[str, int] = {}
-        self._pass_cycles, core, cells = 1, problem.chip.core, problem.cells.get(task_program.task.name)
+        self._pass_cycles, cells = 1, problem.cells.get(task.name)
         if cells and core.crossbar:  # all the arrays that hold a tile's weights work at once
             self._unrolled = {loop: self._task.loops[loop] for loop in cells.loops}
             self._pass_cycles = core.crossbar.cycles
-        for loop, axis in zip(task_program.unroll, core.array, strict=True) if self.on_array and not cells else ():
+        for loop, axis in zip(unroll, core.array, strict=True) if self.on_array and not cells else ():
             if loop is not None:
                 self._unrolled[loop] = axis.size * self._unrolled.get(loop, 1)
-        self._problem, self._product = problem, problem.product(self._task)
+        self._problem, self._product = problem, problem.product(task, core)
         self._rate = 1.0 if cells else self._product.rate
         self._levels = core.buffer_levels if self.on_array and not cells else ()
         self._known: dict[tuple[int | range, ...], TileCycles] = {}
@@ -53,7 +52,7 @@ class TileCycleCounter:
             array = passes * task.macs_per_point * self._pass_cycles / self._rate if self.on_array else 0
             vector = ops if self.on_array else ops + macs
             sram = epilogue = 0.0
-            if self._problem.chip.core.sram_bandwidth:
+            if self._core.sram_bandwidth:
                 sram = self._sram_bytes(extents, outputs)
                 late = [operand for operand in task.operands if operand.late and operand.sources]
                 epilogue = self._bytes(late, extents, dict.fromkeys(extents, 1))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simulator.chip import Chip, Network
+from simulator.replay.places import memories_in_order
 from simulator.replay.timing.arrays import HOP, NONE, STREAM, Resources, Unit
 
 _CHILD = 1  # the position of "child" among the fields of HOP
@@ -42,39 +43,50 @@ class RoutingTrees:
     """Numbers each distinct message. A message that would move nothing has the number NONE."""
 
     def __init__(self, chip: Chip, network: Network) -> None:
-        self._network, self._cores, self._ports = network, chip.cores, network.ports.tolist()
+        self._chip, self._network, self._cores = chip, network, chip.cores
+        self._memories = memories = memories_in_order(chip)
         self._tails, self._multicast = network.tail.tolist(), network.multicast.tolist()
         self._resources = network.resource.tolist()
         self._noc, self._issuers = chip.noc, network.issuers().tolist()
-        self._dram = len(self._tails)
-        self._per_byte = [*(1 / network.bandwidth).tolist(), 1 / chip.dram.bandwidth]
-        self._latency = [*network.latency.tolist(), 0.0]
+        self._first_memory = len(self._tails)
+        self._per_byte = [*(1 / network.bandwidth).tolist(), *(1 / memory.bandwidth for memory in memories)]
+        self._latency = [*network.latency.tolist(), *(memory.latency for memory in memories)]
         self._hops: list[list[int]] = []
         self.messages: list[Message] = []
         self._tree = cache(self._build_tree)
-        self._issuer, self.gather = cache(self._build_issuer), cache(self._gather)
-        self.load, self.store, self.send = cache(self._load), cache(self._store), cache(self._send)
+        self._issuer = cache(self._build_issuer)
+        self.fetch, self.send = cache(self._fetch), cache(self._send)
+        self.store, self.stage = cache(self._store), cache(self._stage)
 
     def unit(self, core: int, unit: Unit) -> int:
         """The resource that stands for one of a core's units."""
-        return self._dram + 1 + len(Unit) * core + unit
-
-    def _load(self, size: int, cores: frozenset[int]) -> int:
-        streams = [(self._tree(port, cores, "load"), part) for port, part in self._port_bytes(size)]
-        return self._message(streams + self._issuing(cores, size, from_memory=True))
-
-    def _store(self, size: int, core: int) -> int:
-        return self._message((self._tree(core, frozenset([port]), "store"), n) for port, n in self._port_bytes(size))
+        return len(self._per_byte) + len(Unit) * core + unit
 
     def _send(self, sizes: tuple[tuple[int, int], ...], cores: frozenset[int]) -> int:
         """`sizes` pairs each sending core with the bytes that it sends to all of `cores`."""
-        return self._message((self._tree(core, cores, "send"), size) for core, size in sizes)
+        return self._message((self._tree(core, cores), size) for core, size in sizes)
 
-    def _gather(self, sizes: tuple[tuple[int, int], ...], cores: frozenset[int]) -> int:
-        """The same as `_send`, for bytes that the receiving cores ask for."""
-        streams = [(self._tree(core, cores, "send"), size) for core, size in sizes]
-        issuing = [stream for core, size in sizes for stream in self._issuing(cores - {core}, size, from_memory=False)]
+    def _fetch(self, sizes: tuple[tuple[int, int], ...], cores: frozenset[int]) -> int:
+        """The same as `_send`, for bytes that the receiving cores ask for. They may come from memories."""
+        streams, issuing = [], []
+        for place, size in sizes:
+            if place < self._cores:
+                streams.append((self._tree(place, cores), size))
+            else:
+                streams += [(self._tree(port, cores, place), part) for port, part in self._port_bytes(place, size)]
+            issuing += self._issuing(cores - {place}, size, from_memory=place >= self._cores)
         return self._message(streams + issuing)
+
+    def _store(self, size: int, core: int, memory: int) -> int:
+        stripes = self._port_bytes(memory, size)
+        return self._message((self._tree(core, frozenset([port]), None, memory), part) for port, part in stripes)
+
+    def _stage(self, size: int, dram: int, buffer: int) -> int:
+        """From a DRAM to a shared buffer."""
+        number, streams = len(self._chip.drams) + buffer - self._cores, []
+        for port, part in self._port_bytes(dram, size):
+            streams.append((self._tree(port, frozenset([self._chip.nearest_port(port, number)]), dram, buffer), part))
+        return self._message(streams)
 
     def issue_cycles(self, size: int) -> float:
         """What it takes of an issuer to fetch so many bytes from one place."""
@@ -99,17 +111,18 @@ class RoutingTrees:
         return Resources(
             np.array(self._per_byte),
             np.array(self._latency),
-            np.array([*self._network.hops, 0], np.int64),
-            self._dram,
+            np.array([*self._network.hops, *[0] * len(self._memories)], np.int64),
+            self._first_memory + len(self._chip.shared_buffers),
+            len(self._chip.drams),
             self.unit(self._cores, Unit.ARRAY),
             np.array([tuple(hop) for hop in self._hops], HOP),
             np.array(list(accumulate((len(message.streams) for message in self.messages), initial=0)), np.int64),
             np.array([stream for message in self.messages for stream in message.streams], STREAM),
         )
 
-    def _port_bytes(self, size: int) -> list[tuple[int, int]]:
-        count = len(self._ports)
-        return [(port, size * (i + 1) // count - size * i // count) for i, port in enumerate(self._ports)]
+    def _port_bytes(self, memory: int, size: int) -> list[tuple[int, int]]:
+        ports = self._memories[memory - self._cores].ports
+        return [(port, size * (i + 1) // len(ports) - size * i // len(ports)) for i, port in enumerate(ports)]
 
     def _message(self, streams: Iterable[tuple[_Tree, int]]) -> int:
         moving = [(tree, size) for tree, size in streams if size and tree.hops]
@@ -128,15 +141,18 @@ class RoutingTrees:
         )
         return len(self.messages) - 1
 
-    def _build_tree(self, source: int, cores: frozenset[int], kind: str) -> _Tree:
+    def _build_tree(
+        self, source: int, cores: frozenset[int], read: int | None = None, written: int | None = None
+    ) -> _Tree:
+        """`read` is the memory behind `source`, and `written` that behind the only one of `cores`, if there is one."""
         first, top = len(self._hops), _End([NONE, NONE, NONE], 0.0)
-        start = self._add_hop(top, self._dram) if kind == "load" else top
-        if kind == "load" and self.relays(cores):
+        start = top if read is None else self._add_hop(top, self._first_memory + read - self._cores)
+        if read is not None and self.relays(cores):
             (start,) = self._spread(source, start, [min(cores)])
             source = min(cores)
         ends = self._spread(source, start, sorted(cores))
-        for end in ends if kind == "store" else ():
-            self._add_hop(end, self._dram)
+        if written is not None:
+            ends = [self._add_hop(end, self._first_memory + written - self._cores) for end in ends]
         slowest = max((self._per_byte[hop[0]] for hop in self._hops[first:]), default=0.0)
         return _Tree(top.hop[_CHILD], len(self._hops) - first, max(end.latency for end in ends), slowest)
 

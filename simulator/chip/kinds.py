@@ -1,0 +1,46 @@
+"""Kinds of core: cores that differ from a chip's `core` in some fields."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from simulator.chip.fields import FieldError, checked_name, normalize_key
+from simulator.chip.parts import Core, Positions
+from simulator.chip.units import shown
+
+USUAL_KIND = "core"
+"""The name of the kind that a position has unless the chip says otherwise."""
+
+MAX_KINDS = 8
+
+
+class Kind(Core):
+    at: Positions
+
+
+def completed_kinds(stated: object, usual: Core) -> dict[str, object]:
+    """The `kinds` of a chip file, each with the fields of the usual core that it does not state."""
+    if not isinstance(stated, Mapping):
+        raise FieldError(f"expected names, not {shown(stated)}; write as in little: {{at: [[0, 0]], sram: 64 KiB}}")
+    if len(stated) > MAX_KINDS:
+        raise FieldError(f"{len(stated)} kinds are over the limit of {MAX_KINDS}; merge some")
+    completed: dict[str, object] = {}
+    for key, fields in stated.items():
+        name = checked_name(key)
+        if normalize_key(name) in map(normalize_key, (USUAL_KIND, *completed)):
+            raise FieldError(f"another kind is called {name!r}; rename this one", key)
+        completed[name] = _inherited(usual, fields) | dict(fields) if isinstance(fields, Mapping) else fields
+    return completed
+
+
+def stated_fields(kind: Kind, usual: Core) -> dict[str, Any]:
+    """What a chip file must say of a kind, as plain data."""
+    theirs = usual.model_dump(mode="json")
+    return {field: value for field, value in kind.model_dump(mode="json").items() if value != theirs.get(field)}
+
+
+def _inherited(usual: Core, stated: Mapping[object, object]) -> dict[object, object]:
+    given = {normalize_key(str(key)): value for key, value in stated.items()}
+    if not given.get("array", True):  # these belong to the array, and go with it
+        given |= dict.fromkeys(("buffers", "rates"))
+    fields = usual.model_dump(mode="json", exclude_defaults=True)
+    return {field: value for field, value in fields.items() if normalize_key(field) not in given}
