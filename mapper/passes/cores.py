@@ -45,6 +45,11 @@ def core_orders(chip: Chip) -> list[tuple[int, ...]]:
     at = {core: chip.position(core) for core in chip.live_cores}
     block = {core: (x // width, y // height) for core, (x, y) in at.items()}
     first = {block[core]: rank[core] for core in reversed(chip.live_cores)}
+    # Empty columns and rows are not counted, so that the cores on either side of one are neighbours.
+    held = [chip.position(core) for core in range(chip.cores) if core not in chip.empty]
+    columns, rows = (sorted(set(line)) for line in zip(*held, strict=True))
+    at = {core: (columns.index(x), rows.index(y)) for core, (x, y) in at.items()}
+    rank_at = {y * len(columns) + x: rank[core] for core, (x, y) in at.items()}
     keys = (
         lambda x, y: (y, x),
         lambda x, y: (x, y),
@@ -52,7 +57,7 @@ def core_orders(chip: Chip) -> list[tuple[int, ...]]:
         lambda x, y: (x, -y if x % 2 else y),
         lambda x, y: (y // 2, x, y),
         lambda x, y: (x // 2, y, x),
-        lambda x, y: (rank.get(x * chip.width + y, 0), 0),
+        lambda x, y: (rank_at.get(x * len(columns) + y, 0), 0),
     )
     orders = [tuple(sorted(at, key=lambda core: (first[block[core]], key(*at[core])))) for key in keys]
     return list(dict.fromkeys([*orders, chip.live_cores]))

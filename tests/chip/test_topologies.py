@@ -92,3 +92,13 @@ def test_empty_positions_repeat_in_each_chip_and_still_forward():
 def test_refusals(overrides, cause):
     with pytest.raises(StmapError, match=cause):
         load_chip("tile16", overrides)
+
+
+@pytest.mark.parametrize(("name", "chips", "neighbours"), [("n300-like", 2, 1), ("t3k-like", 8, 10)])
+def test_a_board_of_wormholes_repeats_the_n150(name, chips, neighbours):
+    one, board = load_chip("n150-like").to_data(), load_chip(name)
+    data = board.to_data()
+    assert data["levels"][0] == one["levels"][0] | {"dram": one["dram"]}
+    assert all(data[field] == one[field] for field in one.keys() - {"name", "levels", "dram"})
+    assert (len(board.live_cores), len(board.drams)) == (64 * chips, chips)
+    assert board.network.level[board.network.limited].sum() == neighbours * 2 * 2  # two links, each way
