@@ -74,7 +74,9 @@ class VerbCompleter(Completer):
         if verb == "rollback":
             return dict.fromkeys(checkpoint_names(self._context), "")
         if verb == "unroll" and task:
-            loops = (loop for axis in self._context.chip.core.array for loop in axis.over)
+            loops = (
+                loop for kind in self._context.chip.core_kinds.values() for axis in kind.array for loop in axis.over
+            )
             return dict.fromkeys((*(loop for loop in loops if loop in (BATCH, *task.loops)), *LANES), "")
         if verb in _WITHOUT_TARGET or (is_later and verb not in _MANY_TARGETS):
             return {}

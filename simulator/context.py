@@ -254,6 +254,12 @@ def with_mapping(context: Context, mapping: Mapping) -> Context:
     return copy
 
 
+def set_mapping(context: Context, mapping: Mapping) -> None:
+    """An edit that replaces the whole mapping, which is checked as one from a file is."""
+    rules.check_mapping(context._problem, mapping)
+    context._apply(mapping)
+
+
 def adopt(context: Context, fork: Context) -> None:
     """Gives a context the mapping and the history that its fork has reached."""
     context.__dict__.update(fork.__dict__)

@@ -1,8 +1,10 @@
 """Flows: which modules run, in which order, and on what share of the budget."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
+from mapper.passes.boards import search_part
 from mapper.passes.cores import merge, place, repair
 from mapper.passes.grouping import fuse, regroup, replicate, shake, share_cores
 from mapper.passes.planning import group, layer_by_layer, pipeline_all, replan, survey
@@ -12,6 +14,8 @@ from simulator import StmapError
 from simulator.objectives import unknown
 
 Module = Callable[[Search], None]
+
+_PART_SHARE = 0.85  # of the budget, for the part of a board that the others copy
 
 
 class Flow(NamedTuple):
@@ -61,11 +65,23 @@ def run_module(search: Search, module: Module, share: float) -> None:
 
 
 def run_rounds(search: Search, flow: Flow) -> None:
-    """Goes round until the budget is spent, or a whole round has nothing to try."""
+    """Goes round until the budget is spent, or a whole round has nothing to try. A part of a board goes first."""
+    if search.part and flow.rounds:
+        search.module = "part"
+        with search.budget.stage(_PART_SHARE):
+            search_part(search, partial(_modules_in_turn, flow=flow))
+        search.restore_best()
+    for _ in _modules_in_turn(search, flow):
+        pass
+
+
+def _modules_in_turn(search: Search, flow: Flow) -> Iterator[None]:
+    """Yields after each module that it has run."""
     while search.budget.progress < 1:
         spent = search.budget.evaluations
         for module, share in flow.rounds:
             if search.budget.progress < 1:
                 run_module(search, module, share)
+                yield
         if search.budget.evaluations == spent:
             return

@@ -24,6 +24,7 @@ _PRESSURES = (
     *(Pressure(0, 100, piece_penalty) for piece_penalty in (2, 30)),
 )
 _SCRATCH_SHARE = 1 / 16  # of SRAM, left for tiles
+_UNLIMITED = 2**20  # times the largest limit: what stands for a capacity that a kind of core does not limit
 _SRAM_TOLERANCE = 0.5  # cores' worth: a packing that is estimated to lack no more is evaluated anyway
 
 
@@ -97,15 +98,16 @@ class PackingPlanner:
         one_of_each = {model.nests[task]: task for task in reversed(tasks)}
         analytical = self.search.analytical
         found = {nest: list_candidates(analytical, target, task, samples) for nest, task in one_of_each.items()}
-        sizes = [
-            target.capacity * (1 - _SCRATCH_SHARE),
-            *(one.sizes[context.chip.first_kind] for one in static_resources(model.problem)),
-        ]
+        kinds = [context.chip.kind_numbers[core] for core in context.chip.live_cores[: target.cores]]
+        sram = [min(target.capacity, kind.sram) * (1 - _SCRATCH_SHARE) for kind in context.chip.core_kinds.values()]
+        by_kind = np.array([sram, *(one.sizes for one in static_resources(model.problem))])
+        largest = np.where(np.isfinite(by_kind), by_kind, 0).max(axis=1)
+        by_core = np.minimum(by_kind[:, kinds], _UNLIMITED * largest[:, None])
         return Packer(
             [found[model.nests[task]] for task in tasks],
             last_readers(context.graph, tasks),
-            np.array(sizes),
-            self._taken(target, tasks),
+            largest,
+            self._taken(target, tasks) + (largest[:, None] - by_core),
             chip_numbers(context.chip, target.cores),
         )
 
@@ -118,6 +120,8 @@ class PackingPlanner:
         lasting, kept = np.zeros((2, len(names), evaluation.resources.cores))
         for task in set(mapping.root.tasks).difference(free):
             for capacity, lifetime, amounts, *_ in evaluation.breakdown(task).allocations:
+                if capacity not in names:
+                    continue
                 if lifetime is Lifetime.KEPT:
                     kept[SRAM] = np.maximum(kept[SRAM], amounts)
                 elif lifetime in (Lifetime.SEGMENT, Lifetime.ALWAYS):

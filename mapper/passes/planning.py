@@ -5,14 +5,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
+from mapper.passes.boards import plan_parts
 from mapper.passes.packing import PackingPlanner, uses_static_capacities
 from mapper.planning.analytical import PlanTarget
 from mapper.planning.building import unlocked_spans, unmerge
 from mapper.planning.chains import ChainSolver
 from mapper.planning.segment_dp import SegmentDP
-from mapper.planning.segments import Segment, estimate_configs, measure_configs
+from mapper.planning.segments import Segment, estimate_configs, measure_configs, step_sizes
+from mapper.planning.sharing import stream_single_use_weights
 from mapper.search.state import OutOfBudget, Search
 from simulator import Context
+from simulator.chip import Chip
 from simulator.graph import Role
 from simulator.schedule.nodes import Group
 
@@ -31,6 +34,8 @@ class SegmentPlanner:
 
     def grouped(self) -> None:
         self._start(self.build)
+        for edit in self._other_plans():
+            self.search.improve(edit)
 
     def sequential(self) -> None:
         self.search.improve(partial(self.build, self.search.target, grouped=False))
@@ -47,6 +52,9 @@ class SegmentPlanner:
             # A plan may count on more memory than there is, but the repair and the search after it may not.
             real = target._replace(capacity=min(target.capacity, search.target.capacity))
             search.improve(partial(self.build, target, width=_BEAM), real)
+            for edit in self._other_plans(_BEAM) if len(tried) == 1 else ():
+                if search.budget.progress < 1:
+                    search.improve(edit)
 
     def build(
         self, target: PlanTarget, context: Context, width: int = 0, grouped: bool = True, pipelined: bool = False
@@ -57,6 +65,26 @@ class SegmentPlanner:
             plan = SegmentDP(analytical, target, estimate_configs(analytical, target, tasks, grouped=grouped)).solve()
             segments = [_as_pipeline(segment) if pipelined else segment for segment in plan]
             self.search.builder(width, target).build_plan(context, segments, grouped=grouped)
+
+    def _other_plans(self, width: int = 0) -> Iterator[Callable[[Context], None]]:
+        """Those that the estimates cannot compare with the usual one, as they know one memory and one kind of core."""
+        search, chip = self.search, self.search.context.chip
+        if chip.shared_buffers:
+            yield partial(self.build, search.target, width=width, grouped=False)
+            yield partial(stream_single_use_weights, model=search.model)
+        for cores in _kind_boundaries(chip):
+            yield partial(self.build, search.target._replace(cores=cores), width=width)
+        if len(chip.drams) > 1:
+            sizes = step_sizes(search.context.batch)
+            for samples in dict.fromkeys((sizes[0], sizes[(len(sizes) - 1) // 3])):
+                yield partial(self._stage_on_each_chip, samples, width)
+
+    def _stage_on_each_chip(self, samples: int, width: int, context: Context) -> None:
+        """Each chip then reads its own weights from its own DRAM, and only the tensors at the cuts leave it."""
+        unmerge(context)
+        for tasks in unlocked_spans(context):
+            segment = Segment(tasks, samples, stages=len(context.chip.drams))
+            self.search.builder(width).build_plan(context, [segment])
 
     def _start(self, build: Callable[[PlanTarget, Context], None]) -> None:
         self.search.improve(partial(build, self.search.target))
@@ -80,8 +108,14 @@ class SegmentPlanner:
             yield target._replace(cores=min(chip.cores_per_chip, live))
         if objective.limits:
             yield from (target.with_cycle_cost(target.objective.cycle * factor) for factor in (4, 1 / 4))
-        if metrics.peak_memory_bytes > _HIGH_MEMORY_USE * chip.core.sram:
+        if metrics.peak_memory_bytes > _HIGH_MEMORY_USE * chip.first_core.sram:
             yield target._replace(capacity=int(target.capacity * 1.12))
+
+
+def _kind_boundaries(chip: Chip) -> list[int]:
+    """The numbers of cores at which the default order goes on to a slower kind, on the first chip."""
+    kinds = [chip.kind_numbers[core] for core in chip.live_cores[: chip.cores_per_chip]]
+    return [count for count in range(1, len(kinds)) if kinds[count] != kinds[count - 1]]
 
 
 def planner(search: Search) -> SegmentPlanner | PackingPlanner:
@@ -91,6 +125,11 @@ def planner(search: Search) -> SegmentPlanner | PackingPlanner:
 
 def group(search: Search) -> None:
     """Chooses segments, steps, splits and residences from estimates alone, and repairs the result."""
+    _plan(search)
+    plan_parts(search, _plan)
+
+
+def _plan(search: Search) -> None:
     planner(search).grouped()
     if search.model.problem.warm and search.context.chip.has_dram:
         _pin_weights(search)

@@ -6,7 +6,8 @@ from itertools import islice, pairwise, product
 from math import prod
 from typing import NamedTuple
 
-from mapper.planning.building import set_keep, set_split
+from mapper.planning.balance import evened
+from mapper.planning.building import set_keep, set_split, streamed_from
 from mapper.planning.chains import adapt_split
 from mapper.planning.legalize import tilings
 from mapper.search.space import Decision
@@ -14,12 +15,13 @@ from mapper.search.state import Search
 from simulator import Context
 from simulator.estimate.splits import RunShape, Split, other_orders
 from simulator.schedule.iterations import IterationSlice, ParentContext
-from simulator.schedule.nodes import Group, Order, Weights, part_count
+from simulator.schedule.nodes import Group, Order, Residence, Weights
 
 # Numbers of options.
 _SPLITS = 36
 _NUDGES = 24
 _TILINGS = 4
+_SPLITS_OF_A_KIND = 3
 _POSITIONS = 8
 _CHAIN_LENGTHS = (1, 2, 3, 6)
 _COST_FLOOR = 0.1  # of the mean cost, added to each task's, so that the cheapest are also tried
@@ -33,7 +35,7 @@ class Move(NamedTuple):
 
 def split(search: Search) -> None:
     """Tries other splits of each task; repeated layers change together."""
-    search.explore(_decisions(search, [Move(_ranked, _SPLITS), Move(_follow, 4)], alone=False))
+    search.explore(_decisions(search, [Move(_ranked, _SPLITS), Move(_follow, 4), *_kind_moves(search)], alone=False))
 
 
 def split_alike(search: Search) -> None:
@@ -58,7 +60,12 @@ def residences(search: Search) -> None:
 def refine(search: Search) -> None:
     """All small changes at once."""
     moves = [Move(_ranked, _SPLITS, 2), Move(_follow, 4), Move(_nudge, _NUDGES, 2)]
-    moves += [Move(_run, _SPLITS * len(_CHAIN_LENGTHS), 2), Move(_move, _POSITIONS, 0.5), *_memory_moves(search)]
+    moves += [
+        Move(_run, _SPLITS * len(_CHAIN_LENGTHS), 2),
+        Move(_move, _POSITIONS, 0.5),
+        *_memory_moves(search),
+    ]
+    moves += _kind_moves(search)
     search.explore(_decisions(search, moves, alone=True), "anneal")
 
 
@@ -81,8 +88,14 @@ def _identical_layers(search: Search, tasks: dict[str, float]) -> list[tuple[str
     return [tuple(members) for members in classes.values()]
 
 
+def _kind_moves(search: Search) -> list[Move]:
+    kinds = len(search.context.chip.core_kinds)
+    return [Move(_by_kind, 2 * kinds * _SPLITS_OF_A_KIND)] if kinds > 1 else []
+
+
 def _memory_moves(search: Search) -> list[Move]:
     residences = [Move(_weights, 2 + search.model.problem.warm, 0.7), Move(_output, 3, 0.4)]
+    residences += [Move(_sharing, 2, 0.5)] if search.context.chip.shared_buffers else []
     return [*(residences if search.context.chip.has_dram else ()), Move(_tiles, _TILINGS, 0.3)]
 
 
@@ -96,15 +109,20 @@ def _decisions(
     decisions = []
     for (tasks, share), (apply, options, weight) in product(sets, moves):
         name = f"{apply.__name__.lstrip('_')} {tasks[0]} ×{len(tasks)}"
-        verb = "store" if apply in (_weights, _output, _tiles) else "split"
+        verb = "store" if apply in (_weights, _output, _sharing, _tiles) else "split"
         decisions.append(Decision(name, options, partial(apply, search, tasks), share * weight, tasks, verb))
     return decisions
 
 
-def _iterations_and_cores(search: Search, context: Context, task: str) -> tuple[IterationSlice, Sequence[int]]:
-    """What one run of a task covers, and the cores that it may use without enlarging its stage or copy."""
+def _iterations_and_cores(
+    search: Search, context: Context, task: str, most: int = 0
+) -> tuple[IterationSlice, Sequence[int]]:
+    """What one run of a task covers, and the cores that it may use without enlarging its stage or copy.
+
+    Outside any such, it has the target's cores, or the `most`.
+    """
     path = context.mapping.path(task)
-    cores: Sequence[int] = range(search.target.cores)
+    cores: Sequence[int] = range(most or search.target.cores)
     for parent, node in pairwise(path):
         if isinstance(parent, Group) and (parent.order is Order.PIPELINE or parent.copy_cores):
             cores = node.used_cores if parent.order is Order.PIPELINE else parent.first_copy_cores
@@ -170,14 +188,14 @@ def _follow(search: Search, tasks: Sequence[str], context: Context, option: int)
     place, forwards = divmod(option, 2)
     for task in tasks:
         for neighbour in (context.graph.readers if forwards else context.graph.producers)[task][place : place + 1]:
-            theirs = tuple((loop, part_count(parts)) for loop, parts in context.mapping.leaf(neighbour).split)
+            theirs = evened(context.mapping.leaf(neighbour).split)
             _resplit(search, context, task, theirs, force=True)
 
 
 def _nudge(search: Search, tasks: Sequence[str], context: Context, option: int) -> None:
     """Renumbers the pieces, moves a factor of two from one loop to another, or changes one count a little."""
     task = context.graph.by_name[tasks[0]]
-    now = tuple((loop, part_count(parts)) for loop, parts in context.mapping.leaf(task.name).split)
+    now = evened(context.mapping.leaf(task.name).split)
     loops = [loop for loop in ("n", *task.loops) if loop == "n" or task.kinds[loop].can_split]
     counts = dict(now)
     near = [*other_orders(now), now[::-1], (*now[1:], *now[:1])]
@@ -201,11 +219,11 @@ def _move(search: Search, tasks: Sequence[str], context: Context, option: int) -
 
 
 def _weights(_search: Search, tasks: Sequence[str], context: Context, option: int) -> None:
-    """Holds what was streamed and the reverse: for the first task, or for all. The third option pins."""
+    """Holds what was streamed and the reverse: for all the tasks, or for the first only. The third option pins."""
     if tasks[0] in context.graph.weighted and (option != 1 or len(tasks) > 1):
-        streamed = context.mapping.leaf(tasks[0]).weights is Weights.STREAM
+        streamed = context.mapping.leaf(tasks[0]).weights in (Weights.STREAM, Weights.SHARE)
         for task in tasks[: 1 if option == 1 else None]:
-            context.store(task, weights="pin" if option == 2 else "hold" if streamed else "stream")
+            context.store(task, weights="pin" if option == 2 else "hold" if streamed else streamed_from(context.chip))
             context.tile(task)
 
 
@@ -220,11 +238,37 @@ def _output(_search: Search, tasks: Sequence[str], context: Context, option: int
                 context.tile(changed)
 
 
+def _sharing(_search: Search, tasks: Sequence[str], context: Context, option: int) -> None:
+    """Moves the weights, or the output that is not kept, from DRAM to the shared buffers or back."""
+    first = context.mapping.leaf(tasks[0])
+    for task in tasks:
+        if option:
+            rest = Residence.SPILL if first.share else Residence.SHARE
+            set_keep(context, task, context.mapping.leaf(task).keep, rest)
+        elif task in context.graph.weighted:
+            context.store(task, weights="stream" if first.weights is Weights.SHARE else "share")
+
+
+def _by_kind(search: Search, tasks: Sequence[str], context: Context, option: int) -> None:
+    """Splits a task over the cores of one kind, or over those of all the others."""
+    rank, choice = divmod(option, 2 * len(context.chip.core_kinds))
+    kind, others = divmod(choice, 2)
+    binding, numbers = context.mapping.binding, context.chip.kind_numbers
+    assert binding is not None
+    for task in tasks:
+        iterations, cores = _iterations_and_cores(search, context, task, len(context.chip.live_cores))
+        chosen = [core for core in cores if (numbers[binding[core]] == kind) != others]
+        if chosen and context.mapping.leaf(task).copies == 1:
+            run = RunShape(iterations.samples, iterations.bands, len(chosen))
+            for wanted in search.analytical.ranking(task, run, search.target).splits[rank : rank + 1]:
+                set_split(context, task, wanted, chosen)
+
+
 def _tiles(search: Search, tasks: Sequence[str], context: Context, option: int) -> None:
     if not context.mapping.leaf(tasks[0]).tiles:
         return
     evaluation = search.model.evaluate(context.mapping)
-    room = search.target.capacity - max(map(evaluation.bytes_beside_scratch, tasks))
+    room = min(evaluation.room_for_scratch(task, search.target.capacity, search.target.margin) for task in tasks)
     chosen = list(islice(tilings(search.analytical, search.target, evaluation, tasks[0], room), option, option + 1))
     for tiles in chosen:
         for task in tasks:

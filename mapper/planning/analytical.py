@@ -29,6 +29,8 @@ class PlanTarget(NamedTuple):
     objective: ObjectiveWeights
     capacity: int  # the bytes of each core that it may fill
     cores: int
+    margin: float = 0.0  # the bytes that it must leave free on each core, which binds on the smaller kinds
+    shared_fill: float = 0.97  # the share of each shared buffer that it may fill
 
     def with_cycle_cost(self, cost: float) -> "PlanTarget":
         return self._replace(objective=self.objective._replace(cycle=cost))
@@ -93,7 +95,7 @@ class AnalyticalModel:
         residences = [True] if not chip.has_dram else [False, True] if may_hold else [False]
         figures = np.hstack([self.estimates(task, run, target, resident, kept) for resident in residences])
         estimates = Estimates(*figures)
-        unpenalised = total_cost(estimates, target.objective, chip.dram.bandwidth)
+        unpenalised = total_cost(estimates, target.objective, chip.dram_bandwidth_of(run.cores))
         oversize = np.maximum((estimates.resident_bytes + estimates.kept_bytes) / target.capacity - USABLE_SHARE, 0)
         count = len(table.parts)
         split = cache(table.split)

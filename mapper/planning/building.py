@@ -11,11 +11,13 @@ from mapper.planning.analytical import MEMORY_PENALTIES, AnalyticalModel, Option
 from mapper.planning.chains import ChainSolver, LayerContext, batch_slice
 from mapper.planning.packing import Placement
 from mapper.planning.segments import Segment, best_estimates, working_bytes
+from mapper.planning.sharing import prefers_sharing
 from mapper.planning.stages import Stages, assign_stages
 from simulator import Context
+from simulator.chip import Chip
 from simulator.estimate.splits import Estimates, RunShape, Split
 from simulator.schedule.bands import band_rows
-from simulator.schedule.nodes import Group, Node
+from simulator.schedule.nodes import Group, Node, Residence, Weights
 
 _MOST_RESIDENT_SHARE = 0.8  # of SRAM: splits are chosen as if resident weights took no more
 
@@ -45,14 +47,22 @@ def unmerge(context: Context) -> None:
         context.bind(dict(enumerate(map(context.chip.position, live))))
 
 
-def set_keep(context: Context, task: str, keep: frozenset[str]) -> None:
-    """Makes exactly these readers take the task's output from the cores."""
-    now = context.mapping.leaf(task).keep
-    if keep != now and len(keep) in (0, len(context.graph.readers[task])):
-        context.store(task, output="keep" if keep else "spill")
+def streamed_from(chip: Chip) -> Weights:
+    """The residence that plans give to weights that do not stay on the cores."""
+    return Weights.SHARE if prefers_sharing(chip) else Weights.STREAM
+
+
+def set_keep(context: Context, task: str, keep: frozenset[str], rest: Residence | None = None) -> None:
+    """Makes exactly these readers take the task's output from the cores, and the others from `rest` or the default."""
+    leaf, readers = context.mapping.leaf(task), context.graph.readers[task]
+    rest = rest or (Residence.SHARE if prefers_sharing(context.chip) else Residence.SPILL)
+    wanted = {reader: Residence.KEEP if reader in keep else rest for reader in readers}
+    differing = sorted(reader for reader in readers if leaf.residence(reader) is not wanted[reader])
+    if differing and len(keep) in (0, len(readers)):
+        context.store(task, output=wanted[differing[0]])
     else:
-        for reader in sorted(keep ^ now):
-            context.store(task, output="keep" if reader in keep else "spill", reader=reader)
+        for reader in differing:
+            context.store(task, output=wanted[reader], reader=reader)
 
 
 def set_split(context: Context, task: str, split: Split, cores: Sequence[int] | None = None) -> None:
@@ -125,7 +135,7 @@ class Builder:
         cores = {task: share for tasks, share in stages for task in tasks}
         for task, option in zip(segment.tasks, segment.options or self._choose(context, segment, stages), strict=True):
             _reset_leaf(context, task, option.split, cores[task])
-            weights = "hold" if option.resident else "stream"
+            weights = Weights.HOLD if option.resident else streamed_from(context.chip)
             if context.chip.has_dram and context.mapping.leaf(task).weights != weights:
                 context.store(task, weights=weights)
         if grouped and not segment.spilled:
@@ -153,7 +163,8 @@ class Builder:
         for task, share in cores.items():
             run = RunShape(segment.samples, segment.bands, len(share))
             ranked[task] = self.analytical.ranking(task, run, self.target, kept=not segment.spilled).options[level]
-        if not self.width or segment.spilled:
+        # Estimates take all cores for the first kind, so only the evaluator can rank splits over unlike ones.
+        if len(context.chip.core_kinds) == 1 and (not self.width or segment.spilled):
             return [options[0] for options in ranked.values()]
         assert mapping.binding is not None
         rows = band_rows(graph, segment.tasks, segment.bands) if segment.bands > 1 else {}
@@ -161,12 +172,13 @@ class Builder:
         layers = []
         for task, share in cores.items():
             iterations = step._replace(rows=rows[task], inner=task != segment.tasks[-1]) if rows else step
-            keep = mapping.leaf(task).keep.union(reader for reader in graph.readers[task] if reader in cores)
+            inside = (reader for reader in graph.readers[task] if reader in cores and not segment.spilled)
+            keep = mapping.leaf(task).keep.union(inside)
             layers.append(LayerContext(task, iterations, mapping.binding[share.start : share.stop], keep, ranked[task]))
         entering = [(p, task) for task in cores for p in graph.producers[task] if p not in cores]
         # The stages of a pipeline run side by side, so each one's time counts for less.
         target = self.target.with_cycle_cost(self.target.objective.cycle / len(stages))
         evaluation = self.analytical.model.evaluate(mapping)
         outside = {(p, task): evaluation.partitions[p] for p, task in entering if task in evaluation.leaves[p].keep}
-        solver = ChainSolver(self.analytical, target, self.width, self.spend)
+        solver = ChainSolver(self.analytical, target, max(self.width, 1), self.spend)
         return [choice.option for choice in solver.solve(layers, outside, MEMORY_PENALTIES[level], room)]

@@ -10,6 +10,7 @@ from math import prod
 from typing import NamedTuple
 
 from mapper.planning.analytical import AnalyticalModel, Option, PlanTarget
+from mapper.planning.balance import balanced, evened
 from simulator.cost import Lifetime, Partition
 from simulator.estimate.splits import Estimates, Split, estimate_tiled, other_orders
 from simulator.graph import Task
@@ -123,7 +124,7 @@ class ChainSolver:
     def _producers_options(self, layer: LayerContext, producers: tuple[Partition | None, ...]) -> list[Option]:
         task = self._graph.by_name[layer.name]
         residences = dict.fromkeys(option.resident for option in layer.ranked)
-        splits = [partition.split for partition in dict.fromkeys(producers) if partition][:3]
+        splits = [evened(partition.split) for partition in dict.fromkeys(producers) if partition][:3]
         if "c" in task.loops:
             splits += [tuple(("c" if loop == "k" else loop, parts) for loop, parts in split) for split in splits]
         adapted = (adapt_split(split, task, layer.iterations, len(layer.cores)) for split in dict.fromkeys(splits))
@@ -145,7 +146,8 @@ class ChainSolver:
         self._spend(1)
         shape = self.analytical.footprints(layer.name)
         pieces = prod(parts for _, parts in option.split)
-        partition = self._model.partition(layer.name, layer.iterations, option.split, layer.cores[:pieces])
+        split = balanced(self._model, layer.name, layer.iterations, option.split, layer.cores[:pieces])
+        partition = self._model.partition(layer.name, layer.iterations, split, layer.cores[:pieces])
         if layer.name in layer.keep:
             reads = zip(self._graph.by_name[layer.name].reads, producers, strict=True)
             producers = tuple(partition if source.tensor == layer.name else other for (_, source), other in reads)

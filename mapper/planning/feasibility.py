@@ -16,7 +16,10 @@ def check_can_fit(problem: Problem) -> None:
 
 def _check_smallest_tiles(problem: Problem) -> None:
     chip, graph = problem.chip, problem.graph
-    sram, alignment = chip.core.sram, chip.core.alignment
+    roomiest = max((chip.kind_at[core] for core in chip.live_cores), key=lambda core: core.sram)
+    sram, alignment = roomiest.sram, roomiest.alignment
+    has = "a core has" if len(chip.core_kinds) == 1 else "no kind of core has more than"
+    field = next((f"kinds.{name}" for name, kind in chip.kinds.items() if kind.sram == sram > chip.core.sram), "core")
     for task in graph.tasks:
         cut = [loop for loop, kind in task.kinds.items() if kind.can_tile or kind is LoopKind.ORDERED]
         point = {loop: (task.loops[loop] // 2, task.loops[loop] // 2) for loop in cut}
@@ -30,16 +33,17 @@ def _check_smallest_tiles(problem: Problem) -> None:
         if (need := sum(-(-size // alignment) * alignment for size in sizes)) > sram:
             raise InfeasibleError(
                 f"{graph.name} cannot fit {chip.name}: task {task.name!r} lacks {need - sram:,} bytes, as its smallest "
-                f"tile needs {need:,} and a core has {sram:,}; try --set core.sram={2 * need}"
+                f"tile needs {need:,} and {has} {sram:,}; try --set {field}.sram={2 * need}"
             )
 
 
 def _check_weights(problem: Problem) -> None:
-    chip, graph, sram = problem.chip, problem.graph, problem.chip.core.sram
+    chip, graph, sram = problem.chip, problem.graph, problem.chip.first_core.sram
     weights = {name: problem.sample_bytes(name) for name, info in graph.tensors.items() if info.role is Role.WEIGHT}
     for source in (source for cells in problem.cells.values() for source in cells.operand.sources):
         weights.pop(source.tensor, None)
-    room = chip.dram.capacity + len(chip.live_cores) * sram * (not chip.has_dram)
+    on_chip = chip.total_sram + sum(buffer.size for buffer in chip.shared_buffers)
+    room = chip.dram.capacity * len(chip.drams) or on_chip
     if (lack := sum(weights.values()) - room) > 0:
         cores = -(-sum(weights.values()) // sram)
         chips = -(-cores // chip.cores_per_chip)
@@ -52,17 +56,20 @@ def _check_weights(problem: Problem) -> None:
 
 
 def _check_arrays_and_neurons(problem: Problem) -> None:
-    graph, chip, core = problem.graph, problem.chip, problem.chip.core
-    needs = []
-    if core.crossbar:
+    graph, chip = problem.graph, problem.chip
+    cores = [chip.kind_at[core] for core in chip.live_cores]
+    needs: list[tuple[str, int, list[int]]] = []
+    if crossbars := [kind.crossbar for kind in chip.core_kinds.values() if kind.crossbar]:
+        cells = max(crossbar.rows * crossbar.columns for crossbar in crossbars)
         sizes = (prod(graph.by_name[name].loops[loop] for loop in own.loops) for name, own in problem.cells.items())
-        arrays = sum(ceil(size / (core.crossbar.rows * core.crossbar.columns)) for size in sizes)
-        needs.append(("crossbar arrays", arrays, core.crossbar.arrays))
-    if core.neurons:
+        arrays = sum(ceil(size / cells) for size in sizes)
+        needs.append(("crossbar arrays", arrays, [core.crossbar.arrays if core.crossbar else 0 for core in cores]))
+    if all(core.neurons for core in cores):
         neurons = problem.batch * sum(prod(task.output_shape) for task in graph.tasks if task.neurons)
-        needs.append(("neurons", neurons, core.neurons))
-    for what, needed, each in needs:
-        if needed > (held := each * len(chip.live_cores)):
+        needs.append(("neurons", neurons, [core.neurons or 0 for core in cores]))
+    for what, needed, by_core in needs:
+        if needed > (held := sum(by_core)):
+            each = max(*by_core, 1)
             raise InfeasibleError(
                 f"{graph.name} cannot fit {chip.name} at batch {problem.batch}: it lacks {needed - held:,} {what}, as "
                 f"it needs at least {needed:,} and the chip has {held:,}; give it {ceil(needed / each):,} cores or more"

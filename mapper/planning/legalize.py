@@ -1,4 +1,4 @@
-"""Repairs a mapping that overflows: tiles what is fetched, and then sends long-lived buffers to DRAM."""
+"""Repairs a mapping that overflows: tiles what is fetched, and then takes long-lived buffers off the cores."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mapper.planning.analytical import AnalyticalModel, PlanTarget
-from mapper.planning.building import set_keep
+from mapper.planning.building import set_keep, streamed_from
 from simulator import Context, StmapError
 from simulator.cost import Evaluation, LeafCost, Lifetime
 from simulator.estimate.tilings import Tiles, UntiledPiece
@@ -37,7 +37,7 @@ def legalize_memory(context: Context, analytical: AnalyticalModel, target: PlanT
     for attempt in range(_ROUNDS):
         before = context.mapping
         evaluation = analytical.model.evaluate(before)
-        if evaluation.core_totals.greatest_peak_bytes <= target.capacity:
+        if evaluation.free_bytes(target.capacity, target.margin).min(initial=0) >= 0:
             return
         RepairRound(context, analytical, evaluation, target, final=attempt >= _ROUNDS - _FINAL_ROUNDS).run()
         if context.mapping is before:
@@ -54,7 +54,7 @@ def tilings(
         yield ()
     kind, unroll = next(iter(untiled.unrolls.items()))
     factors = partition.nest.core_models[kind].unrolling(unroll).factors
-    streamed = ~shape.is_weight | (leaf.weights is Weights.STREAM)
+    streamed = ~shape.is_weight | (leaf.weights in (Weights.STREAM, Weights.SHARE))
     piece = UntiledPiece(
         tuple(piece_extent(partition.nest.task, leaf, partition.iterations, loop) for loop in shape.loops),
         tuple(int(size) * bool(taken) for size, taken in zip(untiled.read_bytes(), streamed, strict=True)),
@@ -86,12 +86,13 @@ class RepairRound:
         self.freed = np.zeros(len(self.names))  # by phase
 
     def run(self) -> None:
-        excesses = {task: self.evaluation.fullest_core_bytes(task) - self.capacity for task in self.names}
+        free = self.evaluation.free_bytes(self.capacity, self.target.margin)
+        excesses = dict(zip(self.names, (-free).tolist(), strict=True))
         for task in sorted((task for task in self.names if excesses[task] > 0), key=lambda task: -excesses[task]):
             phase = self.evaluation.live_range(task, Lifetime.TASK).first_phase
             if self.freed[phase] and not self.final:
                 continue  # what was evicted changes this task's needs; the next round sees them
-            room = self.capacity - self.evaluation.bytes_beside_scratch(task)
+            room = self.evaluation.room_for_scratch(task, self.capacity, self.target.margin)
             scratch = _scratch(self.evaluation.costs[task])
             least = min(self.capacity * _LEAST_ROOM_SHARE, scratch)
             if least <= room < scratch and self._tile(task, room):
@@ -125,8 +126,8 @@ class RepairRound:
         return False
 
     def _evict(self, phase: int, lack: float) -> bool:
-        """Sends buffers that are live in a phase to DRAM, those that free most for the traffic that they add first."""
-        if not self.context.chip.has_dram:
+        """Moves buffers that are live in a phase off the cores, those that free most for their traffic first."""
+        if not self.context.chip.has_dram and not self.context.chip.shared_buffers:
             return False
         sizes, first, last = self._long_lived
         live = np.flatnonzero((first <= phase) & (phase <= last) & (sizes > 0))
@@ -140,7 +141,7 @@ class RepairRound:
                 if buffer < len(self.names):
                     set_keep(self.context, self.names[buffer], frozenset())
                 else:
-                    self.context.store(self.names[buffer - len(self.names)], weights="stream")
+                    self.context.store(self.names[buffer - len(self.names)], weights=streamed_from(self.context.chip))
             except StmapError:
                 continue
             self.freed[first[buffer] : last[buffer] + 1] += size

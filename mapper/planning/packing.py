@@ -63,8 +63,8 @@ class Packer:
 
     tasks: list[Candidates]  # in running order
     last_reader: Ints  # by task
-    sizes: Floats  # [capacity], of one core
-    taken: Floats  # [capacity, core], by tasks that are not packed here
+    sizes: Floats  # [capacity], of the largest core
+    taken: Floats  # [capacity, core]: what a smaller core lacks of that, and what tasks that are not packed here use
     chip_of: Ints  # by core
 
     def pack(self, pressure: Pressure, stages: int = 1) -> tuple[list[Placement], Floats]:
@@ -156,14 +156,13 @@ def _cheapest_that_fits(
 
 def chip_numbers(chip: Chip, cores: int) -> Ints:
     """The chip that each of the first logical cores is on."""
-    width, height = chip.levels[0].grid
-    blocks = [(x // width, y // height) for x, y in map(chip.position, chip.live_cores[:cores])]
+    blocks = map(chip.chip_of, chip.live_cores[:cores])
     return np.cumsum([0, *(here != before for before, here in pairwise(blocks))])
 
 
 def list_candidates(analytical: AnalyticalModel, target: PlanTarget, name: str, samples: int) -> Candidates:
     problem, shape = analytical.problem, analytical.footprints(name)
-    task, alignment = problem.graph.by_name[name], problem.chip.core.alignment
+    task, alignment = problem.graph.by_name[name], problem.chip.first_core.alignment
     counts = {target.cores, *(1 << power for power in range(target.cores.bit_length()))}
     counts.update(count for count in _ODD_COUNTS if count < target.cores and any(static_use(problem, task, {})))
     runs = [RunShape(samples, 1, count) for count in sorted(counts)]
@@ -179,7 +178,7 @@ def list_candidates(analytical: AnalyticalModel, target: PlanTarget, name: str, 
         [(table, row) for table in tables for row in range(len(table.parts))],
         parts.prod(axis=1),
         figures.cycles,
-        total_cost(figures, target.objective, problem.chip.dram.bandwidth),
+        total_cost(figures, target.objective, problem.chip.dram_bandwidth_of(target.cores)),
         np.array(np.broadcast_arrays(resident, *static)),
         figures.kept_bytes + alignment,
     )

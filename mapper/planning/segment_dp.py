@@ -22,6 +22,7 @@ class SegmentDP:
     def __init__(self, analytical: AnalyticalModel, target: PlanTarget, costs: ConfigCosts) -> None:
         problem, graph = analytical.problem, analytical.problem.graph
         self.chip, self.network, self.target = problem.chip, analytical.network, target
+        self.dram_bandwidth = self.chip.dram_bandwidth_of(target.cores)
         self.configs, self.figures = costs
         self.tasks = tasks = self.configs[0].tasks
         self.working = working_bytes(graph, tasks, self.figures)
@@ -78,9 +79,9 @@ class SegmentDP:
         recomputed = (self.bands - 1) * (self.halos[span].cumsum() - self.halos[start])
         work = 1 + recomputed / 2  # the first task recomputes all the halos, and the last none
         cycles = figures.cycles[:, span].cumsum(axis=1) * work
-        preload = figures.preload_bytes[:, span].cumsum(axis=1) / self.chip.dram.bandwidth
-        if self.chip.core.overlap:
-            dram = figures.dram_bytes[:, span].cumsum(axis=1) / self.chip.dram.bandwidth
+        preload = figures.preload_bytes[:, span].cumsum(axis=1) / self.dram_bandwidth
+        if self.chip.first_core.overlap:
+            dram = figures.dram_bytes[:, span].cumsum(axis=1) / self.dram_bandwidth
             stall = np.maximum.accumulate(np.maximum(preload + (dram - cycles) / self.runs, 0), axis=1)
             cycles = np.maximum(cycles + stall, preload + dram)
         else:
@@ -98,9 +99,9 @@ class SegmentDP:
         """The cost for each task to move so many more bytes through DRAM, which its compute may hide."""
         objective, dram, hops = self.target.objective, self.chip.dram, self.network.port_hops
         energy = dram.energy + hops * self.network.hop_energy + self.chip.energy.sram_write
-        cycles = size / dram.bandwidth
-        if self.chip.core.overlap:
-            exposed = cycles + self.figures.dram_bytes / dram.bandwidth - self.figures.cycles
+        cycles = size / self.dram_bandwidth
+        if self.chip.first_core.overlap:
+            exposed = cycles + self.figures.dram_bytes / self.dram_bandwidth - self.figures.cycles
             cycles = np.maximum(exposed, _SPILL_EXPOSED * cycles)
         cost = size * (objective.picojoule * energy + objective.hop * hops) + objective.cycle * cycles
         return np.where(self.spilled, 0, cost)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mapper.planning.analytical import AnalyticalModel, PlanTarget
+from mapper.planning.balance import relative_speeds
 from mapper.planning.segments import Segment, crossing_bytes
 from simulator.estimate.splits import Estimates, RunShape
 from simulator.jit import Floats, Ints
@@ -34,8 +35,19 @@ def assign_stages(analytical: AnalyticalModel, target: PlanTarget, segment: Segm
     unit = per_chip if target.cores >= stages * per_chip and target.cores % per_chip == 0 else 1
     least = np.add.reduceat(pinned, cuts[:-1]) / unit
     counts = apportion(np.add.reduceat(work, cuts[:-1]), target.cores // unit, least)
-    ends = (unit * counts.cumsum()).tolist()
-    return [(tasks[cuts[s] : cuts[s + 1]], range(ends[s] - unit * int(counts[s]), ends[s])) for s in range(stages)]
+    ends = [0, *(unit * counts.cumsum()).tolist()]
+    if unit == 1 and len(chip.core_kinds) > 1:
+        ends = _ends_by_speed(counts, relative_speeds(analytical.model, tasks, target.cores))
+    return [(tasks[cuts[s] : cuts[s + 1]], range(ends[s], ends[s + 1])) for s in range(stages)]
+
+
+def _ends_by_speed(counts: Ints, speeds: Floats) -> list[int]:
+    """The first core of each stage and the end of the last, if the stages share the cores' speed as `counts` do."""
+    ends, before = [0], speeds.cumsum() / speeds.sum()
+    for stage, share in enumerate((counts.cumsum() / counts.sum()).tolist(), 1):
+        nearest = int(np.abs(before - share).argmin()) + 1
+        ends.append(min(max(nearest, ends[-1] + 1), len(speeds) - (len(counts) - stage)))
+    return ends
 
 
 def _cuts(loads: Floats, crossing: Floats, stages: int) -> list[int]:

@@ -7,18 +7,23 @@ from math import inf, log, log1p
 from typing import NamedTuple
 
 from mapper.planning.analytical import AnalyticalModel, PlanTarget
+from mapper.planning.balance import balance_splits
+from mapper.planning.boards import BoardPart
 from mapper.planning.building import Builder
 from mapper.planning.legalize import legalize_memory
+from mapper.planning.sharing import legalize_sharing
 from mapper.search.budget import Budget
 from mapper.search.local import LOCAL_SEARCHERS
 from mapper.search.space import Decision, Edit, Searcher, Space, Trial
 from simulator import Context, StmapError
 from simulator.context import cost_model, with_mapping
+from simulator.cost.capacities import SHARED
 from simulator.estimate.rates import ObjectiveWeights
 from simulator.objectives import Objective
 
 _OVERFLOW_PENALTY = 1e4  # the penalty for an overflow, which is more than for any unmet limit
 _HEADROOM = 0.985  # the share of SRAM that live bytes may fill, as addresses leave gaps
+_BACK_OFF = 0.96  # what is left of the room each time that the addresses do not fit
 _LEAF_COST = 0.25  # evaluations for each leaf costed, as a typical edit changes four
 _REFUSAL_COST = 0.25  # evaluations, for an edit that is refused or changes nothing
 
@@ -34,6 +39,14 @@ class Improvement(NamedTuple):
     energy_pj: float
 
 
+class PartSearch(NamedTuple):
+    """The search on one part of a board."""
+
+    part: BoardPart
+    search: "Search"
+    cost: float  # of the board with copies of its best mapping
+
+
 class OutOfBudget(Exception):
     """Abandons a plan that is half made."""
 
@@ -46,6 +59,7 @@ class Search:
     ) -> None:
         self.objective = objective
         self.budget = budget
+        self.seed = seed
         self.rng = random.Random(seed)
         self.model = cost_model(context)
         self.analytical = AnalyticalModel(self.model)
@@ -55,10 +69,13 @@ class Search:
         self.watchers: list[Callable[[Trial], None]] = []
         bounds = self.model.bounds
         memory = [limit.value for limit in objective.limits if limit.name == "memory" and limit.at_most]
-        capacity = int(min([context.chip.core.sram * _HEADROOM, *memory]))
+        sizes = [context.chip.kind_at[core].sram for core in context.chip.live_cores]
+        capacity = int(min([max(sizes) * _HEADROOM, *memory]))
+        margin = int(min(sizes) * (1 - _HEADROOM))
         expected = 1.3 * bounds.latency_cycles, 1.5 * bounds.energy_pj, bounds.energy_pj / 20  # of a good mapping
         weights = _slopes(objective.elasticities(), *expected)
-        self.target = PlanTarget(weights, max(capacity, 1), len(context.chip.live_cores))
+        self.target = PlanTarget(weights, max(capacity, 1), len(sizes), margin)
+        self.part: PartSearch | None = None  # on a board
         self.current = Trial(inf, 0.0, context, context.evaluate())
         self.best: Trial | None = None  # the cheapest seen, whose addresses may not be planned yet
         self._proven: Trial | None = None
@@ -75,7 +92,8 @@ class Search:
         try:
             edit(fork)
             if fork.mapping != self.context.mapping:
-                legalize_memory(fork, self.analytical, target or self.target)
+                balance_splits(fork, self.model)
+                self._legalize(fork, target or self.target)
         except (StmapError, OutOfBudget):
             fork = self.context
         if fork.mapping == self.context.mapping:
@@ -97,7 +115,7 @@ class Search:
     def repair(self) -> None:
         """Makes the current mapping fit, if it overflows."""
         if self.current.metrics.overflow_bytes:
-            self.improve(lambda context: legalize_memory(context, self.analytical, self.target))
+            self.improve(lambda context: self._legalize(context, self.target))
 
     def explore(self, decisions: Sequence[Decision], default: str = "greedy") -> None:
         """Lets the user's searcher, or else the one named, go through the decisions until the stage ends."""
@@ -151,15 +169,32 @@ class Search:
         """Makes the best mapping the current one."""
         self.current = self.best = self.best_legal()
 
+    def _legalize(self, context: Context, target: PlanTarget) -> None:
+        # What the shared buffers evict changes what the cores fetch, so the cores are repaired again after them.
+        legalize_memory(context, self.analytical, target)
+        before = context.mapping
+        legalize_sharing(context, self.model, target.shared_fill)
+        if context.mapping is not before:
+            legalize_memory(context, self.analytical, target)
+            legalize_sharing(context, self.model, target.shared_fill)
+
     def _leave_more_room(self, best: Trial) -> bool:
         """The live bytes fit but their addresses do not, so the search leaves more room from now on."""
-        capacity = int(min(self.target.capacity, best.metrics.peak_memory_bytes) * 0.96)
+        target, chip = self.target, best.context.chip
+        if any(violation.core is not None for violation in best.metrics.violations):
+            capacity = int(min(target.capacity, best.metrics.peak_memory_bytes) * _BACK_OFF)
+            smallest = min(kind.sram for kind in chip.core_kinds.values())
+            unlike = smallest < max(kind.sram for kind in chip.core_kinds.values())
+            target = target._replace(capacity=capacity, margin=target.margin + unlike * smallest * (1 - _BACK_OFF))
+        elif chip.shared_buffers:
+            fill = self.model.evaluate(best.context.mapping).peaks(SHARED).max() / chip.shared_buffers[0].size
+            target = target._replace(shared_fill=float(fill) * _BACK_OFF)
         fork = best.context.fork()
         with suppress(StmapError):
-            legalize_memory(fork, self.analytical, self.target._replace(capacity=capacity))
-        if fork.mapping == best.context.mapping or all(v.core is None for v in best.metrics.violations):
+            self._legalize(fork, target)
+        if fork.mapping == best.context.mapping or target == self.target:
             return False
-        self.target = self.target._replace(capacity=capacity)
+        self.target = target
         self.best = self._proven
         self.history = [row for row in self.history if self._proven and row.cost >= self._proven.cost]
         trial = self.evaluate(fork)

@@ -1,25 +1,20 @@
 """The checks of a chip that span several of its sections."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from math import prod
-from typing import TYPE_CHECKING
 
 from simulator.chip.dead_links import check_dead_links
+from simulator.chip.description import Description
 from simulator.chip.fields import FieldError
 from simulator.chip.parts import Core, Dram, Level, SharedBuffer
 from simulator.chip.wiring import block_size, wire_levels
 from simulator.errors import StmapError
 
-if TYPE_CHECKING:
-    from simulator.chip.chip import Chip
-
 MAX_CORES = 8192
 MAX_LEVELS = 16
 
 
-def check_chip(chip: Chip) -> None:
+def check_chip(chip: Description) -> None:
     _check_size(chip)
     _check_memories(chip)
     _check_in_grid(chip, chip.faults.cores, "faults", "cores")
@@ -32,7 +27,7 @@ def check_chip(chip: Chip) -> None:
         check_dead_links(wire_levels(chip.levels), chip.dead_links, chip.width)
 
 
-def _check_size(chip: Chip) -> None:
+def _check_size(chip: Description) -> None:
     if not chip.levels:
         raise FieldError("is empty; give at least the grid of cores", "levels")
     if len(chip.levels) > MAX_LEVELS:
@@ -43,7 +38,7 @@ def _check_size(chip: Chip) -> None:
         raise FieldError(problem, "levels", largest, "grid")
 
 
-def _check_memories(chip: Chip) -> None:
+def _check_memories(chip: Description) -> None:
     levels = chip.levels
     with_dram, with_sram = ([n for n, level in enumerate(levels) if getattr(level, one)] for one in ("dram", "sram"))
     for field, numbers in (("dram", with_dram), ("sram", with_sram)):
@@ -63,7 +58,7 @@ def _port_positions(memory: Dram | SharedBuffer) -> list[tuple[int, int]]:
     return [port for port in memory.ports if not isinstance(port, str)]
 
 
-def _check_buffers(chip: Chip, core: Core, *path: str) -> None:
+def _check_buffers(chip: Description, core: Core, *path: str) -> None:
     types = {"input": chip.precision.activation, "weight": chip.precision.weight, "output": chip.precision.accumulator}
     for number, buffer in enumerate(core.buffers):
         need = min(sum(types[name].nbytes(step[name]) for name in buffer.holds) for step in core.array_steps())
@@ -72,7 +67,7 @@ def _check_buffers(chip: Chip, core: Core, *path: str) -> None:
             raise FieldError(f"{problem}; make it that large, or remove it", *path, "buffers", number, "size")
 
 
-def _check_levels(chip: Chip) -> None:
+def _check_levels(chip: Description) -> None:
     if chip.levels[0].links_at:
         remedy = "give it on the level that joins chips, as in levels.1.links_at"
         raise FieldError(f"the first level joins single positions; {remedy}", "levels", 0, "links_at")
@@ -86,7 +81,7 @@ def _check_levels(chip: Chip) -> None:
         raise FieldError("every position is empty; leave at least one core", "levels", last, "empty")
 
 
-def _check_kinds(chip: Chip) -> None:
+def _check_kinds(chip: Description) -> None:
     owners: dict[tuple[int, int], str] = {}
     for name, kind in chip.kinds.items():
         path = "kinds", name, "at"
@@ -100,19 +95,19 @@ def _check_kinds(chip: Chip) -> None:
         _check_buffers(chip, kind, "kinds", name)
 
 
-def _check_dead_cores(chip: Chip) -> None:
+def _check_dead_cores(chip: Description) -> None:
     _check_has_cores(chip, chip.faults.cores, "faults", "cores")
     if (dead := len(chip.faults.cores)) == chip.cores - len(chip.empty):
         raise FieldError(f"all {dead} cores are dead; leave at least one alive", "faults", "cores")
 
 
-def _check_has_cores(chip: Chip, positions: Iterable[tuple[int, int]], *path: str) -> None:
+def _check_has_cores(chip: Description, positions: Iterable[tuple[int, int]], *path: str) -> None:
     for at in positions:
         if chip.core_at(*at) in chip.empty:
             raise FieldError(f"{list(at)} is an empty position; name a core", *path)
 
 
-def _check_in_grid(chip: Chip, positions: Iterable[tuple[int, int]], *path: str) -> None:
+def _check_in_grid(chip: Description, positions: Iterable[tuple[int, int]], *path: str) -> None:
     try:
         for at in positions:
             chip.core_at(*at)

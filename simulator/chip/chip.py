@@ -1,32 +1,23 @@
-"""A whole machine: one grid of cores, in which core `y * width + x` sits at `[x, y]`."""
+"""A whole machine, with all that follows from its description: memories, kinds of core, their order and the network."""
 
 from collections import Counter
-from collections.abc import Mapping
 from functools import cached_property
 from itertools import groupby
-from math import prod
-from typing import Annotated, Any, Self
+from typing import Self
 
 import numpy as np
 from pydantic import (
-    BeforeValidator,
-    Field,
-    ValidationInfo,
-    ValidatorFunctionWrapHandler,
-    field_validator,
     model_validator,
 )
 
 from simulator.chip.checks import check_chip
-from simulator.chip.fields import FieldError, Hertz, Name, Section, listed
-from simulator.chip.formats import lowest_format
-from simulator.chip.kinds import USUAL_KIND, Kind, completed_kinds, stated_fields
+from simulator.chip.description import Description
+from simulator.chip.kinds import USUAL_KIND
 from simulator.chip.memories import Memory, homes, memories_of_level
 from simulator.chip.network import Network, physical_network
 from simulator.chip.order import core_order
-from simulator.chip.parts import Core, Dram, Empty, Energy, Faults, Level, Noc, Precision
-from simulator.chip.wiring import LinkKind, block_size, wire_levels
-from simulator.errors import StmapError
+from simulator.chip.parts import Core, Empty
+from simulator.chip.wiring import LinkKind, wire_levels
 
 _LINK_NAMES = {
     LinkKind.LINK: "the link from {} to {}",
@@ -40,47 +31,12 @@ _LINK_NAMES = {
 }
 
 
-class Chip(Section):
+class Chip(Description):
     """Sizes are in bytes, times in cycles, bandwidths in bytes per cycle, energies in pJ and the clock in Hz."""
-
-    name: Name
-    clock: Hertz
-    precision: Precision
-    core: Core
-    levels: Annotated[tuple[Level, ...], BeforeValidator(listed)]
-    dram: Dram = Field(default=None, validate_default=True)  # the figures of one, if a level has its own
-    energy: Energy
-    noc: Noc = Field(default_factory=Noc)
-    faults: Faults = Field(default_factory=Faults)
-    kinds: dict[str, Kind] = Field(default_factory=dict)
 
     @property
     def has_dram(self) -> bool:
         return self.dram.capacity > 0
-
-    @cached_property
-    def width(self) -> int:
-        return prod(level.grid[0] for level in self.levels)
-
-    @cached_property
-    def height(self) -> int:
-        return prod(level.grid[1] for level in self.levels)
-
-    @cached_property
-    def cores(self) -> int:
-        """How many positions there are, with those that are empty or whose core is dead."""
-        return self.width * self.height
-
-    def position(self, core: int) -> tuple[int, int]:
-        if not 0 <= core < self.cores:
-            raise StmapError(f"{self.name} has no core {core}; choose from 0 to {self.cores - 1}")
-        return core % self.width, core // self.width
-
-    def core_at(self, x: int, y: int) -> int:
-        if not (0 <= x < self.width and 0 <= y < self.height):
-            remedy = f"choose from [0, 0] to [{self.width - 1}, {self.height - 1}]"
-            raise StmapError(f"[{x}, {y}] is outside the {self.width}×{self.height} grid of {self.name}; {remedy}")
-        return y * self.width + x
 
     @cached_property
     def drams(self) -> tuple[Memory, ...]:
@@ -111,6 +67,10 @@ class Chip(Section):
     def dram_bandwidth(self) -> float:
         """Of all the DRAMs together."""
         return self.dram.bandwidth * len(self.drams)
+
+    def dram_bandwidth_of(self, cores: int) -> float:
+        """Of the DRAMs that serve so many of the first cores in the default order."""
+        return self.dram.bandwidth * -(-min(cores, len(self.live_cores)) * len(self.drams) // len(self.live_cores))
 
     @cached_property
     def ports(self) -> tuple[int, ...]:
@@ -161,18 +121,6 @@ class Chip(Section):
         return sum(self.kind_at[core].sram for core in self.live_cores)
 
     @cached_property
-    def empty(self) -> frozenset[int]:
-        """The positions that hold a router and no core."""
-        found: set[int] = set()
-        for number, level in enumerate(self.levels):
-            if level.empty:
-                width, height = block_size(self.levels[: number + 1])
-                columns, rows, at = set(level.empty.columns), set(level.empty.rows), set(level.empty.at)
-                in_block = ((x % width, y % height) for x, y in map(self.position, range(self.cores)))
-                found.update(core for core, (x, y) in enumerate(in_block) if x in columns or y in rows or (x, y) in at)
-        return frozenset(found)
-
-    @cached_property
     def cores_per_chip(self) -> int:
         """In the fullest block of the first level, dead ones included."""
         return max(Counter(self.chip_of(core) for core in range(self.cores) if core not in self.empty).values())
@@ -204,10 +152,6 @@ class Chip(Section):
         wiring = wire_levels(self.levels).without(self.dead_links)
         return physical_network(self.levels, wiring, self.noc, is_empty, self.ports)
 
-    @property
-    def dead_links(self) -> list[tuple[int, int]]:
-        return [(self.core_at(*a), self.core_at(*b)) for a, b in self.faults.links]
-
     def link_ends(self, link: int) -> tuple[tuple[int, int], tuple[int, int]]:
         """The positions that a link leaves and enters. A port, and a link of a bus or a switch, has its own twice."""
         network = self.network
@@ -222,50 +166,11 @@ class Chip(Section):
         is_shared = np.count_nonzero(network.resource == link) > 1
         return name if network.networks == 1 or is_shared else f"{name} on network {network.network[link]}"
 
-    def to_data(self) -> dict[str, Any]:
-        """Plain data, in the form of a chip file, from which `chip_from_data` makes an equal chip."""
-        replaced = {"dram"} if any(level.dram for level in self.levels) else None
-        stated = self.model_dump(mode="json", exclude_defaults=True, exclude=replaced)
-        if self.kinds:
-            stated["kinds"] = {name: stated_fields(kind, self.core) for name, kind in self.kinds.items()}
-        return {"format": lowest_format(stated), **stated, "faults": self.faults.model_dump(mode="json")}
-
     def __hash__(self) -> int:
         return hash(tuple((self._fields() | {"kinds": frozenset(self.kinds.items())}).values()))
 
-    def __getstate__(self) -> dict[Any, Any]:
-        return {**super().__getstate__(), "__dict__": self._fields()}
-
-    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
-        """A checked copy. Pydantic's own would carry over the old chip's cached grid and routes."""
-        return self.model_validate({**self._fields(), **(update or {})})
-
-    def _fields(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in type(self).model_fields}
-
     def _rank_of_kind(self, position: int) -> tuple[float, int]:
         return -self.kind_at[position].peak_macs, self.kind_numbers[position]
-
-    @field_validator("clock")
-    @classmethod
-    def _share_clock(cls, clock: float, info: ValidationInfo) -> float:
-        if info.context is not None:
-            info.context["clock"] = clock  # later fields turn seconds into cycles with it
-        return clock
-
-    @field_validator("dram", mode="wrap")
-    @classmethod
-    def _dram_of_level(cls, stated: object, read: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
-        own = None if stated is None else read(stated)
-        dram = next((level.dram for level in info.data.get("levels", ()) if level.dram), own)
-        if dram is None:
-            raise FieldError("is missing; 'stmap chips tile16' prints every field to fill in")
-        return dram
-
-    @field_validator("kinds", mode="before")
-    @classmethod
-    def _complete_kinds(cls, stated: object, info: ValidationInfo) -> object:
-        return completed_kinds(stated, info.data["core"]) if "core" in info.data else {}
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -91,9 +91,17 @@ class Evaluation:
         """What is live on the fullest core while a task runs."""
         return float(self._occupancy.fullest[self._task_numbers[task]])
 
-    def bytes_beside_scratch(self, task: str) -> float:
-        """The most that is live, on a core where a task has scratch buffers, beside those."""
-        return float(self._occupancy.beside_scratch[self._task_numbers[task]])
+    def free_bytes(self, capacity: float, margin: float) -> Floats:
+        """By task in the graph's order, the least that is free on a core while it runs.
+
+        A core may hold no more than `capacity`, and must leave `margin` of its SRAM free.
+        """
+        return np.asarray(np.minimum(capacity - self._occupancy.fullest, self._occupancy.least_free - margin))
+
+    def room_for_scratch(self, task: str, capacity: float, margin: float) -> float:
+        """Likewise, the least that is left for a task's scratch buffers on a core where it has some."""
+        number, filled = self._task_numbers[task], self._occupancy
+        return float(min(capacity - filled.beside_scratch[number], filled.free_for_scratch[number] - margin))
 
     def usage_by_phase(self) -> Floats:
         """[phase, place in `capacities`]."""

@@ -90,7 +90,7 @@ class IncrementalEvaluator:
             ranges = live_ranges(*tree, self._edges, self._edge_starts)
         resources, capacities = self.coster.resources, self.coster.capacities
         latency, times = schedule_latency(resources.arrays, self._rows, self._figures, tree.nodes)
-        filled = occupancy(self._rows, ranges, capacities.always_used, resources.cores)
+        filled = occupancy(self._rows, ranges, capacities.always_used, capacities.sizes[: resources.cores])
         busy, totals = task_sums(self._rows, self._figure_matrix, resources.cores)
         self._last = Evaluation(
             mapping=mapping,

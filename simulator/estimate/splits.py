@@ -56,6 +56,7 @@ class SplitTable:
     def __init__(self, problem: Problem, network: NetworkAverages, shape: Footprints, run: RunShape) -> None:
         self._problem, self._network, self._shape = problem, network, shape
         self._runs = problem.batch // run.samples * run.bands * problem.graph.timesteps
+        self._dram_bandwidth = problem.chip.dram_bandwidth_of(run.cores)
         box = shape.extents.copy()
         box[0] = run.samples
         if run.bands > 1:
@@ -110,14 +111,16 @@ class SplitTable:
         arriving = (remote + _MISALIGNED_SHARE * (piece - remote)) @ near + (piece * fetches) @ far
 
         link_bytes = _BUSIEST_LINK_SHARE * (arriving + self._output * shape.sum_ratio * self._senders)
-        moving = np.maximum(link_bytes / network.link_bandwidth, dram / chip.dram.bandwidth)
+        moving = np.maximum(link_bytes / network.link_bandwidth, dram / self._dram_bandwidth)
         between_cores = (remote * self.pieces[:, None] / sharers * fetches) @ near + sums
         moving = np.maximum(moving, (dram + between_cores) / network.bus_bandwidth)
         relaying = network.relaying_cycles * (sharers > 1)
         moving = np.max([moving, arriving * network.reading_cycles, (piece * fetches * relaying) @ far], axis=0)
-        cycles = np.maximum(self._compute, moving) if chip.core.overlap else self._compute + moving
-        route_cycles = network.hop_cycles * 2 * np.sqrt(self.pieces - 1) + 2 * chip.noc.port_latency
-        cycles = cycles + route_cycles * shape.nest.ordered_points + chip.core.launch
+        cycles = np.maximum(self._compute, moving) if chip.first_core.overlap else self._compute + moving
+        route_cycles = network.hop_cycles * 2 * np.sqrt(self.pieces - 1) + 2 * (
+            chip.noc.port_latency + chip.dram.latency * (not kept)
+        )
+        cycles = cycles + route_cycles * shape.nest.ordered_points + chip.first_core.launch
 
         runs = self._runs
         preload = (sent if shape.resident is shape.fetched else self._held * self.pieces[:, None]) * chip.has_dram
@@ -129,7 +132,7 @@ class SplitTable:
         cost += np.maximum(kept_bytes / capacity - _MOST_KEPT_SHARE, 0)
         # Planners count the time that weights take to leave DRAM. They may take longer to enter a core.
         entering = (self._held * np.maximum(network.reading_cycles, relaying)) @ held * chip.has_dram
-        cycles = runs * cycles + PRELOAD_EXPOSED * np.maximum(entering - preload @ held / chip.dram.bandwidth, 0)
+        cycles = runs * cycles + PRELOAD_EXPOSED * np.maximum(entering - preload @ held / self._dram_bandwidth, 0)
         return Estimates(cycles, cost, runs * dram, preload @ held, self._held @ held, scratch, kept_bytes)
 
     def _work(self, extents: Floats) -> tuple[Floats, Floats]:

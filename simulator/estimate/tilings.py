@@ -34,13 +34,15 @@ def rank_tilings(chip: Chip, shape: Footprints, piece: UntiledPiece, room: float
     tile = np.ceil(extents / counts)
     sizes = shape.sizes(tile) * (buffers / np.maximum(untiled, 1e-9))
     carries_sums = (counts[:, ~shape.in_output] > 1).any(axis=1)
-    slots = 2 if chip.core.overlap else 1
+    slots = 2 if chip.first_core.overlap else 1
     moves = ((counts > 1) @ shape.depends.T) | (shape.nest.ordered_points > 1) & ~shape.is_weight
     several = (counts[:, shape.in_output] > 1).any(axis=1)
-    scratch = (np.ceil(sizes / chip.core.alignment) * chip.core.alignment * np.where(moves, slots, 1)).sum(axis=1)
+    scratch = (np.ceil(sizes / chip.first_core.alignment) * chip.first_core.alignment * np.where(moves, slots, 1)).sum(
+        axis=1
+    )
     output = shape.outputs(tile) / shape.nest.ordered_points
-    scratch += (output + chip.core.alignment) * np.where(several, slots, 1) * (not piece.keeps)
-    scratch += (output * shape.sum_ratio + chip.core.alignment) * (2 if piece.summed else carries_sums)
+    scratch += (output + chip.first_core.alignment) * np.where(several, slots, 1) * (not piece.keeps)
+    scratch += (output * shape.sum_ratio + chip.first_core.alignment) * (2 if piece.summed else carries_sums)
     fits = np.flatnonzero(scratch <= room)
     if not len(fits):
         fits = scratch.argmin(keepdims=True)
@@ -50,7 +52,7 @@ def rank_tilings(chip: Chip, shape: Footprints, piece: UntiledPiece, room: float
     # Costs are in bytes moved. Idle cells of the array are charged as if they slowed all traffic down.
     base = (idle - 1) * 2 * need
     base += _ACCUMULATOR_COST * (counts[:, ~shape.in_output].prod(axis=1) - 1) * whole_output * shape.sum_ratio
-    base += sizes.sum(axis=1) * chip.core.overlap  # computing waits for the first tile's operands
+    base += sizes.sum(axis=1) * chip.first_core.overlap  # computing waits for the first tile's operands
     base += 1e-4 * need * np.log(tiles)  # ties go to fewer tiles
     waiting = chip.levels[0].latency + chip.noc.port_latency + chip.noc.packet_issue
     base += tiles * waiting * chip.levels[0].bandwidth  # each tile waits for a route

@@ -16,6 +16,8 @@ class Occupancy(NamedTuple):
     peaks: Floats  # by place in the table of capacities, which begins with each core's SRAM
     fullest: Floats  # by task: the bytes on the fullest core while it runs
     beside_scratch: Floats  # by task: the most bytes that are live beside its scratch, on a core that has some
+    least_free: Floats  # the same two as the bytes that are free, which matters where cores differ in size
+    free_for_scratch: Floats
 
 
 class CoreTotals(NamedTuple):
@@ -28,8 +30,11 @@ class CoreTotals(NamedTuple):
 
 
 @fixed_kernel
-def occupancy(rows: SparseRows, ranges: Records, always: Floats, cores: int) -> Occupancy:
-    """Goes through the phases, allocating and freeing. `always` is what is live throughout and belongs to no task."""
+def occupancy(rows: SparseRows, ranges: Records, always: Floats, sizes: Floats) -> Occupancy:
+    """Goes through the phases, allocating and freeing.
+
+    `always` is what is live throughout and belongs to no task, and `sizes` has the SRAM of each core.
+    """
     tasks = len(ranges)
     # The allocations that begin and that end in each phase, as linked lists. Each is task × LIFETIMES + lifetime.
     first = np.full((2, tasks), _NONE)
@@ -44,6 +49,7 @@ def occupancy(rows: SparseRows, ranges: Records, always: Floats, cores: int) -> 
                 following[1, number], first[1, live_range.last_phase] = first[1, live_range.last_phase], number
     live, peaks = always.copy(), always.copy()
     fullest, beside_scratch = np.empty(tasks), np.empty(tasks)
+    least_free, free_for_scratch = np.empty(tasks), np.empty(tasks)
 
     def apply(side: int, phase: int, sign: int) -> None:
         number = first[side, phase]
@@ -59,15 +65,20 @@ def occupancy(rows: SparseRows, ranges: Records, always: Floats, cores: int) -> 
         task = running[phase]
         apply(0, phase, 1)
         most = others = 0.0
-        for core in range(cores):
+        free = room = np.inf
+        for core in range(len(sizes)):
             most = max(most, live[core])
+            free = min(free, sizes[core] - live[core])
         for entry in row_of(rows, task, FIRST_LIFETIME_ROW + Lifetime.TASK.value):
             others = max(others, live[entry.place])
             most = max(most, live[entry.place] + entry.amount)
+            room = min(room, sizes[entry.place] - live[entry.place])
+            free = min(free, sizes[entry.place] - live[entry.place] - entry.amount)
             peaks[entry.place] = max(peaks[entry.place], live[entry.place] + entry.amount)
         fullest[task], beside_scratch[task] = most, others
+        least_free[task], free_for_scratch[task] = free, room
         apply(1, phase, -1)
-    return Occupancy(peaks, fullest, beside_scratch)
+    return Occupancy(peaks, fullest, beside_scratch, least_free, free_for_scratch)
 
 
 @fixed_kernel
