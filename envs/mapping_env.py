@@ -108,7 +108,8 @@ def _picture(context: Context, selection: Sequence[str]) -> NDArray[np.uint8]:
     evaluation = cost_model(context).evaluate(context.mapping)
     cycles = np.array([max(evaluation.costs[task].figures.cycles, 1) for task in tasks])
     busy = np.array([evaluation.costs[task].busy_cycles()[: context.chip.cores] for task in tasks]) / cycles[:, None]
-    overflowing = np.array([evaluation.fullest_core_bytes(task) > context.chip.core.sram for task in tasks])
+    free = dict(zip(context.graph.by_name, evaluation.free_bytes(np.inf, 0).tolist(), strict=True))
+    overflowing = np.array([free[task] < 0 for task in tasks])
     inks = np.where(overflowing[:, None], _OVERFLOWING, _BUSY)
     inks[np.isin(tasks, selection)] = _SELECTED
     cells = _IDLE + np.minimum(busy.T, 1)[:, :, None] * (inks - _IDLE)

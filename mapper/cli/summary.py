@@ -27,7 +27,8 @@ def summary(context: Context) -> str:
     segments = f"{count} segment{'s' * (count != 1)}"
     time = f"{metrics.latency_cycles:,} cycles, {amount(metrics.latency_cycles / context.chip.clock, 's')}"
     energy = f"{amount(metrics.energy_pj * 1e-12, 'J')} at {amount(metrics.power_w, 'W')}"
-    memory = " of ".join(amount(size, "B", binary=True) for size in (metrics.peak_memory_bytes, context.chip.core.sram))
+    fullest = cost_model(context).evaluate(context.mapping).fullest_core()
+    memory = " of ".join(amount(size, "B", binary=True) for size in fullest)
     rows = [
         ("latency", time, _gap(metrics.latency_cycles, metrics.latency_bound_cycles)),
         ("energy", energy, _gap(metrics.energy_pj, metrics.energy_bound_pj)),

@@ -37,7 +37,8 @@ def mapping_figures(context: Context, history: Rows, front: Rows) -> dict[str, A
         "bound": mapping.binding is not None,
         "chip": {
             "clock": chip.clock,
-            "sram": chip.core.sram,
+            "fullest": evaluation.fullest_core(),
+            "sram": {name: kind.sram for name, kind in chip.core_kinds.items()},
             "width": chip.width,
             "height": chip.height,
             "live": len(chip.live_cores),

@@ -87,6 +87,12 @@ class Evaluation:
         """The most that is live in each instance of a capacity."""
         return self._occupancy.peaks[self.capacities.places[capacity]]
 
+    def fullest_core(self) -> tuple[int, int]:
+        """The peak and the size of the SRAM whose peak is the greatest share of it."""
+        peaks, sizes = self.peaks(), self.capacities.sizes[self.capacities.places[SRAM]]
+        core = int((peaks / sizes).argmax())
+        return round(peaks[core]), round(sizes[core])
+
     def fullest_core_bytes(self, task: str) -> float:
         """What is live on the fullest core while a task runs."""
         return float(self._occupancy.fullest[self._task_numbers[task]])

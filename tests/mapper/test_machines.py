@@ -1,78 +1,99 @@
-"""Chips without DRAM, machines of several chips, and faults."""
+"""The search on boards, on unlike cores and with shared buffers."""
 
-import onnx
+from itertools import product
+from pathlib import Path
+
 import pytest
+from hypothesis import given, settings
 
-from experiments.chains import conv_chain
 from mapper import optimize
-from simulator import load_graph
+from mapper.planning.balance import balanced
+from mapper.planning.boards import board_parts
+from simulator import Context, load_chip, load_graph
 from simulator.context import cost_model
-from simulator.cost.tables import core_table, link_table
 from simulator.errors import InfeasibleError
-from tests.mapper.problems import CRAMPED, chip, graph, replays
+from simulator.msl import run_script
+from simulator.schedule.iterations import IterationSlice
+from tests.replay.cases import random_chip, two_conv, verified
+from tests.strategies import randoms
+
+DATA = Path(__file__).parents[1] / "data"
+GRAPH = load_graph(DATA / "tiny_rescnn.onnx")
+BOARD = (
+    "levels.0.dram={capacity: 1 GiB, bandwidth: 4 GB/s, energy: 50 pJ/B, ports: [west]}",
+    "levels.1={name: chip, grid: [2, 2], topology: mesh, bandwidth: 0.1 GB/s, latency: 9, energy: 0, multicast: yes}",
+)
 
 
-def table(make, result):
-    return make(cost_model(result.context), result.context.mapping)
+def fastest(*overrides, batch=1, **options):
+    chip = load_chip(DATA / "pair.yaml", overrides)
+    return optimize(GRAPH, chip, batch=batch, objective="latency", evals=150, **options).context
 
 
-@pytest.mark.parametrize(("model", "preset"), [("tiny_mlp", "tile16"), ("resnet18", "tile64"), ("vgg16", "tile64")])
-def test_weights_that_fill_three_quarters_of_the_sram_are_packed(model, preset):
-    sram = int(graph(model).weight_elements / 0.75 / chip(preset).cores)
-    found = optimize(graph(model), chip(preset, "dram.capacity=0", f"core.sram={sram}"), flow="rule")
-    assert found.metrics.legal
-    assert replays(found, skip_numbers=True)
+@pytest.mark.parametrize(("batch", "parts"), [(1, [(2, 1)]), (6, [(2, 3), (4, 2)]), (8, [(2, 4), (4, 2)])])
+def test_a_board_is_cut_into_as_many_parts_as_divide_the_batch(batch, parts):
+    found = board_parts(load_chip(DATA / "pair.yaml", BOARD), batch)
+    assert [(part.chip.cores, len(part.corners)) for part in found] == parts
 
 
-def test_a_model_that_is_too_large_says_how_many_chips_it_needs():
-    with pytest.raises(InfeasibleError, match=r"lacks [\d,]+ bytes.*which is 2 chips"):
-        optimize(graph("resnet50"), chip("tianjicx-like"))
+def test_four_chips_do_four_times_the_batch_in_the_time_of_one(tmp_path):
+    one, four = fastest(batch=2), fastest(*BOARD, batch=8)
+    assert four.evaluate().latency_cycles <= 1.03 * one.evaluate().latency_cycles
+    four.save(tmp_path)
+    rebuilt = Context(GRAPH, four.chip, 8)
+    run_script(rebuilt, tmp_path / "mapping.msl")
+    assert rebuilt.mapping == four.mapping
 
 
-@pytest.mark.parametrize("batch", [1, 16])
-def test_heavy_edges_stay_inside_a_chip(batch, tmp_path):
-    """The weights need both chips, and only the tensor of two channels in the middle is cheap to send across."""
-    onnx.save(conv_chain([2, 32, 32, 32, 2, 32, 32, 32, 2], 8), tmp_path / "waisted.onnx")
-    two_chips = ("levels.1.grid=[2,1]", "levels.1.energy=200 pJ/B", "dram.ports=[[0,0]]", "dram.capacity=0")
-    found = optimize(
-        load_graph(tmp_path / "waisted.onnx"),
-        chip(CRAMPED, *two_chips, "core.sram=9 KiB"),
-        batch,
-        objective="energy",
-        evals=1000,
-    )
-    crossing = sum(link["bytes"] for link in table(link_table, found) if link["level"] == "chip")
-    assert found.metrics.legal and crossing < batch * 32 * 8 * 8
+def test_no_copy_uses_a_dead_core():
+    ctx = fastest(*BOARD, "faults.cores=[[3, 1]]", batch=4, flow="rule")
+    assert verified(ctx).problems == []
 
 
-def test_dead_cores_and_links_are_never_used():
-    dead = [[0, 0], [1, 1], [2, 3]]
-    hardware = chip("tile16", f"faults.cores={dead}", "faults.links=[[[1,0],[2,0]]]")
-    found = optimize(graph("tiny_rescnn"), hardware, 4, evals=300)
-    used = [[core["x"], core["y"]] for core in table(core_table, found) if core["peak_memory_bytes"]]
-    assert len(used) > 4 and not any(core in dead for core in used)
-    assert replays(found)
+def test_weights_that_fit_no_one_dram_are_spread_over_several():
+    whole = sum(tensor.elements for tensor in GRAPH.tensors.values() if tensor.role != "activation")
+    assert fastest(*BOARD, f"levels.0.dram.capacity={whole * 4 // 5}").evaluate().legal
+    with pytest.raises(InfeasibleError, match="give it more DRAM"):
+        fastest(*BOARD, "levels.0.dram.capacity=16")
 
 
-@pytest.mark.parametrize("objective", ["latency", "energy"])
-def test_a_repair_moves_only_the_dead_cores_work(objective):
-    old = optimize(graph("tiny_unet"), chip(), 4, objective=objective, evals=300)
-    before = table(core_table, old)
-    dead = max(before, key=lambda core: core["macs"])
-    damaged = chip("tile16", f"faults.cores=[[{dead['x']}, {dead['y']}]]")
-    new = optimize(graph("tiny_unet"), damaged, 4, start=old.context, evals=300)
-    changed = [now for was, now in zip(before, table(core_table, new), strict=True) if was["macs"] != now["macs"]]
-    assert len(changed) == 2 and sorted(core["alive"] for core in changed) == [False, True]
-    assert new.context.mapping.root == old.context.mapping.root
-    assert replays(new)
+@pytest.mark.parametrize("loop", ["y", "k"])
+def test_a_balanced_split_is_the_quickest_of_all_cuts(loop):
+    ctx = two_conv("levels.0.grid=[3,1]", "kinds.little={at: [[2, 0]], array: [{size: 4, over: [k, c]}]}")
+    model = cost_model(ctx)
+
+    def cycles(sizes):
+        ctx.split("a", **{loop: sizes})
+        return model.evaluate(ctx.mapping).costs["a"].busy_cycles().max()
+
+    ((_, sizes),) = balanced(model, "a", IterationSlice((), 1), ((loop, 3),), ctx.chip.live_cores)
+    assert cycles(sizes) == min(cycles(cut) for cut in product(range(1, 7), repeat=3) if sum(cut) == 8)
 
 
-@pytest.mark.parametrize("dram", ["1 GiB", "0"])
-def test_the_tolerance_objective_gives_every_core_a_spare(dram):
-    found = optimize(graph("tiny_rescnn"), chip("tile16", f"dram.capacity={dram}"), objective="tolerance", evals=20)
-    assert found.metrics.fault_tolerance == 1 and found.metrics.macs >= 2 * found.context.graph.macs
+def test_a_slower_core_still_adds_speed():
+    kinds = "kinds.little={at: [[1, 0]], array: [{size: 4, over: [c]}, {size: 4, over: [k]}]}"
+    alone, helped = (fastest(chip, batch=6).evaluate().latency_cycles for chip in ("levels.0.grid=[1,1]", kinds))
+    assert alone / helped > 1.3
 
 
-def test_a_warm_run_fetches_no_weights_that_fit():
-    found = optimize(graph("resnet18"), chip(), warm=True, flow="rule")
-    assert found.metrics.legal and found.metrics.dram_bytes < found.context.graph.weight_elements / 20
+def test_a_shared_buffer_takes_the_traffic_that_small_cores_would_send_to_dram():
+    buffer = "levels.0.sram={size: 64 KiB, bandwidth: 16 B/cycle, energy: 3 pJ/B, ports: [west]}"
+    bare, buffered = (fastest("core.sram=1 KiB", *more).evaluate() for more in ((), [buffer]))
+    assert buffered.legal
+    assert buffered.dram_bytes < bare.dram_bytes / 2
+
+
+def test_a_task_that_no_kind_has_room_for_is_named():
+    with pytest.raises(
+        InfeasibleError, match=r"task '.+' lacks .* no kind of core has more than 24; try --set kinds\.big"
+    ):
+        fastest("core.sram=16", "kinds.big={at: [[0, 0]], sram: 24}")
+
+
+@settings(max_examples=12)
+@given(randoms)
+def test_a_searched_mapping_of_a_random_machine_verifies(rng):
+    chip = random_chip(rng)
+    ctx = optimize(GRAPH, chip, batch=rng.choice([1, 4]), evals=60, seed=rng.randrange(9)).context
+    assert verified(ctx).problems == []
+    assert ctx.evaluate().latency_cycles >= ctx.evaluate().latency_bound_cycles

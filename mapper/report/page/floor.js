@@ -109,12 +109,18 @@ async function floorPlan() {
   });
 }
 
+function unlistedCores() {
+  const unlisted = data.cores.planned_memory_bytes.filter(Boolean).length - data.memory.mapOf.length;
+  return unlisted ? ` Left out: ${counted(unlisted, "emptier core")}.` : "";
+}
+
 function showMemory(core) {
   const { buffers, maps, mapOf } = data.memory;
   const blocks = rowsOf(maps[new Map(mapOf).get(core)]);
   const name = (tensor) => plain(typeof tensor === "number" ? tasks[tensor].task : tensor);
   const end = greatest(blocks.map((block) => block.address + block.bytes));
-  const top = end < data.chip.sram / 2 ? end : Math.max(end, data.chip.sram);
+  const sram = data.chip.sram[data.cores.kind[data.cores.core.indexOf(core)]];
+  const top = end < sram / 2 ? end : Math.max(end, sram);
   const [unit, size] = top >= 2 ** 23 ? ["MiB", 2 ** 20] : top >= 2 ** 13 ? ["KiB", 2 ** 10] : ["B", 1];
   const traces = Object.entries(USES).map(([use, label], index) => {
     const own = blocks.filter((block) => buffers.use[block.buffer] === use);
@@ -131,7 +137,8 @@ function showMemory(core) {
         `<br>${counted(block.bytes, "byte")} at ${count(block.address)}`),
     };
   });
-  const capacity = data.chip.sram / size;
+  const capacity = sram / size;
+  find("#unlisted").textContent = `It has ${bytes(sram)}.${unlistedCores()}`;
   find("#core").value = core;
   return draw("memory", traces, {
     barmode: "overlay",
@@ -149,7 +156,5 @@ function memoryMap() {
   for (const core of [...listed].sort((a, b) => a - b)) {
     add(select, "option", { value: core, textContent: coreName(core) + (core === listed[0] ? ", the fullest" : "") });
   }
-  const unlisted = data.cores.planned_memory_bytes.filter(Boolean).length - listed.length;
-  find("#unlisted").textContent = `It has ${bytes(data.chip.sram)}.${unlisted ? ` Left out: ${counted(unlisted, "emptier core")}.` : ""}`;
   return showMemory(listed[0]);
 }

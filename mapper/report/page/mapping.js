@@ -36,8 +36,9 @@ function headline() {
     `${percent(m.compute_utilization)} of peak MACs`, `${count(m.cores_used)} of ${count(chip.live)} cores in use`);
   card("DRAM traffic", amount(m.dram_bytes, "B"), m.locality,
     `${percent(m.locality)} of operand bytes are local`, `${amount(m.noc_byte_hops, "B-hops")} on the links`);
-  card("Fullest core", bytes(m.peak_memory_bytes), m.peak_memory_bytes / chip.sram,
-    `${percent(m.peak_memory_bytes / chip.sram)} of ${bytes(chip.sram)}`, `the mean core peaks at ${percent(m.memory_utilization)}`);
+  const [peak, sram] = chip.fullest;
+  card("Fullest core", bytes(peak), peak / sram,
+    `${percent(peak / sram)} of ${bytes(sram)}`, `the mean core peaks at ${percent(m.memory_utilization)}`);
   list("#violations", m.violations);
   list("#bottlenecks", data.bottlenecks);
 }
