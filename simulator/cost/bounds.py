@@ -10,7 +10,7 @@ import numpy as np
 from simulator.chip import Chip
 from simulator.cost.loop_nest import LoopNest
 from simulator.cost.resources import static_energy
-from simulator.graph import Clamp, Index, LoopKind, Source
+from simulator.graph import EXPERTS, ROWS, Clamp, Index, LoopKind, Source
 from simulator.graph.index import Var
 from simulator.jit import Floats, Ints
 from simulator.schedule.problem import Problem
@@ -72,11 +72,12 @@ def _least_costs(problem: Problem, nest: LoopNest) -> Floats:
     points = np.array([problem.batch, *(sum(task.density.get(loop, [size])) for loop, size in task.loops.items())])
     for model in nest.core_models:
         costs = np.array(model.box_costs(whole, least=True))[:, 0]
-        if len(nest.core_models) > 1:
+        if len(nest.core_models) > 1 or task.mask:
             # One kind may leave its half-empty passes to another and, where sums are split, the epilogue too.
+            # Under a mask, the whole box is one tile, of which only the pairs that are seen must be computed.
             if LoopKind.CONTRACTED in task.kinds.values():
                 costs = np.minimum(costs, np.array(model.box_costs(whole, None, least=True))[:, 0])
-            costs *= model.filled_passes(np.maximum(points, 1))
+            costs *= model.filled_passes(np.maximum(points, 1)) * (task.points / points[1:].prod() if task.mask else 1)
         found.append(costs.min(axis=1))
     return np.array(found).T
 
@@ -107,6 +108,9 @@ def _least_fetched(problem: Problem, nest: LoopNest, *, weights: bool) -> float:
             elements = min(elements, _distinct_elements(source)) if weights else elements
         else:
             elements = _distinct_elements(source) * (1 if weights else problem.batch)
+        if weights and task.has_experts(source):
+            tokens = problem.batch * task.loops.get(ROWS, 1)
+            elements = elements // task.loops[EXPERTS] * min(tokens * task.chosen_experts, task.loops[EXPERTS])
         total += elements * read.bits / 8 * read.rate
     return total
 

@@ -12,7 +12,22 @@ from simulator.cost.core_models import CoreModel
 from simulator.cost.kernels import blocking, regions
 from simulator.cost.kernels.arrays import Access
 from simulator.cost.kernels.core_model import OPERAND, Arithmetic, OperandInfo
-from simulator.graph import BATCH, Clamp, Index, LoopKind, Operand, Role, Source, Task, constant, variable
+from simulator.cost.kernels.sparsity import NO_LOOP, Sparsity
+from simulator.graph import (
+    BATCH,
+    EXPERTS,
+    KEYS,
+    ROWS,
+    Clamp,
+    Index,
+    LoopKind,
+    Operand,
+    Role,
+    Source,
+    Task,
+    constant,
+    variable,
+)
 from simulator.graph.index import Div, Mod, Var
 from simulator.jit import Ints
 from simulator.schedule.pieces import tile_counts
@@ -21,6 +36,8 @@ from simulator.schedule.problem import Problem
 Tiles = tuple[tuple[str, int], ...]
 
 _ALL_LOOPS = -1
+_DENSE = Sparsity(NO_LOOP, NO_LOOP, 0, 0, NO_LOOP, 1, 1)
+_OPS_TO_RESCALE = 3  # for each output, to combine two states of a softmax
 
 
 class Read(NamedTuple):
@@ -58,6 +75,7 @@ class LoopNest:
         self._weights = problem.product(task, chip.core).weights
         self._output_mask = self._mask((BATCH, *task.output_loops))
         self.output = self._access(task.output_index, (), self.output_bits, batched=True, late=True)
+        self.output = self.output._replace(routing=_output_routing(task))
         in_place = problem.overwritten_read(task)
         self.reads = tuple(self._read(problem, *read, i == in_place) for i, read in enumerate(task.reads))
         self._tilings: dict[Tiles, Tiling] = {}
@@ -69,6 +87,7 @@ class LoopNest:
     def _arithmetic(self, problem: Problem, core: Core, number: int) -> Arithmetic:
         graph, task = problem.graph, self.task
         state_bytes = len(task.updates) * problem.chip.precision.accumulator.bits / 8
+        row_size = task.output_shape[-1] if task.output_shape else 1
         return Arithmetic(
             number=number,
             points_before=self._points_before(),
@@ -77,7 +96,7 @@ class LoopNest:
             output_bits=self.output_bits,
             macs_per_point=task.macs_per_point,
             array_rate=0.0 if self.cells else problem.product(task, core).rate,
-            ops_per_point=task.ops_per_point,
+            ops_per_point=task.ops_per_point + task.ops_per_score / row_size,
             ops_per_output=task.ops_per_output,
             activity=float(graph.activity(task)),
             active_fraction=float(graph.activity(task)) if core.event_driven else 1.0,
@@ -85,7 +104,22 @@ class LoopNest:
             spikes_per_output=task.fires * self.output_rate,
             state_bytes_read=state_bytes,
             state_bytes_written=state_bytes + self.is_carried * self.output_bits / 8,
+            sparsity=self._sparsity(),
+            row_loop=self.loops[task.output_loops[-1]] if task.row_state else NO_LOOP,
+            row_state=task.row_state,
+            sums_per_output=1 + task.row_state / row_size,
+            ops_per_sum=float(_OPS_TO_RESCALE if task.row_state else 1),
         )
+
+    def _sparsity(self) -> Sparsity:
+        task, sparse = self.task, _DENSE._replace(row_loop=self.loops.get(ROWS, NO_LOOP))
+        if task.mask:
+            return sparse._replace(key_loop=self.loops[KEYS], low=task.mask.low, high=task.mask.high)
+        if task.chosen_experts:
+            return sparse._replace(
+                expert_loop=self.loops[EXPERTS], experts=task.loops[EXPERTS], chosen=task.chosen_experts
+            )
+        return _DENSE
 
     def tiling(self, tiles: Tiles) -> Tiling:
         if (tiling := self._tilings.get(tiles)) is None:
@@ -122,7 +156,12 @@ class LoopNest:
     def _read(self, problem: Problem, operand: Operand, source: Source, in_place: bool) -> Read:
         is_weight = problem.graph.tensors[source.tensor].role is Role.WEIGHT
         bits = self._bits(problem, operand, source)
-        resident = fetched = self._access(source.index, source.guards, bits, batched=not is_weight, late=operand.late)
+        guards = self.task.masked(source).guards
+        resident = fetched = self._access(source.index, guards, bits, batched=not is_weight, late=operand.late)
+        if is_weight and self.task.has_experts(source):
+            fetched = resident._replace(routing=self._sparsity())
+        elif producer := problem.graph.by_name.get(source.tensor):
+            resident = fetched = resident._replace(routing=_output_routing(producer))
         if self.task.is_lookup(source):
             fetched = self._access(self.task.output_index, (), bits, batched=True, late=operand.late)
         return Read(resident, fetched, bits, is_weight, in_place, float(problem.graph.rate(source.tensor)))
@@ -140,7 +179,7 @@ class LoopNest:
             program.append((regions.AXIS, axis, expression.stride, 0))
         loops = self._mask(v.name for e in (*axes, *(guard.inner for guard in guards)) for v in e.variables)
         tiled_by = self._output_mask if late else _ALL_LOOPS
-        return Access(np.array(program, np.int64), len(axes), loops, tiled_by, bits, late)
+        return Access(np.array(program, np.int64), len(axes), loops, tiled_by, bits, late, _DENSE)
 
     def _emit(self, index: Index, program: list[tuple[int, int, int, int]]) -> None:
         program.append((regions.PUSH, index.const, 0, 0))
@@ -158,6 +197,10 @@ class LoopNest:
                     program.append((regions.ADD_MOD, by, 0, scale))
                 case Clamp(_, low, high):
                     program.append((regions.ADD_CLAMP, low, high, scale))
+
+
+def _output_routing(task: Task) -> Sparsity:
+    return _DENSE._replace(experts=task.loops[EXPERTS], chosen=task.chosen_experts) if task.routes_output else _DENSE
 
 
 def loop_nests(problem: Problem) -> dict[str, LoopNest]:
@@ -180,6 +223,8 @@ def _signature(problem: Problem, task: Task) -> Hashable:
     )
     loops = tuple((loop, extent, task.kinds[loop], task.density.get(loop)) for loop, extent in task.loops.items())
     rates = task.macs_per_point, task.ops_per_point, task.ops_per_output, task.pointwise
+    producers = (graph.by_name[source.tensor] for _, source in task.reads if source.tensor in graph.by_name)
+    sparsity = task.ops_per_score, task.row_state, task.mask, task.chosen_experts, *map(_output_routing, producers)
     firing = tuple(map(graph.rate, (task.name, *(source.tensor for _, source in task.reads))))
     state = len(task.updates), task.neurons, task.fires, task.name in graph.later_readers
-    return loops, operands, rates, firing, state, problem.stored_type(task.name)
+    return loops, operands, rates, sparsity, firing, state, problem.stored_type(task.name)

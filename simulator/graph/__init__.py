@@ -2,10 +2,12 @@
 
 from simulator.graph.graph import Graph, ImportedAs, ImportedNode, Origin, Output, Role, TensorInfo
 from simulator.graph.index import Clamp, Index, constant, variable
-from simulator.graph.task import BATCH, ROWS, LoopKind, Operand, PointwiseOp, Source, Task
+from simulator.graph.task import BATCH, EXPERTS, KEYS, ROWS, LoopKind, Mask, Operand, PointwiseOp, Source, Task
 
 __all__ = [
     "BATCH",
+    "EXPERTS",
+    "KEYS",
     "ROWS",
     "Clamp",
     "Graph",
@@ -13,6 +15,7 @@ __all__ = [
     "ImportedNode",
     "Index",
     "LoopKind",
+    "Mask",
     "Operand",
     "Origin",
     "Output",

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 from simulator.errors import StmapError
 from simulator.graph.graph import MAX_TIMESTEPS, Graph, Origin, Output, Role, TensorInfo
 from simulator.graph.index import Atom, Clamp, Div, Index, Mod, Var
-from simulator.graph.task import BATCH, LoopKind, Operand, PointwiseOp, Source, Task
+from simulator.graph.task import BATCH, EXPERTS, KEYS, ROWS, LoopKind, Mask, Operand, PointwiseOp, Source, Task
 from simulator.tensor import DType
 
 
@@ -54,6 +54,10 @@ class _Task(Record):
     updates: tuple[str, ...] = ()
     neurons: bool = False
     fires: bool = False
+    ops_per_score: NonNegativeInt = 0
+    row_state: NonNegativeInt = 0
+    mask: Mask | None = None
+    chosen_experts: NonNegativeInt = 0
 
 
 class _Output(Record):
@@ -78,7 +82,21 @@ class GraphRecord(Record):
     quantised: dict[str, DType] = {}
 
 
-_PLAIN_FIELDS = ("macs_per_point", "ops_per_point", "ops_per_output", "pointwise", "updates", "neurons", "fires")
+_LATER_FIELDS = ("ops_per_score", "row_state", "mask", "chosen_experts")  # since version 2 of mapping.json
+_PLAIN_FIELDS = (
+    "macs_per_point",
+    "ops_per_point",
+    "ops_per_output",
+    "pointwise",
+    "updates",
+    "neurons",
+    "fires",
+    *_LATER_FIELDS,
+)
+
+
+def fits_version_1(graph: Graph) -> bool:
+    return not any(getattr(task, field) for task in graph.tasks for field in _LATER_FIELDS)
 
 
 def graph_to_data(graph: Graph) -> dict[str, Any]:
@@ -130,6 +148,8 @@ def _check(graph: Graph) -> None:
             raise StmapError(f"task {task.name!r} has a loop called {BATCH}, or more than 32")
         if any(len(density) != task.loops.get(loop) for loop, density in task.density.items()):
             raise StmapError(f"the density of task {task.name!r} does not match its loops")
+        if not _has_its_loops(task):
+            raise StmapError(f"task {task.name!r} lacks the loops of its mask, its scores or its experts")
         for _, source in task.reads:
             shape = graph.tensors[source.tensor].shape if source.tensor in known else None
             if shape is None or len(shape) != len(source.index):
@@ -142,6 +162,14 @@ def _check(graph: Graph) -> None:
         carrier = graph.by_name.get(graph.carriers.get(name, ""))
         if name not in carried or carrier is None or carrier.output_shape != graph.tensors[name].shape:
             raise StmapError(f"the carried tensor {name!r} has no task of its shape to write it")
+
+
+def _has_its_loops(task: Task) -> bool:
+    if task.mask and not ({ROWS, KEYS} <= task.loops.keys() and max(map(abs, task.mask)) < 2**48):
+        return False
+    if task.row_state or task.ops_per_score:
+        return bool(task.output_loops) and task.kinds[task.output_loops[-1]] is LoopKind.WHOLE and task.row_state < 2**8
+    return task.chosen_experts <= task.loops.get(EXPERTS, 0)
 
 
 def _axes(shape: tuple[int, ...]) -> dict[str, int]:

@@ -1,11 +1,11 @@
 """A task: a nest of loops over tensors."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 from simulator.graph.index import Clamp, Index, Ranges, Var, variable
 
@@ -13,7 +13,32 @@ BATCH = "n"
 """The outermost loop of every task. A graph describes one input, so it is never among a task's own loops."""
 
 ROWS = "y"
-"""The loop that bands run over."""
+"""The loop that bands run over. In a language model it runs over the tokens."""
+
+KEYS = "c"
+"""The loop over the keys of attention."""
+
+EXPERTS = "e"
+"""The loop over the experts of a task that has some."""
+
+
+class Mask(NamedTuple):
+    """Row y sees key c only if low ≤ c − y ≤ high. A causal mask has a `high`, and a sliding window a `low` too."""
+
+    low: int
+    high: int
+
+    def pairs(self, rows: range, keys: range) -> int:
+        """How many pairs of these rows and keys it leaves."""
+
+        def up_to(limit: int) -> int:
+            """The pairs with c − y ≤ limit: a triangle, less its parts beyond the first row and the last key."""
+            reach = limit + rows.stop - keys.start
+            corners = reach, reach - len(rows), reach - len(keys), reach - len(rows) - len(keys)
+            whole, above, beside, both = (max(side, 0) * (side + 1) // 2 for side in corners)
+            return whole - above - beside + both
+
+        return up_to(self.high) - up_to(self.low - 1)
 
 
 class LoopKind(StrEnum):
@@ -110,6 +135,10 @@ class Task:
     updates: tuple[str, ...] = ()
     neurons: bool = False  # each output is a neuron, and counts towards a core's limit
     fires: bool = False  # its outputs are spikes that it makes itself
+    ops_per_score: int = 0  # on the vector lanes, for each point of all the loops but the last of the output
+    row_state: int = 0  # what its reduction carries for each row of outputs, beside an accumulator for each
+    mask: Mask | None = None  # a tile that it hides whole is neither fetched nor computed
+    chosen_experts: int = 0  # how many points of the loop e each token uses
 
     @cached_property
     def output_loops(self) -> tuple[str, ...]:
@@ -134,7 +163,11 @@ class Task:
 
     @cached_property
     def points(self) -> int:
-        return prod(sum(self.density[loop]) if loop in self.density else size for loop, size in self.loops.items())
+        """Those that count: the pairs that a mask leaves, and the experts that a token uses."""
+        sizes = {loop: sum(self.density[loop]) if loop in self.density else size for loop, size in self.loops.items()}
+        if self.mask:
+            sizes |= {ROWS: 1, KEYS: self.mask.pairs(range(sizes[ROWS]), range(sizes[KEYS]))}
+        return prod((sizes | {EXPERTS: self.chosen_experts} if self.chosen_experts else sizes).values())
 
     @property
     def macs(self) -> int:
@@ -142,7 +175,16 @@ class Task:
 
     @property
     def vector_ops(self) -> int:
-        return self.points * self.ops_per_point + prod(self.output_shape) * self.ops_per_output
+        outputs = prod(self.output_shape)
+        if self.routes_output:
+            outputs = outputs // self.loops[EXPERTS] * self.chosen_experts
+        scores = self.points // self.output_shape[-1] if self.ops_per_score else 0
+        return self.points * self.ops_per_point + scores * self.ops_per_score + outputs * self.ops_per_output
+
+    @property
+    def routes_output(self) -> bool:
+        """Whether its output has a part for each expert, of which only the chosen ones are not zero, and travel."""
+        return bool(self.chosen_experts) and EXPERTS in self.output_loops
 
     @property
     def opaque(self) -> bool:
@@ -156,6 +198,19 @@ class Task:
     @property
     def tensors_read(self) -> set[str]:
         return {source.tensor for _, source in self.reads}
+
+    def masked(self, source: Source) -> Source:
+        """`source` as it is fetched: if it depends on the keys, a tile that the mask hides needs none of it."""
+        if self.mask is None or all(var.name != KEYS for var in source.variables):
+            return source
+        distance = variable(KEYS, self.loops[KEYS]) - variable(ROWS, self.loops[ROWS])
+        return replace(source, guards=(*source.guards, Clamp(distance, *self.mask)))
+
+    def hides(self, box: Mapping[str, range]) -> bool:
+        return self.mask is not None and not self.mask.pairs(box[ROWS], box[KEYS])
+
+    def has_experts(self, source: Source) -> bool:
+        return bool(self.chosen_experts) and any(var.name == EXPERTS for var in source.variables)
 
     def is_lookup(self, source: Source) -> bool:
         """Whether `source` is indexed by data. From DRAM, a lookup moves one element per output element."""

@@ -12,7 +12,8 @@ import numpy as np
 from simulator.graph import LoopKind, Operand, Task
 from simulator.graph.pointwise import run_pointwise
 from simulator.graph.view import Array, Read, grid, sample
-from simulator.replay.operations import MAIN_OPS, REDUCERS, next_state
+from simulator.replay.operations import MAIN_OPS, next_state
+from simulator.replay.reductions import attention_state, empty_softmax, reduction_of
 from simulator.schedule.pieces import Box
 
 # Gathering a window duplicates input elements, so a larger box is computed in halves to bound host memory.
@@ -34,10 +35,12 @@ def gather(task: Task, operand: Operand, box: Box, read: Read) -> Array:
 
 
 def accumulate(task: Task, box: Box, read: Read) -> Array:
-    """The main operation over `box`, with an axis for each output loop. It reads no late operand.
+    """The state of the main operation over `box`, with an axis for each output loop. It reads no late operand.
 
     The box has one point of an ordered loop, and all of each whole loop and window.
     """
+    if task.hides(box):
+        return empty_softmax(task, box)
     if loop := _loop_to_halve(task, box):
         middle = len(box[loop]) // 2
         halves = [accumulate(task, {**box, loop: half}, read) for half in (box[loop][:middle], box[loop][middle:])]
@@ -47,13 +50,15 @@ def accumulate(task: Task, box: Box, read: Read) -> Array:
     values = [gather(task, operand, box, read) for operand in task.operands if not operand.late]
     shape = tuple(len(box[loop]) for loop in task.loops)
     with np.errstate(all="ignore"):
+        if task.op == "attention":
+            return attention_state(task, box, values)
         return _filled(task, box, MAIN_OPS[task.op](task, values, shape).squeeze(task.reduced_axes))
 
 
 def combine(task: Task, a: Array, b: Array) -> Array:
     """Merges two partial results for the same outputs."""
     with np.errstate(all="ignore"):
-        return np.asarray(REDUCERS[task.attrs.get("fold", "sum")](a, b))
+        return np.asarray(reduction_of(task).combine(a, b))
 
 
 def finish(task: Task, box: Box, total: Array, read: Read) -> Array:
@@ -61,6 +66,7 @@ def finish(task: Task, box: Box, total: Array, read: Read) -> Array:
     if task.op == "pointwise":
         return total
     with np.errstate(all="ignore"):
+        total = reduction_of(task).finalise(total)
         if task.op == "recurrent":
             late = [_at_outputs(task, operand, box, read) for operand in task.operands if operand.late]
             return _filled(task, box, next_state(task, box.get("time", range(1))[0], total, late))
@@ -111,6 +117,8 @@ def _loop_to_halve(task: Task, box: Box) -> str | None:
         return None
     for operand in task.operands:
         loops = {variable.name for source in operand.sources for variable in source.variables} & box.keys()
+        if task.ops_per_score:  # its scores are as many as the points of all loops but one
+            loops |= task.loops.keys() - {task.output_loops[-1]}
         if not operand.late and prod(len(box[loop]) for loop in loops) > _MAX_GATHERED:
             free = [loop for loop in task.loops if loop in loops and task.kinds[loop] is LoopKind.PARALLEL]
             if longest := max((loop for loop in free if len(box[loop]) > 1), key=lambda n: len(box[n]), default=None):

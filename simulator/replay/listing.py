@@ -9,6 +9,7 @@ from typing import Any
 from simulator.chip import Chip
 from simulator.chip.memories import Memory
 from simulator.graph import BATCH
+from simulator.graph.storage import fits_version_1
 from simulator.graph.view import even_runs
 from simulator.replay.places import memories_in_order
 from simulator.replay.program import Fragment, GatherPlan, Loop, PieceProgram, Program, TaskProgram, Transfer
@@ -28,7 +29,7 @@ _Tables = list[list[list[list[Any]]]]
 def programs_text(program: Program) -> str:
     """Writes each core on a line of its own, so that a large file can still be searched."""
     problem, chip = program.problem, program.problem.chip
-    lister, is_plain = _Lister(chip), len(chip.memories) == len(chip.core_kinds) == 1
+    lister, is_plain = _Lister(chip), len(chip.memories) == len(chip.core_kinds) == 1 and fits_version_1(problem.graph)
     by_core = _by_core(lister.program(program))
     head = {
         "format": FORMAT,
@@ -190,7 +191,8 @@ class _Lister:
 
     def _transfer_fields(self, transfer: Transfer, work: PieceProgram) -> Data:
         loops = [list(work.tiles)[level] for level in transfer.levels]
-        return {"tensor": transfer.tensor, "tree": self._trees[transfer], "late": transfer.late, "loops": loops}
+        share = {"share": transfer.share.as_integer_ratio()} if transfer.share != 1 else {}
+        return {"tensor": transfer.tensor, "tree": self._trees[transfer], "late": transfer.late, "loops": loops} | share
 
 
 def _by_core(statements: Iterable[tuple[int, Data]]) -> dict[int, list[Data]]:
@@ -219,7 +221,14 @@ def _task(task_program: TaskProgram) -> Data:
     task, ring = task_program.task, task_program.ring
     loops = {loop: [extent, task.kinds[loop]] for loop, extent in task.loops.items()}
     addressing = {"run_samples": ring.samples, "runs": ring.loops}
-    return {"op": task.op, "loops": loops, "unroll": next(iter(task_program.unrolls.values())), **addressing}
+    sparsity = {field: value for field in ("mask", "row_state", "chosen_experts") if (value := getattr(task, field))}
+    return {
+        "op": task.op,
+        "loops": loops,
+        **sparsity,
+        "unroll": next(iter(task_program.unrolls.values())),
+        **addressing,
+    }
 
 
 def _region(region: Region | None) -> list[list[int]] | None:

@@ -8,7 +8,17 @@ from simulator.graph import BATCH, Role
 from simulator.replay.areas import Areas, dram_layout, spills
 from simulator.replay.places import buffer_of, dram_of
 from simulator.replay.program import CoreBuffers, Loop, PieceProgram, Program, Stage, TaskProgram
-from simulator.replay.regions import Area, Block, Region, RingBuffer, RunLoop, output_bytes, output_region, region_bytes
+from simulator.replay.regions import (
+    Area,
+    Block,
+    Region,
+    RingBuffer,
+    RunLoop,
+    output_bytes,
+    output_region,
+    region_bytes,
+    state_bytes,
+)
 from simulator.replay.shard_map import ShardMap
 from simulator.replay.transfers import Origin, TileTransfers, resident_transfers, slot_bytes
 from simulator.schedule.addresses import AddressPlan, Use
@@ -158,8 +168,8 @@ class _Lowering:
 
     def _place_sums(self, works: list[PieceProgram]) -> None:
         task, buffers, dtype = works[0].task, works[0].buffers, self._problem.chip.precision.accumulator
-        sums = (output_bytes(task, w.summed_box(_largest_tile(w)), dtype) for w in works if w.accumulates)
-        received = (output_bytes(task, _largest_tile(w), dtype) for w in works if w.senders)
+        sums = (state_bytes(task, w.summed_box(_largest_tile(w)), dtype) for w in works if w.accumulates)
+        received = (state_bytes(task, _largest_tile(w), dtype) for w in works if w.senders)
         buffers.sums = self.areas.allocate(task.name, Use.SUMS, None, buffers.core, max(sums, default=0))
         buffers.received_sums = self.areas.allocate(task.name, Use.SUMS, None, buffers.core, max(received, default=0))
 

@@ -13,7 +13,7 @@ from simulator.replay.arithmetic import accumulate, combine
 from simulator.replay.memories import Memories, is_poisoned, write
 from simulator.replay.operands import Operands
 from simulator.replay.program import PieceProgram, Program, ReplayError, TaskProgram, Tile, runs
-from simulator.replay.regions import Area, Block, Region, output_region, region_bytes, region_text
+from simulator.replay.regions import Area, Block, Region, output_region, region_bytes, region_text, state_region
 from simulator.schedule.pieces import Box
 from simulator.tensor import DType, Tensor
 
@@ -174,28 +174,32 @@ class _Piece:
     def _add_sums_from(self, tile: Tile, sender: "_Piece") -> None:
         with sender._locate_errors():
             sent = sender._sums(sender._sum_tile()[0])
-        received_sums = self._slot_views(self._work.buffers.received_sums, 0, self._sum_type, tile.box, tile.box)
+        received_sums = self._state_views(self._work.buffers.received_sums, tile.box, tile.box)
         for target, theirs in zip(received_sums, sent, strict=True):
             target.copy_from(theirs)
         for sums, received in zip(self._sums(tile), received_sums, strict=True):
             write(sums, combine(self._task, _read_sums(sums), _read_sums(received)))
 
     def _sums(self, tile: Tile) -> list[Tensor]:
-        return self._slot_views(self._work.buffers.sums, 0, self._sum_type, self._work.summed_box(tile.box), tile.box)
+        return self._state_views(self._work.buffers.sums, self._work.summed_box(tile.box), tile.box)
 
     def _outputs(self, tile: Tile) -> list[Tensor]:
-        if (block := self._work.block) is None:
-            return self._slot_views(self._work.buffers.output, self._outputs_made, self._dtype, tile.box, tile.box)
         region = output_region(self._task, tile.box)
+        if (block := self._work.block) is None:
+            area, samples = self._work.buffers.output, tile.box[BATCH]
+            return self._slot_views(area, self._outputs_made, self._dtype, (samples, *region), (samples, *region))
         return [self._block_view(block, self._dtype, sample, region) for sample in tile.box[BATCH]]
 
-    def _slot_views(self, area: Area | None, turn: int, dtype: DType, whole: Box, part: Box) -> list[Tensor]:
-        """A view of each sample of `part`, in a slot that holds the outputs of `whole` one sample after another."""
+    def _state_views(self, area: Area | None, whole: Box, part: Box) -> list[Tensor]:
+        held, wanted = ((box[BATCH], *state_region(self._task, box)) for box in (whole, part))
+        return self._slot_views(area, 0, self._sum_type, held, wanted)
+
+    def _slot_views(self, area: Area | None, turn: int, dtype: DType, whole: Region, part: Region) -> list[Tensor]:
+        """A view of each sample of `part`, in a slot that holds `whole` sample by sample. Both begin with samples."""
         assert area is not None
-        box, region = output_region(self._task, whole), output_region(self._task, part)
-        start, size = area.slot(turn), region_bytes(box, dtype)
-        addresses = (start + (sample - whole[BATCH].start) * size for sample in part[BATCH])
-        return [self._memories.on_core(area, address, dtype, box, region) for address in addresses]
+        start, size = area.slot(turn), region_bytes(whole[1:], dtype)
+        addresses = (start + (sample - whole[0].start) * size for sample in part[0])
+        return [self._memories.on_core(area, address, dtype, whole[1:], part[1:]) for address in addresses]
 
     @contextmanager
     def _locate_errors(self) -> Iterator[None]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 from functools import cached_property
 from itertools import chain, groupby, product
 from math import prod
@@ -74,6 +75,7 @@ class Transfer:
     # The DRAMs form one space of addresses, so a load from several needs no gather plan. This says which has what.
     origins: GatherPlan | None = None
     cores: list[int] = field(default_factory=list)  # for weights that are staged, the shared buffer
+    share: Fraction = Fraction(1)  # of its bytes that travel: those of the experts that have a token
 
     @property
     def senders(self) -> GatherPlan | None:

@@ -1,9 +1,10 @@
 """Regions of tensors, their sizes, and the places in SRAM that hold them."""
 
-from math import prod
+from fractions import Fraction
+from math import ceil, prod
 from typing import NamedTuple
 
-from simulator.graph import BATCH, Task
+from simulator.graph import BATCH, EXPERTS, ROWS, Task
 from simulator.schedule.pieces import Box
 from simulator.tensor import DType
 
@@ -70,6 +71,34 @@ def region_bytes(region: Region, dtype: DType) -> int:
 
 def output_bytes(task: Task, box: Box, dtype: DType) -> int:
     return len(box[BATCH]) * region_bytes(output_region(task, box), dtype)
+
+
+def state_region(task: Task, box: Box) -> Region:
+    """That of a reduction's state: the outputs, and behind each row what else it carries."""
+    region = output_region(task, box)
+    return (*region[:-1], range(region[-1].start, region[-1].stop + task.row_state)) if task.row_state else region
+
+
+def state_bytes(task: Task, box: Box, dtype: DType) -> int:
+    return len(box[BATCH]) * region_bytes(state_region(task, box), dtype)
+
+
+def travelling(size: int, share: Fraction) -> int:
+    """The bytes that move, where only those of chosen experts do."""
+    return -(-size * share.numerator // share.denominator)
+
+
+def output_share(task: Task) -> Fraction:
+    return Fraction(task.chosen_experts, task.loops[EXPERTS]) if task.routes_output else Fraction(1)
+
+
+def routed_pairs(task: Task, tokens: int, experts: int) -> int:
+    """The pairs of a token and one of so many experts. Counts and times assume that tokens are routed evenly."""
+    return ceil(Fraction(tokens * task.chosen_experts * experts, task.loops[EXPERTS]))
+
+
+def tokens_in(box: Box) -> int:
+    return len(box[BATCH]) * len(box.get(ROWS, range(1)))
 
 
 def region_text(region: Region) -> str:

@@ -1,14 +1,16 @@
 """Lowers one read of a leaf to transfers: the regions that its pieces fetch, and which pieces share a multicast."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from fractions import Fraction
 from itertools import product
 from math import prod
 from typing import NamedTuple
 
-from simulator.graph import BATCH, Role, Source
+from simulator.graph import BATCH, EXPERTS, Role, Source
 from simulator.replay.places import buffer_of, dram_of
 from simulator.replay.program import PieceProgram, TaskProgram, Transfer, bytes_by_place
-from simulator.replay.regions import Region, TileRegions, output_region
+from simulator.replay.regions import Region, TileRegions, output_region, output_share, routed_pairs, tokens_in
 from simulator.replay.shard_map import ShardMap
 from simulator.schedule.pieces import Box
 from simulator.schedule.problem import Problem
@@ -43,7 +45,7 @@ def resident_transfers(
             continue
         own = [work.box for work in works]
         hull = {loop: range(min(b[loop].start for b in own), max(b[loop].stop for b in own)) for loop in own[0]}
-        if (region := _region(source, hull)) is not None:
+        if (region := _region(task_program.task.masked(source), hull)) is not None:
             core = task_program.piece_buffers[number].core
             dram = dram_of(problem.chip, core)
             target = buffer_of(problem.chip, core) if staged else core
@@ -59,7 +61,11 @@ class TileTransfers:
     def __init__(self, problem: Problem, task_program: TaskProgram, read: int, origin: Origin) -> None:
         self._task, self._origin = task_program.task, origin
         self._iterations = iterations = task_program.iterations
-        operand, self._source = task_program.task.reads[read]
+        operand, source = task_program.task.reads[read]
+        self._source = task_program.task.masked(source)
+        producer = problem.graph.by_name.get(source.tensor)
+        self._share = output_share(producer) if producer else Fraction(1)
+        self._has_experts = producer is None and task_program.task.has_experts(source)
         self._late, self._dtype = operand.late, problem.stored_type(self._source.tensor)
         self._indirect = origin.shards is None and task_program.task.is_lookup(self._source)
         self._batched = self._indirect or problem.graph.tensors[self._source.tensor].role is not Role.WEIGHT
@@ -92,7 +98,15 @@ class TileTransfers:
                 trees[identity] = transfer
             transfer.cores.append(work.buffers.core)
             found.append((work, transfer))
+        tokens = Counter[Transfer]()
+        for work, transfer in found:
+            tokens[transfer] += tokens_in(work.box)
+            transfer.share = self._share_of_experts(work, tokens[transfer]) if self._has_experts else self._share
         return found
+
+    def _share_of_experts(self, work: PieceProgram, tokens: int) -> Fraction:
+        experts = len(work.box[EXPERTS])
+        return Fraction(min(routed_pairs(self._task, tokens, experts), experts), experts)
 
     def _trips(self, work: PieceProgram) -> tuple[int, ...]:
         """The trip counts of the tile loops, with 1 for each loop that never causes another fetch."""

@@ -37,7 +37,7 @@ def find_cells(graph: Graph, task: Task) -> Cells | None:
     """The task's layout in crossbars, or None unless it multiplies by one weight operand, alike at every position."""
     factors = [operand for operand in task.operands if operand.sources and not operand.late]
     fixed = [o for o in factors if all(graph.tensors[source.tensor].role is Role.WEIGHT for source in o.sources)]
-    if not task.macs or task.density or len(fixed) != 1:
+    if not task.macs or task.density or task.row_state or task.chosen_experts or len(fixed) != 1:
         return None
     spanned, fed = _loops(fixed), _loops([operand for operand in factors if operand is not fixed[0]])
     outputs = [loop for loop in task.output_loops if loop in spanned]

@@ -17,6 +17,8 @@ class Product(NamedTuple):
 def find_product(graph: Graph, core: Core, task: Task, stored_type: Callable[[str], DType]) -> Product:
     factors = [operand for operand in task.operands if operand.sources and not operand.late]
     weights = [one for one in factors if all(graph.tensors[s.tensor].role is Role.WEIGHT for s in one.sources)]
+    if task.row_state:  # attention multiplies by its keys and by its values, and only adds its bias
+        factors, weights = factors[:3], factors[1:3]
     weights = weights or factors[1:][-1:]
     inputs = [operand for operand in factors if not any(operand is weight for weight in weights)]
     deciding = weights if weights and core.rates_follow == "weight" else factors

@@ -1,5 +1,6 @@
 """Small graphs and chips. The graphs are built by hand, so that their figures do not move with the importer."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from hypothesis import strategies as st
@@ -9,6 +10,7 @@ from simulator.graph import (
     Clamp,
     Graph,
     LoopKind,
+    Mask,
     Operand,
     Origin,
     Output,
@@ -19,6 +21,7 @@ from simulator.graph import (
     constant,
     variable,
 )
+from simulator.graph.attention import AttentionShape, attention_task
 from simulator.tensor import DType
 from tests.networks import networked_chips
 from tests.strategies import random_precision, randoms, with_memories_and_kinds
@@ -86,6 +89,29 @@ class Net:
     def softmax(self, name, source):
         loops = dict(zip("yk", self.tensors[source].shape, strict=True))
         return self._add(name, loops, [_read(source, *_variables(loops))], {"k": LoopKind.WHOLE}, ops_per_point=5)
+
+    def attention(self, name, source, heads, group, mask=None):
+        """The source's features are the queries; its first heads serve as the keys and as the values."""
+        rows, features = self.tensors[source].shape
+        shape = AttentionShape(rows, heads, group, features // (heads * group), rows)
+        y, g, x, k, c = shape.variables()
+        keys = _read(source, c, g * shape.head_size + k)
+        queries = _read(source, y, (g * group + x) * shape.head_size + k)
+        self.tasks.append(task := attention_task(name, shape, (queries, keys, replace(keys)), 0.5, mask))
+        self.tensors[name] = TensorInfo(task.output_shape, DType.F32, Role.ACTIVATION)
+        return self
+
+    def experts(self, name, source, experts, chosen, features):
+        """Two tasks: to each chosen expert's features, and back."""
+        rows, width = self.tensors[source].shape
+        loops = {"y": rows, "e": experts, "k": features, "c": width}
+        y, e, k, c = _variables(loops)
+        routed = {"macs_per_point": 1, "ops_per_output": 1, "chosen_experts": chosen}
+        self._add(f"{name}1", loops, [_read(source, y, c), self._weight(f"{name}1.w", e, k, c)], **routed)
+        loops = {"y": rows, "k": width, "e": experts, "c": features}
+        y, k, e, c = _variables(loops)
+        operands = [_read(f"{name}1", y, e, c), self._weight(f"{name}2.w", e, k, c)]
+        return self._add(f"{name}2", loops, operands, {"e": LoopKind.CONTRACTED}, **routed)
 
     def recurrent(self, name, source):
         """Each row reads the same row of the source, and its own last row."""
@@ -159,6 +185,12 @@ SENTENCE = Net(5).lookup("a", 6).recurrent("b", "a").scores("c", "b").softmax("d
 
 GRAPHS = [net.graph() for net in (RESIDUAL, U_NET, BRANCHES, SENTENCE)] + [dense_chain(9, 7, 12, 5, 6)]
 
+# The slow reference knows neither masks nor experts, so these are held against the replay and brute force.
+SPARSE_GRAPHS = [
+    Net(9, 12).pointwise("a", "in").experts("b", "a", 6, 2, 5).attention("c", "b2", 2, 2, mask).graph()
+    for mask in (None, Mask(-99, 0), Mask(-2, 0))
+]
+
 _SQUARE = "levels.0.grid=[4,4]"
 _FLEXIBLE = "core.array=[{size: 4, over: [c, y, n]}, {size: 3, over: [k, x, c]}]"
 CHIPS = [
@@ -174,8 +206,8 @@ CHIPS = [
 
 
 @st.composite
-def contexts(draw):
-    graph, hardware = draw(st.sampled_from(GRAPHS)), draw(st.sampled_from(CHIPS) | networked_chips())
+def contexts(draw, graphs=GRAPHS):
+    graph, hardware = draw(st.sampled_from(graphs)), draw(st.sampled_from(CHIPS) | networked_chips())
     if draw(st.booleans()):
         hardware = with_memories_and_kinds(hardware, draw(randoms))
     batch, precision = draw(st.sampled_from([4, 1, 6, 8])), random_precision(graph, draw(randoms))

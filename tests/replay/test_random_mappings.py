@@ -8,7 +8,7 @@ from hypothesis import assume, given, settings
 
 from simulator import Context, load_chip, load_graph
 from simulator.replay.timing.run_queue import time_program
-from tests.cost.cases import contexts
+from tests.cost.cases import GRAPHS, SPARSE_GRAPHS, contexts
 from tests.replay.cases import DATA, program_of, random_context, two_conv, verified
 from tests.strategies import edit_at_random, randoms
 
@@ -24,14 +24,16 @@ def test_a_legal_mapping_of_a_random_model_verifies(rng, tmp_path_factory):
     assert verdict.latency_cycles >= ctx.evaluate().latency_bound_cycles
 
 
-@settings(max_examples=150)
-@given(ctx=contexts(), rng=randoms)
+@settings(max_examples=250)
+@given(ctx=contexts(GRAPHS + SPARSE_GRAPHS), rng=randoms)
 def test_counts_and_buffer_sizes_equal_the_static_ones(ctx, rng):
     metrics = edit_at_random(ctx, rng, 50).evaluate()
     assume(metrics.legal)
     program = program_of(ctx)
     timing = time_program(program)
     assert timing.stuck is None
+    assert metrics.latency_cycles >= metrics.latency_bound_cycles
+    assert metrics.energy_pj >= metrics.energy_bound_pj
     assert timing[:3] == (metrics.macs, metrics.dram_bytes, metrics.noc_byte_hops)
     areas = {work.shared.area for work in program.works() if work.shared}
     for buffers in (buffers for task_program in program.task_programs() for buffers in task_program.piece_buffers):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from simulator.cost.kernels.sparsity import Sparsity
 from simulator.jit import Floats, Ints, Records, record_type
 
 
@@ -63,6 +64,9 @@ class Access(NamedTuple):
     tiled_by: int  # a bit for each loop whose tiles count; the epilogue sees the output loops only
     bits: float
     owners_only: bool  # only the pieces that finish outputs make this access
+    routing: (
+        Sparsity  # for an activation with a part for each expert, the share that travels; for weights, the loops too
+    )
 
 
 class Piece(NamedTuple):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simulator.cost.kernels import blocking
+from simulator.cost.kernels.sparsity import NO_LOOP, Sparsity, computed_shares
 from simulator.jit import Floats, Ints, Records, helper, inlined, kernel, record_type
 
 # The resources of a core. simulator/cost/resources.py gives each one a name, a rate and an energy.
@@ -45,7 +46,7 @@ class Arithmetic(NamedTuple):
     output_bits: float
     macs_per_point: int
     array_rate: float  # MACs for each cell and cycle; 0 in a crossbar, which has no rate and no inner buffers
-    ops_per_point: int
+    ops_per_point: float
     ops_per_output: int
     activity: float  # the share of its products that spikes set off
     active_fraction: float  # the share that takes time and reads operands; below 1 on an event-driven core only
@@ -53,6 +54,11 @@ class Arithmetic(NamedTuple):
     spikes_per_output: float
     state_bytes_read: float  # for each output
     state_bytes_written: float
+    sparsity: Sparsity
+    row_loop: int  # the last of the output, along which a reduction's state has `row_state` more elements
+    row_state: int
+    sums_per_output: float
+    ops_per_sum: float  # of adding another piece's partial result, for each output
 
 
 OPERAND = record_type(OperandInfo)
@@ -60,6 +66,12 @@ OPERAND = record_type(OperandInfo)
 
 @helper
 def depends_on_position(task: Arithmetic, loop: int) -> bool:
+    is_masked = task.sparsity.key_loop != NO_LOOP and loop in (task.sparsity.row_loop, task.sparsity.key_loop)
+    return is_masked or _has_density(task, loop)
+
+
+@helper
+def _has_density(task: Arithmetic, loop: int) -> bool:
     return len(task.points_before) > 0 and bool(task.points_before[loop, 0] == 0)
 
 
@@ -68,7 +80,7 @@ def _passes(task: Arithmetic, box: Ints, loop: int, tiles: int, unrolled: int) -
     """The sum over a loop's tiles of ceil(points / unrolled)."""
     start = box[loop, 0]
     extent = box[loop, 1] - start
-    if depends_on_position(task, loop):
+    if _has_density(task, loop):
         passes = 0
         for tile in range(tiles):
             first, stop = start + extent * tile // tiles, start + extent * (tile + 1) // tiles
@@ -162,28 +174,33 @@ def box_loads(
             outputs *= box[loop, 1] - box[loop, 0]
         else:
             reduction_tiles *= tiles[loop]
+    shares = computed_shares(task.sparsity, box, tiles, unrolling, passes)
+    all_points = all_points / shares.of_points * shares.points
+    all_passes *= shares.passes
+    reduction_tiles = max(reduction_tiles * shares.tiles, 1.0)
+    if task.sparsity.expert_loop != NO_LOOP and task.output_loops >> task.sparsity.expert_loop & 1:
+        outputs = outputs / shares.of_points * shares.points
     pass_cycles = unrolling[len(box)]
     owns = senders != SENDS_SUMS
     finished = outputs * owns
-    sum_bytes = outputs * core.accumulator_bits / 8
+    sum_bytes = outputs * task.sums_per_output * core.accumulator_bits / 8
     macs = all_points * task.macs_per_point
-    ops = all_points * task.ops_per_point + finished * (task.ops_per_output + senders)
+    ops = all_points * task.ops_per_point + finished * (task.ops_per_output + senders * task.ops_per_sum)
     on_array = pass_cycles > 0 and task.array_rate > 0
     rate = task.array_rate if on_array else 1.0
     input_reads, weight_reads, late_reads = _operand_reads(task, len(box), points, passes)
     traffic = blocking.BufferTraffic(input_reads + weight_reads, reduction_tiles, 0.0)
     if on_array and len(core.buffers):
         traffic = _through_buffers(core, task, unrolling, (input_reads, weight_reads, sum_bytes), scratch)
+    operand_reads = traffic.operand_reads * shares.passes
     loads[ARRAY_CYCLES] = all_passes * task.macs_per_point * pass_cycles * task.active_fraction / rate
     loads[LANE_CYCLES] = (ops + macs * task.active_fraction * (pass_cycles == 0)) / core.lanes
     loads[MACS] = macs * task.activity
     loads[CELL_CYCLES] = macs * task.activity / rate
     loads[VECTOR_OPS] = ops
-    loads[SRAM_READS] = (
-        traffic.operand_reads + late_reads * owns + sum_bytes * (traffic.sum_visits - 1 + senders * owns)
-    )
+    loads[SRAM_READS] = operand_reads + late_reads * owns + sum_bytes * (traffic.sum_visits - 1 + senders * owns)
     loads[SRAM_WRITES] = sum_bytes * (traffic.sum_visits - owns) + finished * task.output_bits / 8
-    loads[BUFFER_ENERGY] = traffic.energy_pj
+    loads[BUFFER_ENERGY] = traffic.energy_pj * shares.passes
     loads[NEURON_UPDATES] = finished * task.neurons_per_output
     loads[SPIKES] = finished * task.spikes_per_output
     return finished

@@ -10,6 +10,7 @@ from simulator.cost.kernels.core_model import CORE_RESOURCES, SRAM_READS, SRAM_W
 from simulator.cost.kernels.ports import read_stripes, stripe, write_stripes
 from simulator.cost.kernels.routing import count_packets, first_core, issue, multicast, transfer_cycles
 from simulator.cost.kernels.sharing import NO_PIECE, Workspace, find_sharers, find_writers, sharing_cores, workspace
+from simulator.cost.kernels.sparsity import NO_LOOP, routed_pairs, tokens_in
 from simulator.jit import Floats, Ints, fixed_kernel, helper, kernel
 
 _LARGEST_TILE, _MOST_TILES = range(2)
@@ -88,6 +89,20 @@ def _route_pending(chip: ChipArrays, pieces: Pieces, pending: _Pending, space: W
     return longest
 
 
+@helper
+def _moved_share(access: Access, boxes: Ints, piece: int, next_sharer: Ints) -> tuple[int, int]:
+    """So many of every so many bytes travel. Of experts' weights, those of the experts that the sharers' tokens use."""
+    routing = access.routing
+    if routing.expert_loop == NO_LOOP:
+        return routing.chosen, routing.experts
+    experts = boxes[piece, routing.expert_loop, 1] - boxes[piece, routing.expert_loop, 0]
+    tokens = 0
+    while piece != NO_PIECE:
+        tokens += tokens_in(routing, boxes[piece])
+        piece = next_sharer[piece]
+    return min(routed_pairs(routing, tokens, experts), experts), experts
+
+
 @fixed_kernel
 def memory_traffic(
     chip: ChipArrays, pieces: Pieces, tiles: Ints, access: Access, steps: int, memories: Ints, into: Destination
@@ -119,14 +134,17 @@ def memory_traffic(
             box, memory = pieces.boxes[band, piece], memories[piece]
             distinct, repeats = regions.count_fetches(access, tiles, box, space.counts)
             regions.copy_box(box, 0, space.tile)
+            moved, among = _moved_share(access, pieces.boxes[band], piece, next_sharer)
             largest = previous_size = of_that_size = 0
             for number in range(distinct):
                 regions.select_tile(access, tiles, space.counts, box, number, space.tile)
                 if regions.cover(access.program, space.tile, space.stack, space.region):
                     size = regions.region_bytes(space.region, access.axes, access.bits)
+                    largest = max(largest, size)
+                    size = size if moved == among else -(-size * moved // among)
                     if size != previous_size:
                         stripe(chip, memory, previous_size, of_that_size * repeats * steps, port_bytes[piece])
-                        largest, previous_size, of_that_size = max(largest, size), size, 0
+                        previous_size, of_that_size = size, 0
                     of_that_size += 1
                     pending.packets[piece] += count_packets(chip, size) * repeats * steps
             stripe(chip, memory, previous_size, of_that_size * repeats * steps, port_bytes[piece])
@@ -207,10 +225,6 @@ def shard_traffic(
                     total = 0
                     for entry in range(found):
                         sender, size = holders[fragments[entry, 0] + suppliers[piece]], fragments[entry, 1]
-                        if size and not run_bytes[sender]:
-                            senders[sender_count] = sender
-                            sender_count += 1
-                        run_bytes[sender] += size
                         tile_bytes[sender] += size
                         total += size
                     sharer = piece
@@ -219,11 +233,15 @@ def shard_traffic(
                         sharer = space.next_sharer[sharer]
                     for entry in range(found):
                         sender = holders[fragments[entry, 0] + suppliers[piece]]
-                        memory = sender - chip.cores
-                        if memory >= 0:
-                            stripe(chip, memory, tile_bytes[sender], repeats * steps, port_bytes[memory])
-                        run_packets[sender] += count_packets(chip, tile_bytes[sender])
+                        size = -(-tile_bytes[sender] * access.routing.chosen // access.routing.experts)
                         tile_bytes[sender] = 0
+                        if size and not run_bytes[sender]:
+                            senders[sender_count] = sender
+                            sender_count += 1
+                        run_bytes[sender] += size
+                        run_packets[sender] += count_packets(chip, size)
+                        if sender >= chip.cores:
+                            stripe(chip, sender - chip.cores, size, repeats * steps, port_bytes[sender - chip.cores])
                 readers = sharing_cores(pieces, space.next_sharer, piece, space.cores)
                 for sender in senders[:sender_count]:
                     sent = float(run_bytes[sender] * repeats * steps)

@@ -89,8 +89,11 @@ def _best_unrolling(chip: ChipArrays, pieces: Pieces, tiles: Ints, work: LeafWor
 
 
 @helper
-def _output_bytes(task: Arithmetic, box: Ints, counts: Ints, tiled: int, bits: float) -> int:
-    """The bytes of a piece's output, cut down to its largest tile along the loops in the mask `tiled`."""
+def _output_bytes(task: Arithmetic, box: Ints, counts: Ints, tiled: int, bits: float, extra: int) -> int:
+    """The bytes of a piece's output, cut down to its largest tile along the loops in the bit mask `tiled`.
+
+    Each row has `extra` more elements.
+    """
     samples = elements = 1
     for loop in range(len(box)):
         if task.output_loops >> loop & 1:
@@ -99,7 +102,7 @@ def _output_bytes(task: Arithmetic, box: Ints, counts: Ints, tiled: int, bits: f
             if loop == 0:
                 samples = extent
             else:
-                elements *= extent
+                elements *= extent + extra * (loop == task.row_loop)
     return samples * bytes_of(elements, bits)
 
 
@@ -118,7 +121,7 @@ def _sent_bytes(task: Arithmetic, box: Ints, counts: Ints, bits: float) -> int:
             if task.output_loops >> loop & 1:
                 length, remainder = divmod(box[loop, 1] - box[loop, 0], counts[loop])
                 is_longer = longer >> loop & 1
-                elements *= length + is_longer
+                elements *= length + is_longer + task.row_state * (loop == task.row_loop)
                 tiles *= remainder if is_longer else counts[loop] - remainder
         total += tiles * bytes_of(elements, bits)
         if not longer:
@@ -141,16 +144,16 @@ def _add_band_bytes(
         else:
             tiles_reduction |= counts[loop] > 1
     if tiles_reduction or senders:
-        unfinished = _output_bytes(task, box, counts, outside_reduction, core.accumulator_bits)
+        unfinished = _output_bytes(task, box, counts, outside_reduction, core.accumulator_bits, task.row_state)
         sizes.accumulators = max(sizes.accumulators, aligned(unfinished, core.alignment))
     if senders == core_model.SENDS_SUMS:
         sizes.sent_sums += _sent_bytes(task, box, counts, core.accumulator_bits)
         return
     if senders:
-        received = _output_bytes(task, box, counts, -1, core.accumulator_bits)
+        received = _output_bytes(task, box, counts, -1, core.accumulator_bits, task.row_state)
         sizes.received_sums = max(sizes.received_sums, aligned(received, core.alignment))
-    tile = aligned(_output_bytes(task, box, counts, -1, task.output_bits), core.alignment)
-    run = aligned(_output_bytes(task, box, counts, 0, task.output_bits), core.alignment)
+    tile = aligned(_output_bytes(task, box, counts, -1, task.output_bits, 0), core.alignment)
+    run = aligned(_output_bytes(task, box, counts, 0, task.output_bits, 0), core.alignment)
     sizes.output_tile = max(sizes.output_tile, tile)
     sizes.output_slots = max(sizes.output_slots, 2 if core.overlap and tiles_output else 1)
     sizes.output_run = max(sizes.output_run, run) if inner else sizes.output_run + run

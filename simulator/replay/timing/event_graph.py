@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from math import prod
+from fractions import Fraction
+from math import ceil, prod
 from typing import NamedTuple
 
 from simulator.graph import BATCH
 from simulator.replay.places import dram_of
 from simulator.replay.program import PieceProgram, TaskProgram, Tile, Transfer, bytes_by_place
-from simulator.replay.regions import Key, output_bytes
+from simulator.replay.regions import Key, output_bytes, output_share, state_bytes, travelling
 from simulator.replay.timing.activities import EventGraphs
 from simulator.replay.timing.arrays import NONE, Unit
 from simulator.replay.timing.tile_cycles import TileCycleCounter, TileCycles
@@ -17,6 +18,8 @@ from simulator.schedule.problem import Problem
 
 # Partial sums are not double-buffered, so they overlap with computing only if their tile has several slices.
 _LEAST_FRACTION_FOR_SUMS = 1 / 8
+
+_OPS_TO_RESCALE = 3  # two products and a sum combine two states of a softmax
 
 
 class _Prefetch(NamedTuple):
@@ -108,9 +111,12 @@ class EventGraphBuilder:
 
     def _sizes(self, transfer: Transfer, key: Key, samples: range) -> Mapping[int, int]:
         """The bytes that a fetch takes from each place."""
+        sizes: Mapping[int, int]
         if (plan := transfer.senders) is None:
-            return {transfer.memory: transfer.sample_bytes(key) * (len(samples) if transfer.batched else 1)}
-        return bytes_by_place(plan.fragments[plan.case(self.first_sample + samples.start)][key])
+            sizes = {transfer.memory: transfer.sample_bytes(key) * (len(samples) if transfer.batched else 1)}
+        else:
+            sizes = bytes_by_place(plan.fragments[plan.case(self.first_sample + samples.start)][key])
+        return {place: travelling(size, transfer.share) for place, size in sizes.items()}
 
     def _ends(self, transfer: Transfer, key: Key, samples: range) -> tuple[dict[int, int], dict[int, int]]:
         """The bytes that a fetch reads from each core's SRAM, and those that it writes to each."""
@@ -139,6 +145,7 @@ class _Piece:
         least = _LEAST_FRACTION_FOR_SUMS if builder.overlap and (work.senders or not work.owns) else 0.0
         self._tile_fraction = max(ordered_steps / work.tile_count, least)
         self._output_fraction = max(ordered_steps / work.output_tiles, least)
+        self._macs: int | Fraction = 0  # of its tiles so far
         self._last = NONE  # the activity that the next tile's computing waits for; without overlap, its fetches too
         self._last_read = NONE  # the activity that read the last tile's operands
         self._drain = NONE  # the activity that is emptying its accumulators
@@ -170,7 +177,7 @@ class _Piece:
 
     def _store(self, tile: Tile, made: int, memory: int) -> int:
         builder, task = self._builder, self._work.task
-        size = output_bytes(task, tile.box, builder.problem.stored_type(task.name))
+        size = travelling(output_bytes(task, tile.box, builder.problem.stored_type(task.name)), output_share(task))
         moving = self._graphs.transfer(builder.trees.store(size, self._core, memory), self._output_fraction)
         store, stored = builder.with_ports(moving, {self._core: size}, {}, self._output_fraction)
         self._graphs.stream(made, store)
@@ -180,12 +187,14 @@ class _Piece:
         builder, graphs, work = self._builder, self._graphs, self._work
         while True:
             tile = next(self._tiles)
-            cost = self._tile_cycles.of(tile.box)
+            cost = self._tile_cycles.of(tile.box, self._work.box)
             alone = tile.finishes and work.owns and not work.senders
             vector = self._lane_cycles(cost.vector_ops + alone * cost.outputs * work.task.ops_per_output)
             cycles = max(cost.array_cycles, vector) if builder.overlap else cost.array_cycles + vector
             unit = Unit.LANES if builder.overlap and not self._tile_cycles.on_array else Unit.ARRAY
-            compute = graphs.compute(builder.trees.unit(self._core, unit), cycles, cost.macs, self._tile_fraction)
+            macs = int(self._macs + cost.macs) - int(self._macs)
+            self._macs += cost.macs
+            compute = graphs.compute(builder.trees.unit(self._core, unit), cycles, macs, self._tile_fraction)
             # The SRAM port feeds the units slice by slice, so it is the port that waits for the operands.
             port = builder.port(self._core, self._sram_bytes(tile, cost, alone), self._tile_fraction)
             graphs.pace(port, compute)
@@ -247,14 +256,16 @@ class _Piece:
     def _add_sums(self, tile: Tile, own: int, senders: list["_Piece"]) -> int:
         """Adds the senders' sums to its own. With overlap they all stream at once; without, they take turns."""
         builder, graphs, task = self._builder, self._graphs, self._work.task
-        size = output_bytes(task, tile.box, builder.problem.chip.precision.accumulator)
+        size = state_bytes(task, tile.box, builder.problem.chip.precision.accumulator)
         cost, unit = (
-            self._tile_cycles.of(tile.box),
+            self._tile_cycles.of(tile.box, self._work.box),
             builder.trees.unit(self._core, Unit.LANES if builder.overlap else Unit.ARRAY),
         )
         turns, room = [senders] if builder.overlap else [[sender] for sender in senders], self._added
         for turn in turns:
-            ops = cost.outputs * (len(turn) + (turn is turns[-1]) * task.ops_per_output)
+            ops = cost.outputs * (
+                len(turn) * (_OPS_TO_RESCALE if task.row_state else 1) + (turn is turns[-1]) * task.ops_per_output
+            )
             add = graphs.compute(unit, self._lane_cycles(ops), 0, self._output_fraction)
             finishing = (self._finishing_bytes(cost) - size) * (turn is turns[-1])
             port = builder.port(self._core, max(size * len(turn) + finishing, 0), self._output_fraction)
@@ -288,5 +299,5 @@ class _Piece:
         loops = {variable.name for variable in self._work.task.reads[read][1].variables}
         return {level: len(ranges) for level, (loop, ranges) in enumerate(self._work.tiles.items()) if loop in loops}
 
-    def _lane_cycles(self, ops: int) -> int:
-        return -(-ops // self._builder.problem.chip.kind_at[self._core].vector_lanes)
+    def _lane_cycles(self, ops: float) -> int:
+        return ceil(ops / self._builder.problem.chip.kind_at[self._core].vector_lanes)

@@ -1,11 +1,13 @@
 """What one tile takes of its core."""
 
 from collections.abc import Iterable
-from math import prod
+from fractions import Fraction
+from math import ceil, prod
 from typing import NamedTuple
 
 from simulator.chip.parts import OPERANDS, Core
-from simulator.graph import BATCH, Operand, Role, Task
+from simulator.graph import BATCH, EXPERTS, ROWS, Operand, Role, Task
+from simulator.replay.regions import routed_pairs, tokens_in
 from simulator.replay.timing.core_buffers import sram_visits
 from simulator.schedule.nodes import LANES, Unroll
 from simulator.schedule.pieces import Box
@@ -13,10 +15,10 @@ from simulator.schedule.problem import Problem
 
 
 class TileCycles(NamedTuple):
-    macs: int
+    macs: int | Fraction  # those of a piece's tiles add up to a whole number
     array_cycles: float
-    vector_ops: int  # without the epilogue
-    outputs: int
+    vector_ops: float  # without the epilogue
+    outputs: float
     sram_bytes: float  # of its products; 0 if the SRAM's bandwidth is unlimited
     epilogue_bytes: float  # of the operands that are read once its outputs are finished
 
@@ -37,7 +39,29 @@ class TileCycleCounter:
         self._levels = core.buffer_levels if self.on_array and not cells else ()
         self._known: dict[tuple[int | range, ...], TileCycles] = {}
 
-    def of(self, box: Box) -> TileCycles:
+    def of(self, box: Box, piece: Box) -> TileCycles:
+        dense = self._dense(box)
+        if self._task.hides(box):
+            return dense._replace(macs=0, array_cycles=0, vector_ops=0, sram_bytes=0)
+        return self._routed(dense, box, piece) if self._task.chosen_experts else dense
+
+    def _routed(self, dense: TileCycles, box: Box, piece: Box) -> TileCycles:
+        """Each pass takes tokens of one expert. Where the experts are tiled, each tile has its share of the work."""
+        task, experts = self._task, len(piece[EXPERTS])
+        points = Fraction(routed_pairs(task, tokens_in(piece), experts), tokens_in(piece) * experts)
+        pairs = routed_pairs(task, tokens_in(box), experts)
+        factors = {loop: self._unrolled.get(loop, 1) for loop in (BATCH, ROWS) if loop in box}
+        passes = sum(ceil(len(range(expert, pairs, experts)) / prod(factors.values())) for expert in range(experts))
+        share = min(passes / (experts * prod(ceil(len(box[loop]) / at_once) for loop, at_once in factors.items())), 1)
+        return dense._replace(
+            macs=dense.macs * points,
+            array_cycles=dense.array_cycles * share,
+            vector_ops=dense.vector_ops * float(points),
+            outputs=dense.outputs * (float(points) if task.routes_output else 1),
+            sram_bytes=dense.sram_bytes * share,
+        )
+
+    def _dense(self, box: Box) -> TileCycles:
         task = self._task
         key = tuple([own if loop in task.density else len(own) for loop, own in box.items()])
         if (cycles := self._known.get(key)) is None:
@@ -47,6 +71,7 @@ class TileCycleCounter:
             }
             points = prod(extents.values())
             macs, ops = points * task.macs_per_point, points * task.ops_per_point
+            ops += points // task.output_shape[-1] * task.ops_per_score if task.ops_per_score else 0
             passes = prod(-(-extent // self._unrolled.get(loop, 1)) for loop, extent in extents.items())
             outputs = prod(len(box[loop]) for loop in (BATCH, *task.output_loops))
             array = passes * task.macs_per_point * self._pass_cycles / self._rate if self.on_array else 0
