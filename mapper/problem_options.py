@@ -71,6 +71,13 @@ OPTIONS = {
         "load_graph", "--dim", "NAME=VALUE", list[str], "Binds a symbolic dimension.",
         from_flag=_dims_from_flags, from_yaml=lambda dims: {name: _count(size) for name, size in (dims or {}).items()},
     ),
+    "prefill": ProblemOption(
+        "load_graph", "--prefill", "N", int, "A language model reads a prompt of N tokens.", from_yaml=_count
+    ),
+    "decode": ProblemOption(
+        "load_graph", "--decode", "N", int, "A language model reads one new token, after N in its cache.",
+        from_yaml=_count,
+    ),
     "set": ProblemOption(
         "load_chip", "--set", "FIELD=VALUE", list[str], "Overrides a chip field, as in core.sram=512KiB."
     ),

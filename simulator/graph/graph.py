@@ -64,7 +64,7 @@ class ImportedNode:
 class Origin:
     """Where a graph came from: all that is needed to import it again."""
 
-    model: str  # an absolute path, or a built-in name
+    model: str  # an absolute path, a built-in name, or hf:ORG/NAME
     sha256: str = ""
     dims: Mapping[str, int] = field(default_factory=dict)
     dt: float | None = None  # the length of a timestep; only a spiking model has one
@@ -90,6 +90,8 @@ class Graph:
     carriers: Mapping[str, str] = field(default_factory=dict)  # for each carried tensor, the task that writes it
     rates: Mapping[str, float] = field(default_factory=dict)  # for each tensor of spikes, the fraction that is not zero
     quantised: Mapping[str, DType] = field(default_factory=dict)  # the type in the file, where `dtype` is another
+    tokens: int = 0  # how many a language model reads for one input; 0 for any other model
+    cache: frozenset[str] = frozenset()  # the inputs that hold earlier keys and values, and the tasks that add to them
 
     @property
     def spiking(self) -> bool:

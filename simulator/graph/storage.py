@@ -80,6 +80,8 @@ class GraphRecord(Record):
     carriers: dict[str, str] = {}
     rates: dict[str, Annotated[float, Field(ge=0, le=1)]] = {}
     quantised: dict[str, DType] = {}
+    tokens: NonNegativeInt = 0
+    cache: frozenset[str] = frozenset()
 
 
 _LATER_FIELDS = ("ops_per_score", "row_state", "mask", "chosen_experts")  # since version 2 of mapping.json
@@ -96,7 +98,7 @@ _PLAIN_FIELDS = (
 
 
 def fits_version_1(graph: Graph) -> bool:
-    return not any(getattr(task, field) for task in graph.tasks for field in _LATER_FIELDS)
+    return not graph.tokens and not any(getattr(task, field) for task in graph.tasks for field in _LATER_FIELDS)
 
 
 def graph_to_data(graph: Graph) -> dict[str, Any]:
@@ -115,7 +117,7 @@ def graph_to_data(graph: Graph) -> dict[str, Any]:
             {"name": out.name, "shape": out.shape, "value": _operand_data(out.value, _axes(out.shape))}
             for out in graph.outputs
         ],
-        **_present(quantised=dict(graph.quantised)),
+        **_present(quantised=dict(graph.quantised), tokens=graph.tokens, cache=sorted(graph.cache)),
         **(spiking if graph.spiking else {}),
     }
 
@@ -132,6 +134,8 @@ def graph_from_record(record: GraphRecord) -> Graph:
         carriers=record.carriers,
         rates=record.rates,
         quantised=record.quantised,
+        tokens=record.tokens,
+        cache=record.cache,
     )
     _check(graph)
     return graph

@@ -10,6 +10,8 @@ from simulator.errors import StmapError, suggest
 from simulator.files import PathLike
 from simulator.graph import Graph, Origin
 from simulator.importers.built_in import BUILT_IN, DEFAULT_DIMS, build_model
+from simulator.importers.language.config_file import names_config
+from simulator.importers.language.loading import load_language_model
 from simulator.importers.nir.loading import Rates, load_network
 from simulator.importers.onnx_file import read_model
 from simulator.importers.walk import import_model
@@ -22,18 +24,30 @@ def load_graph(
     timesteps: int | None = None,
     dt: float | None = None,
     rate: Rates | None = None,
+    prefill: int | None = None,
+    decode: int | None = None,
 ) -> Graph:
-    """Imports an `.onnx` or `.nir` file or a built-in model, for one input. `dims` binds symbolic dimensions.
+    """Imports an `.onnx` or `.nir` file, a config.json or a built-in model, for one input.
 
+    `dims` binds symbolic dimensions. A language model reads a prompt of `prefill` tokens, or one token after `decode`.
     A spiking network runs for `timesteps` of length `dt`, and fires at one `rate` or at one for each layer.
     """
-    if (path := expanded_path(model)).suffix.lower() == ".nir":
+    path = expanded_path(model)
+    lengths = {name: count for name, count in {"prefill": prefill, "decode": decode}.items() if count is not None}
+    if lengths and not names_config(model):
+        cause = f"--{next(iter(lengths))} is for a language model's config.json, its folder or hf:ORG/NAME"
+        raise StmapError(f"{model}: {cause}; give one of those, or leave it out")
+    if path.suffix.lower() == ".nir" and not names_config(model):
         if dims:
             raise StmapError(f"{path}: a NIR file has no symbolic dimensions; leave out --dim")
         return load_network(path, timesteps, dt, rate)
     for option, value in {"timesteps": timesteps, "dt": dt, "rate": rate}.items():
         if value is not None:
             raise StmapError(f"{model}: --{option} is for spiking networks, from .nir files; leave it out")
+    if names_config(model):
+        if dims:
+            raise StmapError(f"{model}: a config.json has no symbolic dimensions; use --prefill or --decode, not --dim")
+        return load_language_model(model, lengths).graph
     proto, origin = open_model(model, dims or {})
     return import_model(proto, Path(origin.model).stem, origin, external={}).graph
 

@@ -83,6 +83,22 @@ def _norm(task: Task, values: Sequence[Array], shape: Shape) -> Array:
     return np.asarray(x / np.sqrt(np.square(x).mean(axes, keepdims=True) + task.attrs["epsilon"]))
 
 
+def _rotary(task: Task, values: Sequence[Array], shape: Shape) -> Array:
+    """Turns the first elements of each head. Those in the first half of them are paired with those in the second."""
+    x, size = np.broadcast_to(values[0], shape), task.attrs["rotated"]
+    first, second, rest = np.split(x, [size // 2, size], axis=-1)
+    cos, sin = (table[..., :size] for table in values[1:])
+    turned = x[..., :size] * cos + np.concatenate([-second, first], axis=-1) * sin
+    return np.concatenate([turned, rest], axis=-1)
+
+
+def _route(task: Task, values: Sequence[Array], shape: Shape) -> Array:
+    """A softmax over each token's best experts, and 0 for the others."""
+    ranks = np.argsort(np.argsort(-values[0], kind="stable"))
+    weights = np.where(ranks < task.attrs["chosen"], np.exp(values[0] - values[0].max(-1, keepdims=True)), 0)
+    return np.asarray(weights / weights.sum(-1, keepdims=True))
+
+
 def _running(task: Task, values: Sequence[Array], shape: Shape) -> Array:
     reducer, (axis,) = REDUCERS[task.attrs["fold"]], _whole_axes(task) or (len(shape),)
     order = slice(None, None, -1 if task.attrs["reverse"] else 1)
@@ -131,6 +147,8 @@ MAIN_OPS: Mapping[str, Callable[[Task, Sequence[Array], Shape], Array]] = {
     "log_softmax": _softmax,
     "hardmax": _hardmax,
     "norm": _norm,
+    "rotary": _rotary,
+    "route": _route,
     "running": _running,
     "rank": _rank,
     "opaque": _opaque,

@@ -1,6 +1,6 @@
 """The rules of `--precision`, and the types that they give a graph's tensors."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from simulator.chip.fields import FieldError, element_type, normalize_key
@@ -30,13 +30,17 @@ def parse_rules(precision: Precision | None) -> tuple[str, ...]:
     return tuple(map(_parse_rule, precision))
 
 
-def tensor_types(graph: Graph, rules: Iterable[str]) -> dict[str, DType]:
-    """The type of each tensor that parsed `rules` cover. Wide integers, such as token ids, always keep their own."""
+def tensor_types(graph: Graph, rules: Sequence[str], kv: DType | None = None) -> dict[str, DType]:
+    """The type of each tensor that parsed `rules` cover. Wide integers, such as token ids, always keep their own.
+
+    The cache counts among the activations, unless a rule or the chip's `kv` gives it a type of its own.
+    """
     weights = [name for name, info in graph.tensors.items() if info.role is Role.WEIGHT]
     others = {name: info.dtype for name, info in graph.tensors.items() if info.role is not Role.WEIGHT}
     types = {name: dtype for name, dtype in others.items() if dtype in _INDEX_TYPES}
-    # No tensor is a cache of keys and values yet.
-    classes = {_WEIGHT: weights, _ACTIVATION: [name for name in others if name not in types], _KV: []}
+    cache = list(graph.cache) if kv or any(rule.startswith(f"{_KV}=") for rule in rules) else []
+    classes = {_WEIGHT: weights, _ACTIVATION: list(others.keys() - types.keys() - set(cache)), _KV: cache}
+    types |= dict.fromkeys(cache, kv) if kv else {}
     for rule in rules:
         if rule == MODEL:
             types |= {name: graph.quantised.get(name, info.dtype) for name, info in graph.tensors.items()}

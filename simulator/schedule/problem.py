@@ -36,7 +36,7 @@ class Problem:
             object.__setattr__(self, "batch", int(self.batch))
         if type(self.batch) is not int or not 1 <= self.batch <= MAX_BATCH:
             raise StmapError(f"batch {self.batch!r}: give a whole number from 1 to the limit of {MAX_BATCH:,}")
-        object.__setattr__(self, "_ruled_types", tensor_types(self.graph, self.precision))
+        object.__setattr__(self, "_ruled_types", tensor_types(self.graph, self.precision, self.chip.precision.kv))
 
     @property
     def fetches_pinned(self) -> bool:

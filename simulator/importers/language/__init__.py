@@ -1,0 +1,1 @@
+"""Language models, from the config.json that transformers reads."""
