@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from mapper.passes.boards import search_part
 from mapper.passes.cores import merge, place, repair
 from mapper.passes.grouping import fuse, regroup, replicate, shake, share_cores
+from mapper.passes.parts import search_part
 from mapper.passes.planning import group, layer_by_layer, pipeline_all, replan, survey
 from mapper.passes.tasks import refine, residences, split, split_alike
 from mapper.search.state import Search
@@ -14,8 +14,6 @@ from simulator import StmapError
 from simulator.objectives import unknown
 
 Module = Callable[[Search], None]
-
-_PART_SHARE = 0.85  # of the budget, for the part of a board that the others copy
 
 
 class Flow(NamedTuple):
@@ -65,13 +63,13 @@ def run_module(search: Search, module: Module, share: float) -> None:
 
 
 def run_rounds(search: Search, flow: Flow) -> None:
-    """Goes round until the budget is spent, or a whole round has nothing to try. A part of a board goes first."""
-    if search.part and flow.rounds:
-        search.module = "part"
-        with search.budget.stage(_PART_SHARE):
-            search_part(search, partial(_modules_in_turn, flow=flow))
-        search.restore_best()
-    for _ in _modules_in_turn(search, flow):
+    """Goes round until the budget is spent, or a whole round has nothing to try. A part, if any, goes first."""
+    if not flow.rounds:
+        return
+    search.module = "part"
+    goes_on = search_part(search, partial(_modules_in_turn, flow=flow))
+    search.restore_best()
+    for _ in _modules_in_turn(search, flow) if goes_on else ():
         pass
 
 

@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from mapper.passes.boards import plan_parts
 from mapper.passes.packing import PackingPlanner, uses_static_capacities
+from mapper.passes.parts import plan_with_parts
 from mapper.planning.analytical import PlanTarget
 from mapper.planning.building import unlocked_spans, unmerge
 from mapper.planning.chains import ChainSolver
@@ -61,7 +61,7 @@ class SegmentPlanner:
     ) -> None:
         analytical = self.search.analytical
         unmerge(context)
-        for tasks in unlocked_spans(context):
+        for tasks in unlocked_spans(context, cuts=self.search.cuts):
             plan = SegmentDP(analytical, target, estimate_configs(analytical, target, tasks, grouped=grouped)).solve()
             segments = [_as_pipeline(segment) if pipelined else segment for segment in plan]
             self.search.builder(width, target).build_plan(context, segments, grouped=grouped)
@@ -74,7 +74,7 @@ class SegmentPlanner:
             yield partial(stream_single_use_weights, model=search.model)
         for cores in _kind_boundaries(chip):
             yield partial(self.build, search.target._replace(cores=cores), width=width)
-        if len(chip.drams) > 1:
+        if len(chip.drams) > 1 and not search.cuts:
             sizes = step_sizes(search.context.batch)
             for samples in dict.fromkeys((sizes[0], sizes[(len(sizes) - 1) // 3])):
                 yield partial(self._stage_on_each_chip, samples, width)
@@ -125,8 +125,7 @@ def planner(search: Search) -> SegmentPlanner | PackingPlanner:
 
 def group(search: Search) -> None:
     """Chooses segments, steps, splits and residences from estimates alone, and repairs the result."""
-    _plan(search)
-    plan_parts(search, _plan)
+    plan_with_parts(search, _plan)
 
 
 def _plan(search: Search) -> None:
@@ -139,12 +138,12 @@ def _plan(search: Search) -> None:
 
 def layer_by_layer(search: Search) -> None:
     """Runs each task in turn on all the cores and the whole batch, with no groups."""
-    planner(search).sequential()
+    plan_with_parts(search, lambda own: planner(own).sequential())
 
 
 def pipeline_all(search: Search) -> None:
     """Makes each of the segments of `group` a pipeline over single samples."""
-    planner(search).pipelined()
+    plan_with_parts(search, lambda own: planner(own).pipelined())
 
 
 def replan(search: Search) -> None:
@@ -162,7 +161,7 @@ def survey(search: Search) -> None:
     cores = context.mapping.binding[: target.cores]
     groups = [node for node in context.mapping.root.children if isinstance(node, Group)]
     sizes = {context.batch // node.steps for node in groups} or {context.batch}
-    for tasks in unlocked_spans(context, keep_bands=True):
+    for tasks in unlocked_spans(context, keep_bands=True, cuts=search.cuts):
         with suppress(OutOfBudget):
             solver = ChainSolver(search.analytical, target, _BEAM, search.spend)
             costs = measure_configs(solver, tasks, cores, sizes, lambda: search.budget.progress > _MEASURING_SHARE)

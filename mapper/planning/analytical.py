@@ -10,7 +10,7 @@ from simulator.cost import CostModel, LoopNest
 from simulator.cost.cache import Cache
 from simulator.estimate.footprints import Footprints
 from simulator.estimate.rates import NetworkAverages, ObjectiveWeights
-from simulator.estimate.splits import USABLE_SHARE, Estimates, RunShape, Split, SplitTable, total_cost
+from simulator.estimate.splits import USABLE_SHARE, Estimates, RunShape, Split, SplitTable, outermost, total_cost
 from simulator.estimate.tilings import Tiles, UntiledPiece, rank_tilings
 from simulator.jit import Floats
 
@@ -45,6 +45,7 @@ class Ranking(NamedTuple):
     options: list[tuple[Option, ...]]  # for each penalty level, cheapest first
     best: Floats  # [penalty level, field of Estimates], of the cheapest option
     splits: list[Split]  # those of all levels, interleaved
+    across_chips: list[tuple[Option, ...]]  # for each level: the best that give each chip a part of one loop
 
 
 class AnalyticalModel:
@@ -99,11 +100,20 @@ class AnalyticalModel:
         oversize = np.maximum((estimates.resident_bytes + estimates.kept_bytes) / target.capacity - USABLE_SHARE, 0)
         count = len(table.parts)
         split = cache(table.split)
-        options, best = [], []
+        options, best, across_chips = [], [], []
+        chips = run.cores * len(chip.drams) // len(chip.live_cores)
+        by_loop = {loop: np.flatnonzero(np.tile(rows, len(residences))) for loop, rows in table.cutting(chips).items()}
         for penalty in MEMORY_PENALTIES:
             costs = unpenalised + penalty / target.capacity * estimates.resident_bytes + oversize * _OVERSIZE_PENALTY
             order = np.argsort(costs, kind="stable")[:_MOST_RANKED].tolist()
             options.append(tuple(Option(split(place % count), residences[place // count]) for place in order))
             best.append(figures[:, order[0]])
-        interleaved = dict.fromkeys(option.split for rank in zip(*options, strict=True) for option in rank)
-        return Ranking(options, np.array(best), list(interleaved))
+            cheapest = {loop: int(places[costs[places].argmin()]) for loop, places in by_loop.items()}
+            across_chips.append(
+                tuple(
+                    Option(outermost(split(at % count), loop), residences[at // count]) for loop, at in cheapest.items()
+                )
+            )
+        ranked = [(own[0], *across, *own[1:]) for own, across in zip(options, across_chips, strict=True)]
+        interleaved = dict.fromkeys(option.split for rank in zip(*ranked, strict=True) for option in rank)
+        return Ranking(options, np.array(best), list(interleaved), across_chips)

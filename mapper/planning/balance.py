@@ -1,4 +1,4 @@
-"""Makes splits over unlike cores uneven, in proportion to the cores' speeds."""
+"""Makes splits uneven where that evens out their work: over unlike cores, and under a mask."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -7,6 +7,7 @@ from math import prod
 
 import numpy as np
 
+from mapper.planning.masks import least_tiles, with_equal_pairs
 from simulator import Context, StmapError
 from simulator.cost import CostModel, LoopNest
 from simulator.cost.partition import Split
@@ -19,16 +20,20 @@ _MOST_SIZES = 256  # that are tried for a part; a longer loop is shared out in l
 
 
 def balance_splits(context: Context, model: CostModel) -> None:
-    """Balances each even split that is not locked."""
-    mapping = context.mapping
-    if len(context.chip.core_kinds) == 1 or mapping.binding is None:
+    """Balances each even split that is not locked, and tiles what has a mask, so that it skips most of that."""
+    mapping, by_name = context.mapping, context.graph.by_name
+    if mapping.binding is None:
         return
-    for leaf, iterations, cores in ParentContext(context.graph, context.batch).placed_leaves(mapping.root):
-        if leaf.name not in mapping.locked_tasks and all(isinstance(parts, int) for _, parts in leaf.split):
-            physical = [mapping.binding[core] for core in cores[: leaf.pieces]]
-            if (split := balanced(model, leaf.name, iterations, leaf.split, physical)) != leaf.split:
-                with suppress(StmapError):
-                    context.split(leaf.name, **dict(split))
+    for name in by_name if len(context.chip.core_kinds) > 1 else context.graph.masked:
+        leaf, iterations, cores = ParentContext.above(model.problem, mapping.path(name)).placed(mapping.leaf(name))
+        split = leaf.split
+        with suppress(StmapError):  # it is locked
+            if all(isinstance(parts, int) for _, parts in split):
+                split = balanced(model, name, iterations, split, [mapping.binding[core] for core in cores])
+            if split != leaf.split:
+                context.split(name, **dict(split))
+            if not leaf.tiles and (tiles := least_tiles(by_name[name], iterations, split)):
+                context.tile(name, **dict(tiles))
 
 
 def evened(split: Split) -> tuple[tuple[str, int], ...]:
@@ -36,9 +41,14 @@ def evened(split: Split) -> tuple[tuple[str, int], ...]:
 
 
 def balanced(model: CostModel, task: str, iterations: IterationSlice, split: Split, cores: Sequence[int]) -> Split:
-    """An even split over these physical cores, with its first loop cut so that all the parts end together."""
-    chip = model.problem.chip
-    if len(chip.core_kinds) == 1 or not split or (split[0][0] == ROWS and iterations.rows):
+    """An even split over these physical cores, cut so that all the parts end together. Kinds cut its first loop."""
+    chip, split = model.problem.chip, with_equal_pairs(model.nests[task].task, iterations, split)
+    if (
+        len(chip.core_kinds) == 1
+        or not split
+        or isinstance(split[0][1], tuple)
+        or (split[0][0] == ROWS and iterations.rows)
+    ):
         return split
     each = prod(part_count(parts) for _, parts in split[1:])
     starts = range(0, each * part_count(split[0][1]), each)

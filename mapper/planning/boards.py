@@ -1,4 +1,4 @@
-"""Cuts a board into alike parts, each of which runs a copy of one mapping on its share of the batch."""
+"""Cuts a board into alike parts, each of which runs one mapping: on its share of the batch, or of the blocks."""
 
 from collections.abc import Iterator
 from itertools import count, product
@@ -14,24 +14,23 @@ Position = tuple[int, int]
 
 class BoardPart(NamedTuple):
     chip: Chip  # a machine of its own, with some of the board's chips
-    corners: tuple[Position, ...]  # where on the board each copy lies
+    corners: tuple[Position, ...]  # where on the board each such part lies
 
 
-def board_parts(board: Chip, batch: int) -> list[BoardPart]:
-    """Parts of each size with whole DRAMs, smallest first, each with as many copies as the board and the batch allow.
-
-    A part is left out if a larger one has as many copies, unless it is a single chip: chips may be best left idle.
-    """
-    parts: list[BoardPart] = []
+def board_parts(board: Chip) -> list[BoardPart]:
+    """One of each size that has whole DRAMs, from the smallest to the whole board."""
+    parts = []
     for level, grid in _shapes(board):
-        width, height = (inner * outer for inner, outer in zip(block_size(board.levels[:level]), grid, strict=True))
+        width, height = _size(board, level, grid)
         corners = [(x, y) for y in range(0, board.height, height) for x in range(0, board.width, width)]
-        copies = max(number for number in range(1, len(corners) + 1) if batch % number == 0)
-        if len(parts) > 1 and len(parts[-1].corners) == copies:
-            parts.pop()
-        if len(corners) > 1 and (chip := _part_chip(board, level, grid, corners[:copies])):
-            parts.append(BoardPart(chip, tuple(corners[:copies])))
-    return parts
+        if len(corners) > 1 and (chip := _part_chip(board, level, grid, corners)):
+            parts.append(BoardPart(chip, tuple(corners)))
+    return [*parts, BoardPart(board, ((0, 0),))]
+
+
+def _size(board: Chip, level: int, grid: Position) -> Position:
+    width, height = block_size(board.levels[:level])
+    return width * grid[0], height * grid[1]
 
 
 def _shapes(board: Chip) -> Iterator[tuple[int, Position]]:
@@ -44,10 +43,10 @@ def _shapes(board: Chip) -> Iterator[tuple[int, Position]]:
 
 
 def _part_chip(board: Chip, level: int, grid: Position, corners: list[Position]) -> Chip | None:
-    """It has the kinds of the first copy, and lacks each core that any copy lacks. None if that leaves no core."""
+    """It has the kinds of the first part, and lacks each core that any part lacks. None if that leaves no core."""
     data: dict[str, Any] = board.to_data()
     data["levels"] = [*data["levels"][:level], data["levels"][level] | {"grid": grid}]
-    width, height = (inner * outer for inner, outer in zip(block_size(board.levels[:level]), grid, strict=True))
+    width, height = _size(board, level, grid)
     live = set(board.live_cores)
     inside = list(product(range(width), range(height)))
     absent = {
@@ -64,14 +63,14 @@ def _part_chip(board: Chip, level: int, grid: Position, corners: list[Position])
         return None
 
 
-def copied_to_board(mapping: Mapping, part: BoardPart, board: Chip) -> Mapping:
-    """The board's mapping in which each copy of a part does what `mapping` does on the part alone."""
+def copied_to_board(mapping: Mapping, part: BoardPart, board: Chip, copies: int, stages: int) -> Mapping:
+    """The board's mapping with so many copies of one that is bound to a part. Each further stage takes a part too."""
     assert mapping.binding is not None
     positions = [part.chip.position(core) for core in mapping.binding]
-    binding = [board.core_at(left + x, top + y) for left, top in part.corners for x, y in positions]
+    binding = [board.core_at(left + x, top + y) for left, top in part.corners[: copies * stages] for x, y in positions]
     taken = set(binding)
     binding += [core for core in board.live_cores if core not in taken]
-    offsets = range(len(positions), len(positions) * len(part.corners), len(positions))
+    offsets = range(0, len(positions) * stages * copies, len(positions) * stages)[1:]
     names = (name for number in count(1) if (name := f"copies{number}") not in mapping.root.child_with)
     segments = tuple(_copied(segment, offsets, names) if offsets else segment for segment in mapping.root.children)
     return Mapping(mapping.root.but(children=segments), tuple(binding))

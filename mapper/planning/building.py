@@ -1,6 +1,6 @@
 """Turns planned segments and packings into edits of a mapping."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby
 from math import prod
@@ -8,7 +8,7 @@ from math import prod
 import numpy as np
 
 from mapper.planning.analytical import MEMORY_PENALTIES, AnalyticalModel, Option, PlanTarget
-from mapper.planning.chains import ChainSolver, LayerContext, batch_slice
+from mapper.planning.chains import ChainSolver, LayerContext, batch_slice, origin
 from mapper.planning.packing import Placement
 from mapper.planning.segments import Segment, best_estimates, working_bytes
 from mapper.planning.sharing import prefers_sharing
@@ -22,15 +22,23 @@ from simulator.schedule.nodes import Group, Node, Residence, Weights
 _MOST_RESIDENT_SHARE = 0.8  # of SRAM: splits are chosen as if resident weights took no more
 
 
-def unlocked_spans(context: Context, *, keep_bands: bool = False) -> list[tuple[str, ...]]:
-    """The stretches of tasks between the segments that hold something locked or, with `keep_bands`, run in bands."""
+def unlocked_spans(context: Context, *, keep_bands: bool = False, cuts: Container[str] = ()) -> list[tuple[str, ...]]:
+    """The stretches of tasks between the segments that hold something locked or, with `keep_bands`, run in bands.
+
+    Each of `cuts` begins a new one.
+    """
 
     def is_free(segment: Node) -> bool:
         banded = keep_bands and isinstance(segment, Group) and segment.bands > 1
         return not banded and context.mapping.locks.isdisjoint(segment.names)
 
     spans = groupby(context.mapping.root.children, is_free)
-    return [tuple(task for segment in segments for task in segment.tasks) for free, segments in spans if free]
+    found: list[list[str]] = []
+    for segments in (segments for free, segments in spans if free):
+        for place, task in enumerate(task for segment in segments for task in segment.tasks):
+            found += [[]] if not place or task in cuts else []
+            found[-1].append(task)
+    return list(map(tuple, found))
 
 
 def ungroup_tasks(context: Context, tasks: Sequence[str]) -> None:
@@ -159,13 +167,14 @@ class Builder:
         graph, mapping = context.graph, context.mapping
         level, room = self._level_and_room(segment, stages)
         cores = {task: share for tasks, share in stages for task in tasks}
-        ranked = {}
+        rankings = {}
         for task, share in cores.items():
             run = RunShape(segment.samples, segment.bands, len(share))
-            ranked[task] = self.analytical.ranking(task, run, self.target, kept=not segment.spilled).options[level]
-        # Estimates take all cores for the first kind, so only the evaluator can rank splits over unlike ones.
-        if len(context.chip.core_kinds) == 1 and (not self.width or segment.spilled):
-            return [options[0] for options in ranked.values()]
+            rankings[task] = self.analytical.ranking(task, run, self.target, kept=not segment.spilled)
+        # Estimates know one kind of core and no chips, so only the evaluator can rank splits over several.
+        spans_chips = any(ranking.across_chips[level] for ranking in rankings.values())
+        if len(context.chip.core_kinds) == 1 and not spans_chips and (not self.width or segment.spilled):
+            return [ranking.options[level][0] for ranking in rankings.values()]
         assert mapping.binding is not None
         rows = band_rows(graph, segment.tasks, segment.bands) if segment.bands > 1 else {}
         step = batch_slice(context.batch, segment.samples)
@@ -174,11 +183,15 @@ class Builder:
             iterations = step._replace(rows=rows[task], inner=task != segment.tasks[-1]) if rows else step
             inside = (reader for reader in graph.readers[task] if reader in cores and not segment.spilled)
             keep = mapping.leaf(task).keep.union(inside)
-            layers.append(LayerContext(task, iterations, mapping.binding[share.start : share.stop], keep, ranked[task]))
+            options = rankings[task].options[level], rankings[task].across_chips[level]
+            layers.append(LayerContext(task, iterations, mapping.binding[share.start : share.stop], keep, *options))
         entering = [(p, task) for task in cores for p in graph.producers[task] if p not in cores]
         # The stages of a pipeline run side by side, so each one's time counts for less.
         target = self.target.with_cycle_cost(self.target.objective.cycle / len(stages))
         evaluation = self.analytical.model.evaluate(mapping)
-        outside = {(p, task): evaluation.partitions[p] for p, task in entering if task in evaluation.leaves[p].keep}
+        outside = {
+            (p, task): origin(context.chip, evaluation.partitions[p], task in evaluation.leaves[p].keep)
+            for p, task in entering
+        }
         solver = ChainSolver(self.analytical, target, max(self.width, 1), self.spend)
         return [choice.option for choice in solver.solve(layers, outside, MEMORY_PENALTIES[level], room)]

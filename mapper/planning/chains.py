@@ -11,7 +11,10 @@ from typing import NamedTuple
 
 from mapper.planning.analytical import AnalyticalModel, Option, PlanTarget
 from mapper.planning.balance import balanced, evened
+from mapper.planning.masks import least_tiles
+from simulator.chip import Chip
 from simulator.cost import Lifetime, Partition
+from simulator.cost.leaf_cost import InMemory
 from simulator.estimate.splits import Estimates, Split, estimate_tiled, other_orders
 from simulator.graph import Task
 from simulator.schedule.iterations import BatchDivision, IterationSlice
@@ -19,6 +22,8 @@ from simulator.schedule.nodes import Leaf, Weights
 
 _OVERFLOW_PENALTY = 0.15  # for a core's worth of bytes that do not fit, and that a repair will send to DRAM
 _TILED_SHARE = 1 / 16  # of SRAM: a task with more scratch is expected to be tiled
+
+Origin = Partition | InMemory | None
 
 
 class LayerContext(NamedTuple):
@@ -29,6 +34,7 @@ class LayerContext(NamedTuple):
     cores: tuple[int, ...]  # physical
     keep: frozenset[str]  # the readers that take its output from the cores
     ranked: tuple[Option, ...]
+    across_chips: tuple[Option, ...] = ()
 
 
 class Choice(NamedTuple):
@@ -42,6 +48,11 @@ class _State(NamedTuple):
     cost: float
     live: dict[str, Choice]  # the tasks whose output is still to be read
     chosen: tuple[Choice, "_State"] | None  # the last choice, and the state before it
+
+
+def origin(chip: Chip, producer: Partition, kept: bool) -> Origin:
+    """Where a reader finds an output. With one DRAM, it does not matter who spilled it."""
+    return producer if kept else InMemory(producer, False) if len(chip.drams) > 1 else None
 
 
 def batch_slice(batch: int, samples: int) -> IterationSlice:
@@ -71,25 +82,28 @@ class ChainSolver:
         self._choices: dict[object, dict[Option, Choice]] = {}
 
     def solve(
-        self, layers: list[LayerContext], outside: Table[tuple[str, str], Partition], penalty: float, room: float
+        self, layers: list[LayerContext], outside: Table[tuple[str, str], Origin], penalty: float, room: float
     ) -> list[Choice]:
-        """`outside` has the partition of each (producer, reader) edge that enters the segment kept.
+        """`outside` has the origin of each (producer, reader) edge that enters the segment.
 
         A core full of resident weights costs `penalty`, and kept tensors and scratch should stay within `room`.
         """
-        keeps = {layer.name: layer.keep for layer in layers}
+        chip, keeps = self.analytical.chip, {layer.name: layer.keep for layer in layers}
+        follow = {name: self._graph.readers[name] if len(chip.drams) > 1 else keep for name, keep in keeps.items()}
         place = {layer.name: number for number, layer in enumerate(layers)}
-        until = {layer.name: max((place.get(reader, 0) for reader in layer.keep), default=0) for layer in layers}
+        until = {name: max((place.get(reader, 0) for reader in readers), default=0) for name, readers in follow.items()}
         states = [_State(0.0, {}, None)]
         for number, layer in enumerate(layers):
             sources = [source.tensor for _, source in self._graph.by_name[layer.name].reads]
-            inner = [layer.name in keeps.get(source, ()) and source != layer.name for source in sources]
+            inner = [layer.name in follow.get(source, ()) and source != layer.name for source in sources]
             own = self._own_options(layer)
             read_later = until[layer.name] > number
             found: dict[tuple[Partition, ...], tuple[float, _State, Choice]] = {}
             for state in states:
                 producers = tuple(
-                    state.live[source].partition if inside else outside.get((source, layer.name))
+                    origin(chip, state.live[source].partition, layer.name in keeps[source])
+                    if inside
+                    else outside.get((source, layer.name))
                     for source, inside in zip(sources, inner, strict=True)
                 )
                 free = max(room - sum(choice.figures.kept_bytes for choice in state.live.values()), 0)
@@ -119,20 +133,23 @@ class ChainSolver:
         for option in layer.ranked:
             families.setdefault(frozenset(dict(option.split)), option)
         options = list(dict.fromkeys((*layer.ranked[:width], *list(families.values())[: width + 1])))
-        return (*options, *(Option(order, o.resident) for o in options[:width] for order in other_orders(o.split)))
+        return (
+            *options,
+            *layer.across_chips,
+            *(Option(order, o.resident) for o in options[:width] for order in other_orders(o.split)),
+        )
 
-    def _producers_options(self, layer: LayerContext, producers: tuple[Partition | None, ...]) -> list[Option]:
+    def _producers_options(self, layer: LayerContext, producers: tuple[Origin, ...]) -> list[Option]:
         task = self._graph.by_name[layer.name]
         residences = dict.fromkeys(option.resident for option in layer.ranked)
-        splits = [evened(partition.split) for partition in dict.fromkeys(producers) if partition][:3]
+        partitions = (one.partition if isinstance(one, InMemory) else one for one in dict.fromkeys(producers))
+        splits = [evened(partition.split) for partition in partitions if partition][:3]
         if "c" in task.loops:
             splits += [tuple(("c" if loop == "k" else loop, parts) for loop, parts in split) for split in splits]
         adapted = (adapt_split(split, task, layer.iterations, len(layer.cores)) for split in dict.fromkeys(splits))
         return [Option(split, resident) for split in adapted if split is not None for resident in residences]
 
-    def _choose_from(
-        self, layer: LayerContext, own: tuple[Option, ...], producers: tuple[Partition | None, ...]
-    ) -> list[Choice]:
+    def _choose_from(self, layer: LayerContext, own: tuple[Option, ...], producers: tuple[Origin, ...]) -> list[Choice]:
         spills = len(layer.keep) < len(self._graph.readers[layer.name]) or layer.name in self._graph.results
         setting = self._model.nests[layer.name], layer.iterations, layer.cores, producers, bool(layer.keep), spills
         known = self._choices.setdefault(setting, {})
@@ -142,7 +159,7 @@ class ChainSolver:
                 known[option] = self._measure(layer, option, producers)
         return [known[option] for option in options]
 
-    def _measure(self, layer: LayerContext, option: Option, producers: tuple[Partition | None, ...]) -> Choice:
+    def _measure(self, layer: LayerContext, option: Option, producers: tuple[Origin, ...]) -> Choice:
         self._spend(1)
         shape = self.analytical.footprints(layer.name)
         pieces = prod(parts for _, parts in option.split)
@@ -152,7 +169,10 @@ class ChainSolver:
             reads = zip(self._graph.by_name[layer.name].reads, producers, strict=True)
             producers = tuple(partition if source.tensor == layer.name else other for (_, source), other in reads)
         residence = self._resident if option.resident else Weights.STREAM
-        cost = self._model.price(Leaf(layer.name, keep=layer.keep, weights=residence), partition, producers)
+        tiles = least_tiles(self._graph.by_name[layer.name], layer.iterations, split)
+        cost = self._model.price(
+            Leaf(layer.name, tiles=tiles, keep=layer.keep, weights=residence), partition, producers
+        )
         figures, objective, chip = cost.figures, self.target.objective, self.analytical.chip
         scratch, kept = cost.most_bytes(Lifetime.TASK), cost.most_bytes(Lifetime.KEPT)
         passes, capacity = 1.0, self.target.capacity

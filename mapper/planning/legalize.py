@@ -10,10 +10,11 @@ import numpy as np
 
 from mapper.planning.analytical import AnalyticalModel, PlanTarget
 from mapper.planning.building import set_keep, streamed_from
+from mapper.planning.masks import at_least, least_tiles
 from simulator import Context, StmapError
 from simulator.cost import Evaluation, LeafCost, Lifetime
 from simulator.estimate.tilings import Tiles, UntiledPiece
-from simulator.graph import LoopKind
+from simulator.graph import EXPERTS, ROWS, LoopKind
 from simulator.jit import Floats, Ints
 from simulator.schedule.nodes import Weights
 from simulator.schedule.rules import piece_extent
@@ -50,10 +51,13 @@ def tilings(
     """The tilings of a task whose scratch fits the room; the best first."""
     leaf, partition, shape = evaluation.leaves[task], evaluation.partitions[task], analytical.footprints(task)
     untiled = evaluation.price(leaf.but(tiles=()))
-    if _scratch(untiled) <= room:
-        yield ()
+    least = least_tiles(partition.nest.task, partition.iterations, leaf.split)
+    if _scratch(evaluation.price(leaf.but(tiles=least))) <= room:
+        yield least
     kind, unroll = next(iter(untiled.unrolls.items()))
     factors = partition.nest.core_models[kind].unrolling(unroll).factors
+    if chosen := partition.nest.task.chosen_experts:  # a pass takes the tokens of one expert
+        factors |= {ROWS: factors.get(ROWS, 1) * partition.nest.task.loops[EXPERTS] // chosen}
     streamed = ~shape.is_weight | (leaf.weights in (Weights.STREAM, Weights.SHARE))
     piece = UntiledPiece(
         tuple(piece_extent(partition.nest.task, leaf, partition.iterations, loop) for loop in shape.loops),
@@ -64,7 +68,8 @@ def tilings(
     )
     # The estimate of scratch can be too low, so it is asked again with less room.
     for share in (1, 0.7, 0.4, 0.15, 0):
-        costs = {one: evaluation.price(leaf.but(tiles=one)) for one in analytical.tilings(task, piece, room * share)}
+        ranked = (at_least(one, least) for one in analytical.tilings(task, piece, room * share))
+        costs = {one: evaluation.price(leaf.but(tiles=one)) for one in ranked}
         if fitting := [tiles for tiles, cost in costs.items() if _scratch(cost) <= room]:
             yield from sorted(fitting, key=lambda one: target.objective.of_leaf(costs[one].figures, analytical.chip))
             return

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from mapper.planning.analytical import AnalyticalModel, PlanTarget
 from mapper.planning.balance import balance_splits
-from mapper.planning.boards import BoardPart
 from mapper.planning.building import Builder
 from mapper.planning.legalize import legalize_memory
+from mapper.planning.parts import Part
 from mapper.planning.sharing import legalize_sharing
 from mapper.search.budget import Budget
 from mapper.search.local import LOCAL_SEARCHERS
@@ -40,11 +40,11 @@ class Improvement(NamedTuple):
 
 
 class PartSearch(NamedTuple):
-    """The search on one part of a board."""
+    """The search on a smaller problem."""
 
-    part: BoardPart
+    part: Part
     search: "Search"
-    cost: float  # of the board with copies of its best mapping
+    cost: float  # of its first mapping, expanded
 
 
 class OutOfBudget(Exception):
@@ -75,7 +75,8 @@ class Search:
         expected = 1.3 * bounds.latency_cycles, 1.5 * bounds.energy_pj, bounds.energy_pj / 20  # of a good mapping
         weights = _slopes(objective.elasticities(), *expected)
         self.target = PlanTarget(weights, max(capacity, 1), len(sizes), margin)
-        self.part: PartSearch | None = None  # on a board
+        self.part: PartSearch | None = None
+        self.cuts: frozenset[str] = frozenset()  # the tasks that must begin a segment
         self.current = Trial(inf, 0.0, context, context.evaluate())
         self.best: Trial | None = None  # the cheapest seen, whose addresses may not be planned yet
         self._proven: Trial | None = None
@@ -91,6 +92,8 @@ class Search:
         fork = with_mapping(self.context, self.context.mapping)
         try:
             edit(fork)
+            if any(fork.mapping.path(task)[1].tasks[0] != task for task in self.cuts):
+                raise StmapError("a segment would cross the end of a block")
             if fork.mapping != self.context.mapping:
                 balance_splits(fork, self.model)
                 self._legalize(fork, target or self.target)
@@ -164,6 +167,11 @@ class Search:
             elif not self._leave_more_room(best):
                 break
         return self._proven or self.best or self.current
+
+    def change_objective(self, objective: Objective) -> None:
+        context, self.objective = self.best_legal().context, objective
+        self.best = self._proven = None
+        self.current = self.evaluate(context)
 
     def restore_best(self) -> None:
         """Makes the best mapping the current one."""

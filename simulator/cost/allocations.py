@@ -54,7 +54,8 @@ class Allocator:
                 steps, samples = (1, 1) if read.is_weight else (partition.steps, self._problem.batch)
                 parts = np.bincount(drams, staged_bytes(partition, read, drams) * steps, self._drams)
                 whole = packed_bytes(tensors[source.tensor].elements, read.bits) * samples
-                yield Allocation(DRAM, Lifetime.ALWAYS, np.minimum(parts, whole), read=position)
+                count = self._problem.graph.stands_for.get(source.tensor, 1)
+                yield Allocation(DRAM, Lifetime.ALWAYS, np.minimum(parts, whole) * count, read=position)
 
     def _in_shared_buffers(self, chosen: Decisions) -> Iterator[Allocation]:
         partition, chip = chosen.partition, self._problem.chip

@@ -226,5 +226,6 @@ def _signature(problem: Problem, task: Task) -> Hashable:
     producers = (graph.by_name[source.tensor] for _, source in task.reads if source.tensor in graph.by_name)
     sparsity = task.ops_per_score, task.row_state, task.mask, task.chosen_experts, *map(_output_routing, producers)
     firing = tuple(map(graph.rate, (task.name, *(source.tensor for _, source in task.reads))))
+    counts = tuple(graph.stands_for.get(source.tensor) for _, source in task.reads)
     state = len(task.updates), task.neurons, task.fires, task.name in graph.later_readers
-    return loops, operands, rates, sparsity, firing, state, problem.stored_type(task.name)
+    return loops, operands, rates, sparsity, firing, state, counts, problem.stored_type(task.name)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simulator.cost import LoopNest
-from simulator.graph import BATCH, ROWS, LoopKind, Role, Source, Task
+from simulator.graph import BATCH, EXPERTS, ROWS, LoopKind, Role, Source, Task
 from simulator.graph.index import Ranges
 from simulator.jit import Floats
 from simulator.schedule.problem import Problem
@@ -31,7 +31,11 @@ class Footprints:
         self.extents = np.array([problem.batch, *(task.loops[loop] for loop in self.loops[1:])], float)
         self.in_output = np.array([kind.in_output for kind in self.kinds])
         self.output_bytes = problem.batch * prod(task.output_shape) * nest.output_bits / 8
-        self.sum_ratio = problem.chip.precision.accumulator.bits / nest.output_bits
+        self.sum_ratio = (
+            problem.chip.precision.accumulator.bits
+            * nest.first_core_model.arithmetic.sums_per_output
+            / nest.output_bits
+        )
         roles = [problem.graph.tensors[source.tensor].role for _, source in task.reads]
         self.is_weight = np.array([role is Role.WEIGHT for role in roles], bool)
         self.is_input = np.array([role is Role.INPUT for role in roles], bool)
@@ -39,6 +43,10 @@ class Footprints:
         self.resident = self._read_sizes(problem, lookups_fetched=False)
         lookups = any(task.is_lookup(source) for _, source in task.reads)
         self.fetched = self._read_sizes(problem, lookups_fetched=True) if lookups else self.resident
+        self.output_share = _travelling_share(task)
+        producers = [problem.graph.by_name.get(source.tensor) for _, source in task.reads]
+        self._read_shares = np.array([_travelling_share(one) if one else 1.0 for one in producers])
+        self._has_experts = self.is_weight & np.array([task.has_experts(source) for _, source in task.reads], bool)
         self.depends = self.fetched.single < 1  # [read, loop]
 
     def sizes(self, extents: Floats, *, resident: bool = False) -> Floats:
@@ -49,6 +57,16 @@ class Footprints:
         for loop in range(len(self.loops)):
             sizes *= single[:, loop] + (1 - single[:, loop]) * along[:, loop, None]
         return sizes
+
+    def moved_shares(self, extents: Floats, run: Floats) -> Floats:
+        """[box, read]: the share of `sizes` that travels, where the tokens of a `run` use only some experts."""
+        shares, task = np.tile(self._read_shares, (len(extents), 1)), self.nest.task
+        if task.chosen_experts and EXPERTS in self.loops:
+            tokens = run[[loop in (BATCH, ROWS) for loop in self.loops]].prod()
+            experts = extents[:, self.loops.index(EXPERTS), None]
+            used = np.ceil(tokens * task.chosen_experts * experts / task.loops[EXPERTS])
+            shares[:, self._has_experts] = np.minimum(used / experts, 1)
+        return shares
 
     def outputs(self, extents: Floats) -> Floats:
         return np.asarray(self.output_bytes * (extents / self.extents)[:, self.in_output].prod(axis=1))
@@ -77,6 +95,10 @@ class Footprints:
             shares = [_point_share(task, source, loop, middle) if loop in used else 1.0 for loop in self.loops[1:]]
             single.append([1 / samples, *shares])
         return ReadSizes(np.array(whole, float), np.array(single, float).reshape(len(whole), len(self.loops)))
+
+
+def _travelling_share(task: Task) -> float:
+    return task.chosen_experts / task.loops[EXPERTS] if task.routes_output else 1.0
 
 
 def cover_elements(source: Source, ranges: Ranges) -> int:

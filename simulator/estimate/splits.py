@@ -1,10 +1,11 @@
 """Estimates the cost of all the ways to split a task over some cores, in one vectorised pass."""
 
 from functools import lru_cache
-from math import sqrt
+from math import prod, sqrt
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from simulator.estimate.footprints import Footprints
 from simulator.estimate.rates import PRELOAD_EXPOSED, NetworkAverages, ObjectiveWeights
@@ -16,7 +17,7 @@ Split = tuple[tuple[str, int], ...]
 _Size = TypeVar("_Size", float, Floats)
 
 # Pieces that differ in the last loop are neighbours, which suits partial sums best, and then multicast inputs.
-_LOOP_ORDER = {loop: place for place, loop in enumerate(("n", "b", "g", "z", "y", "x", "k", "c"))}
+_LOOP_ORDER = {loop: place for place, loop in enumerate(("n", "b", "e", "g", "z", "y", "x", "k", "c"))}
 _MOST_PART_COUNTS = 14  # along one loop
 _MOST_SPLIT_LOOPS = 3  # beside the batch
 _LEAST_CORES_USED = 0.74  # the share of the cores that a split of several loops must use
@@ -67,20 +68,35 @@ class SplitTable:
         self.pieces = self.parts.prod(axis=1)
         # The pieces that send partial sums to the owner of an output.
         self._senders = self.parts[:, [kind is LoopKind.CONTRACTED for kind in shape.kinds]].prod(axis=1) - 1
-        self._piece, self._output = shape.sizes(extents), shape.outputs(extents)
+        moved = self._moved = shape.moved_shares(extents, box)
+        self._piece, self._output = shape.sizes(extents) * moved, shape.outputs(extents)
         self._all_output = shape.outputs(box[None])[0]
         # Pieces that differ only in loops that a read ignores share it.
         sharers = np.exp(np.log(self.parts) @ (~shape.depends).T).round()
-        self._sent = shape.sizes(box / self.parts) * (self.pieces[:, None] / sharers)
+        self._sent = shape.sizes(box / self.parts) * moved * (self.pieces[:, None] / sharers)
         self._sharers = np.where(shape.is_late, np.maximum(sharers / (self._senders[:, None] + 1), 1), sharers)
-        self._whole = shape.sizes(box[None])[0]
-        self._held = self._piece if shape.resident is shape.fetched else shape.sizes(extents, resident=True)
+        self._whole = shape.sizes(box[None])[0] * shape.moved_shares(box[None], box)[0]
+        self._held = shape.sizes(extents, resident=True)
         self._compute, self._array_energy = self._work(extents)
         self._mean_hops = 2 / 3 * sqrt(run.cores)  # between two cores of a square mesh
 
     def split(self, row: int) -> Split:
         loops = [item for item in zip(self._shape.loops, self.parts[row].tolist(), strict=True) if item[1] > 1]
         return tuple(sorted(loops, key=lambda item: _LOOP_ORDER.get(item[0], 1)))
+
+    def cutting(self, chips: int) -> dict[str, NDArray[np.bool_]]:
+        """For each loop that can be shared out among several chips, the splits that do so, on most of their cores.
+
+        A summed loop is cut once for each chip, so that each sends its partial sums out once.
+        """
+        found = {}
+        for loop, kind, parts in (
+            zip(self._shape.loops, self._shape.kinds, self.parts.T, strict=True) if chips > 1 else ()
+        ):
+            rows = (parts % chips == 0 if kind.in_output else parts == chips) & (self.pieces == self.pieces.max())
+            if rows.any():
+                found[loop] = rows
+        return found
 
     def estimate(
         self, objective: ObjectiveWeights, capacity: float, *, resident: bool, kept: bool, result: bool
@@ -102,7 +118,7 @@ class SplitTable:
 
         fetches = np.where(shape.is_late, 1, passes[:, None])
         sums = self._all_output * shape.sum_ratio * self._senders
-        written = self._all_output * (result or not kept)
+        written = self._all_output * shape.output_share * (result or not kept)
         dram = (sent * fetches) @ far + written
         multicast_hops = network.port_hops + sharers - 1
         misaligned_hops = _MISALIGNED_SHARE * self._mean_hops * self._whole
@@ -123,7 +139,9 @@ class SplitTable:
         cycles = cycles + route_cycles * shape.nest.ordered_points + chip.first_core.launch
 
         runs = self._runs
-        preload = (sent if shape.resident is shape.fetched else self._held * self.pieces[:, None]) * chip.has_dram
+        preload = (
+            sent / self._moved if shape.resident is shape.fetched else self._held * self.pieces[:, None]
+        ) * chip.has_dram
         hops = runs * hops + (preload * multicast_hops) @ held
         energy = runs * (self._array_energy + (arriving * self.pieces + 2 * sums) * chip.energy.sram_write)
         energy += (runs * dram + preload @ held) * chip.dram.energy + hops * network.hop_energy
@@ -146,7 +164,12 @@ class SplitTable:
         sending = nest.first_core_model.box_costs(boxes[summed], None).energy_pj
         sending = sending[np.arange(len(summed)), best[1][summed]]
         energy[summed] += self._senders[summed] * sending
-        return np.ceil(costs.cycles[best]), energy * self._all_output / self._output
+        seen = 1.0
+        if nest.task.mask:
+            seen = nest.task.points / prod(nest.task.loops.values())
+        # Under a mask, parts of the rows can be cut to equal work. Of parts of the keys, some see all.
+        slowest = np.where(self._senders, 1.0, seen)
+        return np.ceil(costs.cycles[best] * slowest), energy * seen * self._all_output / self._output
 
 
 def estimate_tiled(weights: _Size, inputs: _Size, others: _Size, kept: _Size, capacity: float) -> tuple[_Size, _Size]:
@@ -167,8 +190,11 @@ def total_cost(estimates: Estimates[Floats], objective: ObjectiveWeights, dram_b
 
 def other_orders(split: Split) -> list[Split]:
     """The same parts, numbered so that the pieces that share weights are neighbours instead."""
-    order = tuple(sorted(split, key=lambda item: item[0] != "k"))
-    return [] if order == split else [order]
+    return [] if (order := outermost(split, "k")) == split else [order]
+
+
+def outermost(split: Split, loop: str) -> Split:
+    return tuple(sorted(split, key=lambda item: item[0] != loop))
 
 
 @lru_cache(maxsize=1024)

@@ -12,6 +12,7 @@ from simulator.jit import Floats
 Tiles = tuple[tuple[str, int], ...]
 
 _MOST_TILINGS = 20_000
+_MOST_TILES = 2**20  # of a piece: the evaluator goes through them one by one
 _MOST_FAMILIES = 4  # a family is the tilings that cut the same loops
 _FAMILY_SPREAD = 1.5  # of a family's least cost: the most that its coarsest tiling may cost
 _ACCUMULATOR_COST = 0.05  # of a byte that is moved, for each byte of sums carried between tiles
@@ -46,7 +47,7 @@ def rank_tilings(chip: Chip, shape: Footprints, piece: UntiledPiece, room: float
     fits = np.flatnonzero(scratch <= room)
     if not len(fits):
         fits = scratch.argmin(keepdims=True)
-    counts, tile, sizes = counts[fits], tile[fits], sizes[fits]
+    counts, tile, sizes = counts[fits], tile[fits], sizes[fits] * shape.moved_shares(extents[None], extents)
     idle = (np.ceil(tile / piece.unrolled) * counts / np.ceil(extents / piece.unrolled)).prod(axis=1)
     tiles = counts.prod(axis=1)
     # Costs are in bytes moved. Idle cells of the array are charged as if they slowed all traffic down.
@@ -97,13 +98,14 @@ def _fetches(shape: Footprints, counts: Floats, order: list[int]) -> Floats:
 
 
 def _tile_counts(extents: tuple[int, ...], most: float) -> Floats:
-    """[tiling, loop], with at most `most` tiles along a loop; the last is the finest there is."""
+    """[tiling, loop], with at most `most` tiles along a loop; and the finest there is, within the limit."""
     options = [_counts_along(extent, most) for extent in extents]
     while np.prod([len(counts) for counts in options]) > _MOST_TILINGS:
         longest = max(options, key=len)
         longest[1:-1] = longest[2:-1:2]
     grid = np.stack(np.meshgrid(*options, indexing="ij"), axis=-1).reshape(-1, len(extents))
-    return np.vstack([grid, extents]).astype(float)
+    found = np.vstack([grid, extents]).astype(float)
+    return np.asarray(found[found.prod(axis=1) <= _MOST_TILES])
 
 
 def _counts_along(extent: int, most: float) -> list[int]:

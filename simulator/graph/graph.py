@@ -92,6 +92,8 @@ class Graph:
     quantised: Mapping[str, DType] = field(default_factory=dict)  # the type in the file, where `dtype` is another
     tokens: int = 0  # how many a language model reads for one input; 0 for any other model
     cache: frozenset[str] = frozenset()  # the inputs that hold earlier keys and values, and the tasks that add to them
+    # In a graph that is cut down for a search: how many tensors' room in DRAM a weight or an input takes.
+    stands_for: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def spiking(self) -> bool:
@@ -155,6 +157,10 @@ class Graph:
     def results(self) -> frozenset[str]:
         """The tasks whose output leaves the chip."""
         return frozenset(s.tensor for out in self.outputs for s in out.value.sources if s.tensor in self.by_name)
+
+    @cached_property
+    def masked(self) -> tuple[str, ...]:
+        return tuple(task.name for task in self.tasks if task.mask)
 
     @cached_property
     def weighted(self) -> frozenset[str]:

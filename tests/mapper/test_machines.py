@@ -8,12 +8,13 @@ from hypothesis import given, settings
 
 from mapper import optimize
 from mapper.planning.balance import balanced
-from mapper.planning.boards import board_parts
+from mapper.planning.parts import smaller_problems
 from simulator import Context, load_chip, load_graph
 from simulator.context import cost_model
 from simulator.errors import InfeasibleError
 from simulator.msl import run_script
 from simulator.schedule.iterations import IterationSlice
+from simulator.schedule.problem import Problem
 from tests.replay.cases import random_chip, two_conv, verified
 from tests.strategies import randoms
 
@@ -30,10 +31,10 @@ def fastest(*overrides, batch=1, **options):
     return optimize(GRAPH, chip, batch=batch, objective="latency", evals=150, **options).context
 
 
-@pytest.mark.parametrize(("batch", "parts"), [(1, [(2, 1)]), (6, [(2, 3), (4, 2)]), (8, [(2, 4), (4, 2)])])
+@pytest.mark.parametrize(("batch", "parts"), [(1, {(2, 1), (4, 1)}), (6, {(2, 3), (4, 2)}), (8, {(2, 4), (4, 2)})])
 def test_a_board_is_cut_into_as_many_parts_as_divide_the_batch(batch, parts):
-    found = board_parts(load_chip(DATA / "pair.yaml", BOARD), batch)
-    assert [(part.chip.cores, len(part.corners)) for part in found] == parts
+    found = smaller_problems(Problem(GRAPH, load_chip(DATA / "pair.yaml", BOARD), batch), None)
+    assert {(part.board.chip.cores, part.copies) for part in found} == parts
 
 
 def test_four_chips_do_four_times_the_batch_in_the_time_of_one(tmp_path):

@@ -31,7 +31,7 @@ def write_stripes(chip: ChipArrays, memory: int, port_bytes: Ints, core: int, lo
 
 @helper
 def read_stripes(
-    chip: ChipArrays, memory: int, port_bytes: Ints, packets: float, cores: Ints, loads: Floats, seen: Ints
+    chip: ChipArrays, memory: int, port_bytes: Ints, packets: float, cores: Ints, loads: Floats, seen: Floats
 ) -> float:
     """Routes and clears the bytes that each port has for all of `cores`. Returns the longest latency.
 

@@ -6,6 +6,8 @@ from simulator.cost.kernels.arrays import NO_ISSUERS, ChipArrays
 from simulator.jit import Floats, Ints, helper
 
 NO_CORE = -1
+_TREE, _LATENCY = range(2)
+_ROUNDING = 1e-6
 
 
 @helper
@@ -21,28 +23,37 @@ def send(chip: ChipArrays, source: int, node: int, size: float, loads: Floats) -
 
 
 @helper
-def multicast(chip: ChipArrays, source: int, cores: Ints, size: float, loads: Floats, seen: Ints) -> float:
+def multicast(chip: ChipArrays, source: int, cores: Ints, size: float, loads: Floats, seen: Floats) -> float:
     """Sends the same bytes to all of `cores`, and returns the latency of the longest route.
 
     Each destination is walked back until it meets the tree so far. `seen` marks the nodes of the tree with its
-    number, which the last entry counts, so that the marks never need clearing.
+    number, which the last entry counts, so that the marks never need clearing. It has their latencies too.
     """
     if len(cores) == 1:
         return send(chip, source, cores[0], size, loads)
-    seen[-1] += 1
-    tree = seen[source] = seen[-1]
-    longest = 0.0
-    for node in cores:
-        if chip.has_latency:
-            longest = max(longest, send(chip, source, node, 0.0, loads))
-        while seen[node] != tree:
-            seen[node] = tree
+    seen[-1, _TREE] += 1
+    tree = seen[source, _TREE] = seen[-1, _TREE]
+    longest = seen[source, _LATENCY] = 0.0
+    for core in cores:
+        node, branch = core, 0.0
+        while seen[node, _TREE] != tree:
+            seen[node, _TREE] = tree
             link = chip.links[chip.last_link[source, node]]
             if not link.multicast:  # what crosses it comes all the way from the source, as a copy of its own
-                send(chip, source, node, size, loads)
+                seen[node, _LATENCY] = send(chip, source, node, size, loads)
                 break
             loads[link.resource] += size
+            branch += link.latency
             node = link.tail
+        if chip.has_latency:
+            latency = seen[node, _LATENCY] + branch
+            if latency > longest - _ROUNDING:  # summed again as `send` does, so that equal routes give equal figures
+                longest = max(longest, send(chip, source, core, 0.0, loads))
+            while core != node:
+                link = chip.links[chip.last_link[source, core]]
+                seen[core, _LATENCY] = latency
+                latency -= link.latency
+                core = link.tail
     return longest
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from simulator.cost.kernels.arrays import Access, Pieces
 from simulator.cost.kernels.regions import copy_box, count_fetches, cover, is_empty, select_tile
-from simulator.jit import Ints, helper, inlined, kernel
+from simulator.jit import Floats, Ints, helper, inlined, kernel
 
 NO_PIECE = -1
 _BY_BOX, _BY_REGIONS = range(2)
@@ -24,7 +24,7 @@ class Workspace(NamedTuple):
     next_sharer: Ints  # [piece]: the next of them, or NO_PIECE
     cores: Ints  # the cores of one set of sharers
     tables: Ints  # two hash tables: [(_BY_BOX, _BY_REGIONS), slot, (digest, piece + 1)]
-    seen: Ints  # see routing.multicast
+    seen: Floats  # see routing.multicast
 
 
 @kernel
@@ -43,7 +43,7 @@ def workspace(pieces: Pieces, access: Access, tiles: Ints, nodes: int) -> Worksp
         next_sharer=np.empty(count, np.int64),
         cores=np.empty(count, np.int64),
         tables=np.empty((2, slots, 2), np.int64),
-        seen=np.zeros(nodes + 1, np.int64),
+        seen=np.zeros((nodes + 1, 2)),
     )
 
 
