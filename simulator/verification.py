@@ -72,12 +72,14 @@ def verify(
     reference = None if skip_numbers else _reference(problem.graph, model, seed)
     # A saved graph keeps only what costs depend on, so the arithmetic comes from the model itself.
     graph = replace(problem.graph, tasks=reference.graph.tasks, outputs=reference.graph.outputs) if reference else None
-    program = lower(replace(problem, graph=graph) if graph else problem, mapping, addresses, unrolls)
+    has_spares = any(mapping.node(name).spare for name in mapping.root.child_with)
+    once = reference is None and not has_spares
+    program = lower(replace(problem, graph=graph) if graph else problem, mapping, addresses, unrolls, once=once)
     if problem.graph.rates:
         # The replay moves every element, spike or not, as the static figures do at a firing rate of 1.
         metrics = CostModel(replace(problem, graph=replace(problem.graph, rates={}))).metrics(mapping)
     verdict = check_program(program, metrics, reference, seed, dump)
-    if not any(mapping.node(name).spare for name in mapping.root.child_with):
+    if not has_spares:
         return verdict
     numbers = reference if verdict.ok and isinstance(reference, Reference) else None
     faults = inject_core_faults(program, mapping, numbers, seed)

@@ -1,5 +1,7 @@
 """Allocates areas for pieces inside the planned SRAM buffers, and addresses for tensors in DRAM."""
 
+from collections import Counter, defaultdict
+
 import numpy as np
 
 from simulator.graph import Role
@@ -12,6 +14,7 @@ from simulator.schedule.nodes import Leaf, Mapping, Residence
 from simulator.schedule.problem import Problem
 
 _UNPLANNED = -1
+_RINGS = (Use.KEPT, Use.SHARED)
 
 
 class Areas:
@@ -20,7 +23,7 @@ class Areas:
     def __init__(self, problem: Problem, addresses: AddressPlan) -> None:
         self._chip, self._plan = problem.chip, addresses
         self._numbers = {(b.task, b.use, b.read): number for number, b in enumerate(addresses.buffers)}
-        self._used: dict[tuple[str, Use, int | None, int], int] = {}
+        self._used: dict[str, dict[tuple[Use, int | None], Counter[int]]] = defaultdict(lambda: defaultdict(Counter))
 
     def aligned(self, size: int, place: int) -> int:
         chip = self._chip
@@ -36,19 +39,30 @@ class Areas:
         if not size:
             return None
         number = self._numbers.get((task, use, read), _UNPLANNED)
-        used, size = self._used.get((task, use, read, place), 0), self.aligned(size, place)
+        used, size = self._used[task][use, read][place], self.aligned(size, place)
         start = 0 if number == _UNPLANNED else int(self._plan.offsets[number, place])
-        self._used[task, use, read, place] = used + size * slots
+        self._used[task][use, read][place] = used + size * slots
         return Area(place, number, start + used, size, slots)
+
+    def repeat(self, task: str, earlier: str) -> None:
+        """A task needs what an earlier one did. Slots for outputs are the plan's own choice, and may differ."""
+        for (use, read), used in self._used[earlier].items():
+            own, theirs = (self.output_slots(one, use) if use in _RINGS else 1 for one in (task, earlier))
+            self._used[task][use, read] = (
+                used if own == theirs else Counter({at: n // theirs * own for at, n in used.items()})
+            )
 
     def plan_errors(self) -> list[str]:
         """Reports each buffer that is too small, lies outside SRAM, or overlaps another that is live."""
         found, buffers, chip = [], self._plan.buffers, self._chip
-        for (task, use, read, place), used in self._used.items():
-            number = self._numbers.get((task, use, read))
-            if used > (planned := 0 if number is None else int(buffers[number].sizes[place])):
+        for task, own in self._used.items():
+            for (use, read), used in own.items():
+                number = self._numbers.get((task, use, read))
                 label = f"its {use} buffer" if number is None else buffers[number].label
-                found.append(f"{task} on {place_name(chip, place)}: {label} needs {used:,} bytes, and has {planned:,}")
+                planned = Counter() if number is None else Counter(dict(enumerate(buffers[number].sizes.tolist())))
+                for place in used - planned:
+                    lack = f"{label} needs {used[place]:,} bytes, and has {planned[place]:,}"
+                    found.append(f"{task} on {place_name(chip, place)}: {lack}")
         lower = np.array([buffer.first_phase for buffer in buffers], np.int64)
         upper = np.array([buffer.last_phase + 1 for buffer in buffers], np.int64)
         capacities = [core.sram for core in chip.kind_at] + [shared.size for shared in chip.shared_buffers]

@@ -1,5 +1,7 @@
 """Lowers a bound mapping and its address plan to a Program."""
 
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from collections.abc import Mapping as Table
 from functools import cache, partial
 from operator import attrgetter
@@ -19,6 +21,7 @@ from simulator.replay.regions import (
     region_bytes,
     state_bytes,
 )
+from simulator.replay.repeats import first_alike
 from simulator.replay.shard_map import ShardMap
 from simulator.replay.transfers import Origin, TileTransfers, resident_transfers, slot_bytes
 from simulator.schedule.addresses import AddressPlan, Use
@@ -32,16 +35,25 @@ Unrolls = Table[str, Table[int, Unroll]]
 """By task, and by kind of core."""
 
 
-def lower(problem: Problem, mapping: Mapping, addresses: AddressPlan, unrolls: Unrolls) -> Program:
+def lower(
+    problem: Problem, mapping: Mapping, addresses: AddressPlan, unrolls: Unrolls, *, once: bool = False
+) -> Program:
+    """With `once`, a segment that repeats an earlier one is only counted. Such a program can be timed, but not run."""
     assert mapping.binding is not None
     lowering = _Lowering(problem, mapping.binding, Areas(problem, addresses), unrolls)
-    top = ParentContext(problem.graph, problem.batch)
-    segments = tuple(lowering.node(node, top, ()) for node in mapping.root.children)
+    top, nodes = ParentContext(problem.graph, problem.batch), mapping.root.children
+    firsts, segments = first_alike(problem, mapping) if once else range(len(nodes)), []
+    for number, first in enumerate(firsts):
+        if first == number:
+            segments.append(lowering.node(nodes[number], top, ()))
+        else:
+            lowering.repeat(top.placed_leaves(nodes[number]), nodes[first].tasks)
     # The producers of the previous timestep's outputs are lowered after their readers, so those reads come last.
     for task_program, read in lowering.carried_reads:
         lowering.lower_fetched(task_program, read)
     plan_errors = lowering.plan_errors + lowering.areas.plan_errors()
-    return Program(problem, addresses, dram_layout(problem, mapping), segments, plan_errors)
+    counts = tuple(Counter(firsts).values())
+    return Program(problem, addresses, dram_layout(problem, mapping), tuple(segments), plan_errors, counts)
 
 
 def _largest_tile(work: PieceProgram) -> Box:
@@ -71,6 +83,15 @@ class _Lowering:
         body = tuple(self.node(child, inner, outer_loops) for child in node.children)
         stages = self._stages(node, IterationSlice(inner.levels, 1).steps) if node.order is Order.PIPELINE else ()
         return Loop(node.name, node.steps, inner.samples, node.bands, body, stages)
+
+    def repeat(self, leaves: Iterable[PlacedLeaf], alike: Sequence[str]) -> None:
+        """Lets the programs of earlier tasks stand for those of these leaves, whose buffers must be as large."""
+        for placed, earlier in zip(leaves, alike, strict=True):
+            self._placed_leaves[name := placed.leaf.name] = placed
+            self.areas.repeat(name, earlier)
+            for residence in Residence:
+                if (earlier, residence) in self._shards:
+                    self._shards[name, residence] = self._shards[earlier, residence]
 
     def _stages(self, group: Group, steps: int) -> tuple[Stage, ...]:
         graph, stages = self._problem.graph, []

@@ -276,6 +276,7 @@ class Program:
     dram: Mapping[str, DramTensor]
     segments: tuple[TaskProgram | Loop, ...]
     plan_errors: list[str]  # the ways in which the address plan does not suit the task programs
+    counts: tuple[int, ...]  # by segment, how many of the mapping's it stands for
 
     def task_programs(self) -> Iterator[TaskProgram]:
         return chain.from_iterable(segment.task_programs() for segment in self.segments)

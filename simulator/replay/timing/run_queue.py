@@ -1,6 +1,7 @@
 """Lists a Program's runs with their dependencies, and hands them to the event loop."""
 
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from functools import cache
 from math import ceil, isnan, nan
 from typing import NamedTuple
@@ -36,17 +37,21 @@ class Timing(NamedTuple):
 
 
 def time_program(program: Program) -> Timing:
-    queue = RunQueue(program)
-    times, counts = simulate(queue.trees.resources(), *queue.arrays())
-    timed = zip(queue.spans, times.tolist(), strict=True)
-    spans = [span._replace(start=start, end=end) for span, (start, end) in timed]
+    """Segments take turns, so those that stand for equally many are timed together, and their figures multiplied."""
+    totals, cycles, spans = np.zeros(3, np.int64), 0.0, list[Span]()
+    for count in dict.fromkeys(program.counts):
+        segments = (one for one, own in zip(program.segments, program.counts, strict=True) if own == count)
+        queue = RunQueue(replace(program, segments=tuple(segments)))
+        times, counters = simulate(queue.trees.resources(), *queue.arrays())
+        timed = zip(queue.spans, times.tolist(), strict=True)
+        spans += [span._replace(start=start, end=end) for span, (start, end) in timed]
+        totals += counters * count
+        cycles += np.nan_to_num(times[:, 1]).max(initial=0) * count
     stuck = next((span.task_program.task.name for span in spans if isnan(span.end)), None)
-    ended = [span for span in spans if not isnan(span.end)]
-    latency = ceil(round(max((span.end for span in ended), default=0.0), 3))
     # Timesteps do not overlap and the replay sends every spike, so all are alike and only one is simulated.
-    figures = (*(counts[count] for count in (MACS_DONE, DRAM_BYTES, BYTE_HOPS)), latency)
+    figures = (*totals[[MACS_DONE, DRAM_BYTES, BYTE_HOPS]].tolist(), ceil(round(cycles, 3)))
     macs, dram_bytes, byte_hops, latency = (int(figure) * program.problem.graph.timesteps for figure in figures)
-    return Timing(macs, dram_bytes, byte_hops, latency, ended, stuck)
+    return Timing(macs, dram_bytes, byte_hops, latency, [span for span in spans if not isnan(span.end)], stuck)
 
 
 def _varying_gathers(task_program: TaskProgram, band: int) -> list[tuple[GatherPlan, list[int]]]:
