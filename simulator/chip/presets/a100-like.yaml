@@ -1,0 +1,47 @@
+# A model of NVIDIA's A100 with 80 GB. Its L2 cache is a shared buffer, which a mapping fills explicitly.
+# Unlike the chip's, these cores can read each other's SRAM, and keep data in it from one task to the next.
+# [L]: its model in PrincetonUniversity/LLMCompass, commit 2e015fd, second-hand.
+# [P]: every other one of the f16 products that were timed for [L] (Zhang et al., ISCA 2024).
+format: 2
+name: a100-like
+clock: 1.41 GHz         # [L]
+precision: {activation: f16, weight: f16, accumulator: f32}  # f16 as in [P]; the accumulator is assumed
+core:
+  sram: 448 KiB         # [L]: 192 KiB, and 256 KiB of registers
+  alignment: 32 B       # assumed
+  array:                # [L]: four of 16 x 16; the loops are assumed
+    - {size: 4, over: [y, x, n, k, g]}
+    - {size: 16, over: [c]}
+    - {size: 16, over: [k, g]}
+  rates: {int8: 2, f16: 1, bf16: 1}
+  launch: 21 us
+  vector_lanes: 128     # [L]
+  overlap: true         # assumed
+levels:
+  - name: core
+    grid: [11, 10]      # [L]: 108 cores; the layout is assumed
+    empty: [[0, 9], [10, 9]]  # assumed: the two halves of the L2 cache
+    topology: crossbar  # [L]
+    bandwidth: 2560 B/cycle  # [L]: 5,120 over the two halves
+    latency: 0          # assumed
+    energy: 5.6 pJ/B    # assumed, as tile16
+    multicast: false    # assumed
+    sram:
+      size: 40 MiB      # [L]
+      bandwidth: 5120 B/cycle  # [L]
+      energy: 3 pJ/B    # assumed
+      ports: [[0, 9], [10, 9]]
+noc:
+  port_bandwidth: 64 B/cycle           # assumed
+  memory_port_bandwidth: 2560 B/cycle  # as the links
+dram:
+  capacity: 80 GiB      # [L]
+  bandwidth: 2039 GB/s  # [L]
+  energy: 60 pJ/B       # assumed, as tile16
+  ports: [[0, 9], [10, 9]]
+energy:                 # all assumed, as tile16
+  mac: 0.018 pJ
+  vector: 0.0873 pJ
+  sram_read: 1.05 pJ/B
+  sram_write: 1.87 pJ/B
+  static: 0 W
