@@ -178,8 +178,10 @@ class LoopNest:
             self._emit(expression, program)
             program.append((regions.AXIS, axis, expression.stride, 0))
         loops = self._mask(v.name for e in (*axes, *(guard.inner for guard in guards)) for v in e.variables)
+        atoms = (*guards, *(atom for expression in axes for atom, _ in expression.terms))
+        nonlinear = self._mask(v.name for atom in atoms if not isinstance(atom, Var) for v in atom.inner.variables)
         tiled_by = self._output_mask if late else _ALL_LOOPS
-        return Access(np.array(program, np.int64), len(axes), loops, tiled_by, bits, late, _DENSE)
+        return Access(np.array(program, np.int64), len(axes), loops, loops & ~nonlinear, tiled_by, bits, late, _DENSE)
 
     def _emit(self, index: Index, program: list[tuple[int, int, int, int]]) -> None:
         program.append((regions.PUSH, index.const, 0, 0))

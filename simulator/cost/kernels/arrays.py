@@ -61,6 +61,7 @@ class Access(NamedTuple):
     program: Ints  # gives the region that a box of loops touches; see regions.py
     axes: int
     loops: int  # a bit for each loop that the region depends on
+    linear: int  # a bit for each loop along which a tile can move without changing the size of its region
     tiled_by: int  # a bit for each loop whose tiles count; the epilogue sees the output loops only
     bits: float
     owners_only: bool  # only the pieces that finish outputs make this access

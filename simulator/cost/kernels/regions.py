@@ -120,6 +120,38 @@ def select_tile(access: Access, tiles: Ints, counts: Ints, box: Ints, number: in
 
 
 @helper
+def count_tile_classes(access: Access, tiles: Ints, counts: Ints) -> int:
+    """The distinct tiles fall into classes with regions of one size. Along a linear loop, tiles are short or long."""
+    classes = 1
+    for level in range(tiles.shape[0]):
+        loop, count = tiles[level, 0], counts[level]
+        if access.loops >> loop & 1:
+            classes *= min(count, 2) if access.linear >> loop & 1 else count
+    return classes
+
+
+@helper
+def select_tile_class(access: Access, tiles: Ints, counts: Ints, box: Ints, number: int, tile: Ints) -> int:
+    """Narrows `tile` as `select_tile` does, but to stand for a class. Returns how many tiles that has, perhaps none."""
+    members = 1
+    for level in range(tiles.shape[0] - 1, -1, -1):
+        loop, count = tiles[level, 0], counts[level]
+        if count <= 1 or not access.loops >> loop & 1:
+            continue
+        start, extent = box[loop, 0], box[loop, 1] - box[loop, 0]
+        if access.linear >> loop & 1:
+            is_long = number % 2
+            tile[loop, 0], tile[loop, 1] = start, start + extent // count + is_long
+            members *= extent % count if is_long else count - extent % count
+            number //= 2
+        else:
+            part = number % count
+            tile[loop, 0], tile[loop, 1] = start + extent * part // count, start + extent * (part + 1) // count
+            number //= count
+    return members
+
+
+@helper
 def copy_box(source: Ints, first_sample: int, box: Ints) -> None:
     for loop in range(source.shape[0]):
         box[loop, 0], box[loop, 1] = source[loop, 0], source[loop, 1]

@@ -5,7 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from simulator.cost.kernels.arrays import Access, Pieces
-from simulator.cost.kernels.regions import copy_box, count_fetches, cover, is_empty, select_tile
+from simulator.cost.kernels.regions import (
+    copy_box,
+    count_fetches,
+    count_tile_classes,
+    cover,
+    is_empty,
+    select_tile_class,
+)
 from simulator.jit import Floats, Ints, helper, inlined, kernel
 
 NO_PIECE = -1
@@ -76,10 +83,14 @@ def find_sharers(pieces: Pieces, band: int, tiles: Ints, access: Access, supplie
         box = pieces.boxes[band, piece]
         if is_empty(box) or (access.owners_only and pieces.info[piece].owner != piece):
             continue
-        distinct, _ = count_fetches(access, tiles, box, space.counts)
+        count_fetches(access, tiles, box, space.counts)
         regions_digest = mixed(1, suppliers[piece])
-        for count in space.counts:
+        for level in range(len(tiles)):
+            loop, count = tiles[level, 0], space.counts[level]
             regions_digest = mixed(regions_digest, count)
+            # Along a linear loop, the extent and the first tile's region give those of all other tiles.
+            if count > 1 and access.linear >> loop & 1:
+                regions_digest = mixed(regions_digest, box[loop, 1] - box[loop, 0])
         # Equal boxes have equal regions, so only the first piece with each box has its regions worked out.
         box_digest = regions_digest
         for loop in range(len(box)):
@@ -88,8 +99,8 @@ def find_sharers(pieces: Pieces, band: int, tiles: Ints, access: Access, supplie
         first = _first_with(space.tables[_BY_BOX], box_digest, piece)
         if first == piece:
             copy_box(box, 0, space.tile)
-            for number in range(distinct):
-                select_tile(access, tiles, space.counts, box, number, space.tile)
+            for number in range(count_tile_classes(access, tiles, space.counts)):
+                select_tile_class(access, tiles, space.counts, box, number, space.tile)
                 touched = cover(access.program, space.tile, space.stack, space.region)
                 regions_digest = mixed(regions_digest, 1 + touched)
                 for axis in range(access.axes * touched):

@@ -136,17 +136,17 @@ def memory_traffic(
             regions.copy_box(box, 0, space.tile)
             moved, among = _moved_share(access, pieces.boxes[band], piece, next_sharer)
             largest = previous_size = of_that_size = 0
-            for number in range(distinct):
-                regions.select_tile(access, tiles, space.counts, box, number, space.tile)
-                if regions.cover(access.program, space.tile, space.stack, space.region):
+            for number in range(regions.count_tile_classes(access, tiles, space.counts)):
+                members = regions.select_tile_class(access, tiles, space.counts, box, number, space.tile)
+                if members and regions.cover(access.program, space.tile, space.stack, space.region):
                     size = regions.region_bytes(space.region, access.axes, access.bits)
                     largest = max(largest, size)
                     size = size if moved == among else -(-size * moved // among)
                     if size != previous_size:
                         stripe(chip, memory, previous_size, of_that_size * repeats * steps, port_bytes[piece])
                         previous_size, of_that_size = size, 0
-                    of_that_size += 1
-                    pending.packets[piece] += count_packets(chip, size) * repeats * steps
+                    of_that_size += members
+                    pending.packets[piece] += count_packets(chip, size) * members * repeats * steps
             stripe(chip, memory, previous_size, of_that_size * repeats * steps, port_bytes[piece])
             sharer = piece
             while sharer != NO_PIECE:
