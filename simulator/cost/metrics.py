@@ -29,6 +29,7 @@ class Metrics:
 
     macs: int
     latency_cycles: int
+    latency_s: float
     throughput_per_s: float
     energy_pj: float
     power_w: float
@@ -94,6 +95,7 @@ def summarise(
     return Metrics(
         macs=round(work.macs),
         latency_cycles=latency,
+        latency_s=latency / chip.clock,
         throughput_per_s=problem.batch / seconds,
         energy_pj=energy,
         power_w=energy * 1e-12 / seconds,

@@ -17,6 +17,7 @@ def test_counts_and_latency(overlap, cycles):
     assert metrics.legal
     assert (metrics.macs, metrics.dram_bytes, metrics.noc_byte_hops) == (73_728, 2304, 1856)
     assert metrics.latency_cycles == cycles
+    assert metrics.latency_s == pytest.approx(cycles / 1e9)
     assert metrics.throughput_per_s == pytest.approx(1e9 / cycles)
 
 
