@@ -7,14 +7,17 @@ name: a100-like
 clock: 1.41 GHz         # [L]
 precision: {activation: f16, weight: f16, accumulator: f32}  # f16 as in [P]; the accumulator is assumed
 core:
-  sram: 448 KiB         # [L]: 192 KiB, and 256 KiB of registers
+  sram: 192 KiB         # [L]
   alignment: 32 B       # assumed
   array:                # [L]: four of 16 x 16; the loops are assumed
     - {size: 4, over: [y, x, n, k, g]}
     - {size: 16, over: [c]}
     - {size: 16, over: [k, g]}
-  rates: {int8: 2, f16: 1, bf16: 1}
-  launch: 21 us
+  # [L]: 1 for f16 and 2 for int8; the others are assumed. All are multiplied by one efficiency, 0.89.
+  rates: {int4: 3.56, int8: 1.78, f16: 0.89, bf16: 0.89, f32: 0.445}  # fitted to [P]
+  launch: 29 us         # fitted to [P]; [L] has 21, as timed from PyTorch
+  buffers:              # [L]: 4 x 16,384 registers of 32 bits; their energy is assumed
+    - {name: registers, holds: [input, weight, output], size: 256 KiB, read: 0.1 pJ/B, write: 0.1 pJ/B}
   vector_lanes: 128     # [L]
   overlap: true         # assumed
 levels:
@@ -30,15 +33,15 @@ levels:
       size: 40 MiB      # [L]
       bandwidth: 5120 B/cycle  # [L]
       energy: 3 pJ/B    # assumed
-      ports: [[0, 9], [10, 9]]
+      ports: [[0, 9], [10, 9]]  # assumed
 noc:
   port_bandwidth: 64 B/cycle           # assumed
-  memory_port_bandwidth: 2560 B/cycle  # as the links
+  memory_port_bandwidth: 2560 B/cycle  # [L], as the links
 dram:
   capacity: 80 GiB      # [L]
   bandwidth: 2039 GB/s  # [L]
   energy: 60 pJ/B       # assumed, as tile16
-  ports: [[0, 9], [10, 9]]
+  ports: [[0, 9], [10, 9]]  # assumed: behind the cache
 energy:                 # all assumed, as tile16
   mac: 0.018 pJ
   vector: 0.0873 pJ
