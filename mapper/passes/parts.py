@@ -87,6 +87,6 @@ def _offer(search: Search, part: Part, own: Search) -> float:
     mapping = part.expanded(own.best_legal().context.mapping)
     if mapping == search.context.mapping:
         return search.current.cost
-    trial = search.attempt(lambda context: set_mapping(context, mapping))
+    trial = search.attempt(lambda context: set_mapping(context, mapping), balance=False)
     search.accept(trial)
     return trial.cost if trial else inf

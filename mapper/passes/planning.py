@@ -154,7 +154,7 @@ def replan(search: Search) -> None:
 def survey(search: Search) -> None:
     """Plans again from the evaluator's costs of every task in every configuration. Banded segments stay as they are."""
     context = search.context
-    if search.searcher or not isinstance(planner(search), SegmentPlanner):
+    if search.searcher or len(context.chip.drams) > 1 or not isinstance(planner(search), SegmentPlanner):
         return
     assert context.mapping.binding is not None
     search.target = target = search.linearized_target()

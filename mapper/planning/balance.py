@@ -1,39 +1,45 @@
 """Makes splits uneven where that evens out their work: over unlike cores, and under a mask."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import lru_cache
 from math import prod
 
 import numpy as np
 
-from mapper.planning.masks import least_tiles, with_equal_pairs
-from simulator import Context, StmapError
+from mapper.planning.analytical import AnalyticalModel, PlanTarget
+from mapper.planning.masks import cheapest_under_mask
+from simulator import Context
 from simulator.cost import CostModel, LoopNest
 from simulator.cost.partition import Split
 from simulator.graph import BATCH, ROWS
 from simulator.jit import Floats
 from simulator.schedule.iterations import IterationSlice, ParentContext
-from simulator.schedule.nodes import part_count
+from simulator.schedule.nodes import Mapping, part_count
 
 _MOST_SIZES = 256  # that are tried for a part; a longer loop is shared out in larger units
 
 
-def balance_splits(context: Context, model: CostModel) -> None:
-    """Balances each even split that is not locked, and tiles what has a mask, so that it skips most of that."""
-    mapping, by_name = context.mapping, context.graph.by_name
+def balance_splits(context: Context, analytical: AnalyticalModel, target: PlanTarget, before: Mapping) -> None:
+    """Balances each even split that is not locked. A task with a mask is left as it was `before`, if it still is so."""
+    model, mapping, graph = analytical.model, context.mapping, context.graph
     if mapping.binding is None:
         return
-    for name in by_name if len(context.chip.core_kinds) > 1 else context.graph.masked:
-        leaf, iterations, cores = ParentContext.above(model.problem, mapping.path(name)).placed(mapping.leaf(name))
-        split = leaf.split
-        with suppress(StmapError):  # it is locked
-            if all(isinstance(parts, int) for _, parts in split):
-                split = balanced(model, name, iterations, split, [mapping.binding[core] for core in cores])
-            if split != leaf.split:
-                context.split(name, **dict(split))
-            if not leaf.tiles and (tiles := least_tiles(by_name[name], iterations, split)):
-                context.tile(name, **dict(tiles))
+    changed = [name for name in graph.masked if mapping.leaf(name) is not before.leaf(name)]
+    evaluation = model.evaluate(mapping) if changed else None
+    for name in graph.by_name if len(context.chip.core_kinds) > 1 else changed:
+        leaf, iterations, logical = ParentContext.above(model.problem, mapping.path(name)).placed(mapping.leaf(name))
+        if name in mapping.locked_tasks or leaf.split != evened(leaf.split):
+            continue
+        cores = tuple(mapping.binding[core] for core in logical)
+        split, tiles = balanced(model, name, iterations, leaf.split, cores), leaf.tiles
+        if evaluation and name in changed and not tiles:
+            partition = model.partition(name, iterations, split, cores)
+            chosen = cheapest_under_mask(model, target, leaf, partition, evaluation.costs[name].decisions.producers)
+            split, tiles = chosen.decisions.partition.split, chosen.decisions.tiles
+        if split != leaf.split:
+            context.split(name, **dict(split))
+        if tiles != leaf.tiles:
+            context.tile(name, **dict(tiles))
 
 
 def evened(split: Split) -> tuple[tuple[str, int], ...]:
@@ -41,14 +47,9 @@ def evened(split: Split) -> tuple[tuple[str, int], ...]:
 
 
 def balanced(model: CostModel, task: str, iterations: IterationSlice, split: Split, cores: Sequence[int]) -> Split:
-    """An even split over these physical cores, cut so that all the parts end together. Kinds cut its first loop."""
-    chip, split = model.problem.chip, with_equal_pairs(model.nests[task].task, iterations, split)
-    if (
-        len(chip.core_kinds) == 1
-        or not split
-        or isinstance(split[0][1], tuple)
-        or (split[0][0] == ROWS and iterations.rows)
-    ):
+    """An even split over these physical cores, with its first loop cut so that all the parts end together."""
+    chip = model.problem.chip
+    if len(chip.core_kinds) == 1 or not split or (split[0][0] == ROWS and iterations.rows):
         return split
     each = prod(part_count(parts) for _, parts in split[1:])
     starts = range(0, each * part_count(split[0][1]), each)

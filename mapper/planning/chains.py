@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from mapper.planning.analytical import AnalyticalModel, Option, PlanTarget
 from mapper.planning.balance import balanced, evened
-from mapper.planning.masks import least_tiles
+from mapper.planning.masks import cheapest_under_mask
 from simulator.chip import Chip
 from simulator.cost import Lifetime, Partition
 from simulator.cost.leaf_cost import InMemory
@@ -169,10 +169,8 @@ class ChainSolver:
             reads = zip(self._graph.by_name[layer.name].reads, producers, strict=True)
             producers = tuple(partition if source.tensor == layer.name else other for (_, source), other in reads)
         residence = self._resident if option.resident else Weights.STREAM
-        tiles = least_tiles(self._graph.by_name[layer.name], layer.iterations, split)
-        cost = self._model.price(
-            Leaf(layer.name, tiles=tiles, keep=layer.keep, weights=residence), partition, producers
-        )
+        leaf = Leaf(layer.name, keep=layer.keep, weights=residence)
+        cost = cheapest_under_mask(self._model, self.target, leaf, partition, producers)
         figures, objective, chip = cost.figures, self.target.objective, self.analytical.chip
         scratch, kept = cost.most_bytes(Lifetime.TASK), cost.most_bytes(Lifetime.KEPT)
         passes, capacity = 1.0, self.target.capacity
@@ -187,4 +185,4 @@ class ChainSolver:
         estimates = Estimates(
             figures.cycles, untimed, dram, figures.preload_bytes, cost.resident_bytes(), scratch, kept
         )
-        return Choice(option, partition, objective.of_leaf(figures, chip) + refetching, estimates)
+        return Choice(option, cost.decisions.partition, objective.of_leaf(figures, chip) + refetching, estimates)

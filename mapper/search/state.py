@@ -87,7 +87,7 @@ class Search:
         """The current mapping. Read it; edits go through `attempt` or `improve`."""
         return self.current.context
 
-    def attempt(self, edit: Edit, target: PlanTarget | None = None) -> Trial | None:
+    def attempt(self, edit: Edit, target: PlanTarget | None = None, *, balance: bool = True) -> Trial | None:
         """Edits a fork, repairs its memory and costs it. None if the edit is refused or changes nothing."""
         fork = with_mapping(self.context, self.context.mapping)
         try:
@@ -95,7 +95,8 @@ class Search:
             if any(fork.mapping.path(task)[1].tasks[0] != task for task in self.cuts):
                 raise StmapError("a segment would cross the end of a block")
             if fork.mapping != self.context.mapping:
-                balance_splits(fork, self.model)
+                if balance:
+                    balance_splits(fork, self.analytical, target or self.target, self.context.mapping)
                 self._legalize(fork, target or self.target)
         except (StmapError, OutOfBudget):
             fork = self.context

@@ -48,6 +48,9 @@ class Footprints:
         self._read_shares = np.array([_travelling_share(one) if one else 1.0 for one in producers])
         self._has_experts = self.is_weight & np.array([task.has_experts(source) for _, source in task.reads], bool)
         self.depends = self.fetched.single < 1  # [read, loop]
+        # Under a mask, pieces with other rows skip other tiles of the keys, and so cannot share their transfers.
+        skips = [task.masked(source) is not source for _, source in task.reads]
+        self.sharing_loops = ~self.depends & ~np.outer(skips, [loop == ROWS for loop in self.loops]).astype(bool)
 
     def sizes(self, extents: Floats, *, resident: bool = False) -> Floats:
         """[box, read] bytes, for boxes given as [box, loop] extents."""

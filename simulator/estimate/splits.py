@@ -72,7 +72,7 @@ class SplitTable:
         self._piece, self._output = shape.sizes(extents) * moved, shape.outputs(extents)
         self._all_output = shape.outputs(box[None])[0]
         # Pieces that differ only in loops that a read ignores share it.
-        sharers = np.exp(np.log(self.parts) @ (~shape.depends).T).round()
+        sharers = np.exp(np.log(self.parts) @ shape.sharing_loops.T).round()
         self._sent = shape.sizes(box / self.parts) * moved * (self.pieces[:, None] / sharers)
         self._sharers = np.where(shape.is_late, np.maximum(sharers / (self._senders[:, None] + 1), 1), sharers)
         self._whole = shape.sizes(box[None])[0] * shape.moved_shares(box[None], box)[0]

@@ -65,12 +65,15 @@ class Areas:
                     found.append(f"{task} on {place_name(chip, place)}: {lack}")
         lower = np.array([buffer.first_phase for buffer in buffers], np.int64)
         upper = np.array([buffer.last_phase + 1 for buffer in buffers], np.int64)
+        clashes = {}
         capacities = [core.sram for core in chip.kind_at] + [shared.size for shared in chip.shared_buffers]
         for place, sizes in enumerate(np.array([buffer.sizes for buffer in buffers], np.int64).T):
             offsets, name = self._plan.offsets[:, place], place_name(chip, place)
             for outside in np.flatnonzero((sizes > 0) & ((offsets < 0) | (offsets + sizes > capacities[place]))):
                 found.append(f"{name}: {buffers[outside].label} lies outside its SRAM")
-            if sizes.any() and (clash := find_overlap(lower, upper, sizes, offsets)):
+            if (key := sizes.tobytes() + offsets.tobytes()) not in clashes:  # many cores have the same plan
+                clashes[key] = find_overlap(lower, upper, sizes, offsets) if sizes.any() else None
+            if clash := clashes[key]:
                 first, second = buffers[clash.first].label, buffers[clash.second].label
                 found.append(f"{name}: {first} and {second} share address {clash.address:,}")
         return found

@@ -16,6 +16,7 @@ class NodeTime(NamedTuple):
     preload_wait: float  # of a segment: the part of them that fetching held and pinned weights adds
     start: float  # of its first run, from the start of its segment
     beat: float  # of a pipeline: the time from one step to the next
+    pause: float  # the part of its cycles in which it only launches, and so fetches no weights
 
 
 NODE_TIME = record_type(NodeTime)
@@ -86,18 +87,21 @@ def _with_preloads(
     chip: ChipArrays, rows: SparseRows, figures: Records, tree: Records, times: Records, loads: Floats
 ) -> float:
     """The time of the segment whose nodes are `tree`, if weights are preloaded in running order from its start."""
-    preloads, overlap = False, True
+    preloads, overlap, launches = False, True, 0.0
     for node in tree:
         preloads |= node.kind == LEAF and figures[node.task].preload_bytes > 0
         overlap &= node.kind != LEAF or not figures[node.task].without_overlap
+        launches += figures[node.task].launch_cycles if node.kind == LEAF else 0.0
     if not preloads:
         return float(times[0].cycles)
     _clear(loads[chip.first_link :])
-    fetching = route = stall = in_runs = 0.0
+    fetching = route = stall = in_runs = paused = 0.0
+    pause = times[0].pause
     for row, node in enumerate(tree):
         if node.kind != LEAF:
             continue
         in_runs += figures[node.task].transfer_cycles
+        paused += pause * figures[node.task].launch_cycles / (launches * node.runs) if pause else 0.0
         if overlap:  # the first runs of the leaves so far compete for the memories
             first_run = row_of(rows, node.task, RUN_ROW)
             fetching = max(fetching, _add_loads(chip, first_run, chip.first_memory, 1 / node.runs, loads))
@@ -106,17 +110,19 @@ def _with_preloads(
             route = max(route, figures[node.task].preload_route_cycles)
             # A leaf cannot have used all its weights before they are there, and all that follows waits with it.
             first_pass = (times[row].cycles - figures[node.task].reuse_cycles) / node.runs
-            stall = max(stall, fetching + route - times[row].start - first_pass)
+            stall = max(stall, fetching + route + paused - times[row].start - first_pass)
     if not overlap:
         return float(times[0].cycles + fetching + route)
     cycles = times[0].cycles + stall
-    if fetching + in_runs <= cycles:  # no resource can take longer for all its traffic, so that need not be summed
+    if (
+        fetching + in_runs + pause <= cycles
+    ):  # no resource can take longer for all its traffic, so that need not be summed
         return float(cycles)
     _clear(loads[chip.first_link :])
     for node in tree:
         if node.kind == LEAF:
             both_rows = rows.entries[rows.starts[node.task, RUN_ROW] : rows.starts[node.task, PRELOAD_ROW + 1]]
-            cycles = max(cycles, _add_loads(chip, both_rows, 0, 1.0, loads))
+            cycles = max(cycles, _add_loads(chip, both_rows, 0, 1.0, loads) + pause)
     return float(cycles)
 
 
@@ -128,13 +134,15 @@ def schedule_latency(chip: ChipArrays, rows: SparseRows, figures: Records, tree:
     for row in range(len(tree) - 1, -1, -1):  # children before their parents
         node = tree[row]
         if node.kind == LEAF:
-            times[row].cycles = figures[node.task].cycles
+            times[row].cycles, times[row].pause = figures[node.task].cycles, figures[node.task].launch_cycles
             continue
-        slowest = 0.0
+        slowest, children, lags = 0.0, 0, 0
         child = row + 1
         while child < row + node.size:
             times[row].cycles += times[child].cycles
+            times[row].pause += times[child].pause
             slowest = max(slowest, times[child].cycles)
+            children, lags = children + 1, max(lags, tree[child].lag + 1)
             child += tree[child].size
         if node.kind == PIPELINE:
             # One step crosses every lag, and each further step adds a beat.
@@ -142,6 +150,7 @@ def schedule_latency(chip: ChipArrays, rows: SparseRows, figures: Records, tree:
             crossing = _crossing_cycles(tree, times, row, before_lag) / node.repeats
             times[row].cycles = beat * (node.repeats - 1) + max(crossing, beat)
             times[row].beat = beat / node.runs
+            times[row].pause *= lags / children / node.repeats  # in later steps, some stage is at work
     for row, node in enumerate(tree):
         start = times[row].start
         child = row + 1

@@ -9,7 +9,8 @@ from simulator.jit import Floats, Ints
 from simulator.replay.timing.arrays import ACTIVITY, NONE, Activities
 from simulator.replay.timing.trees import Message
 
-# DRAM does not interrupt a chunk for a more urgent load, so a prefetch is cut into chunks no larger than this.
+# DRAM does not interrupt a chunk for a more urgent load, so a prefetch is cut into chunks no larger than this,
+# unless they would be too many.
 _PREFETCH_CHUNK_BYTES = 2048
 # A piece's run is cut into as many slices as keep the replay to a few seconds.
 _SLICES = (64, 32, 16, 8)
@@ -29,6 +30,7 @@ class _Activity(NamedTuple):
     cycles: float = 0.0
     fraction: float = 0.0
     prefetch: bool = False
+    launch: bool = False
 
 
 class EventGraphs:
@@ -53,6 +55,9 @@ class EventGraphs:
 
     def compute(self, unit: int, cycles: float, macs: int, fraction: float) -> int:
         return self._add(_Activity(unit=unit, macs=macs, cycles=cycles, fraction=fraction))
+
+    def launch(self, unit: int, cycles: float) -> int:
+        return self._add(_Activity(unit=unit, cycles=cycles, launch=True))
 
     def transfer(self, message: int, fraction: float, prefetch: bool = False) -> int:
         return NONE if message == NONE else self._add(_Activity(message=message, fraction=fraction, prefetch=prefetch))
@@ -89,7 +94,7 @@ class EventGraphs:
         count = len(self._rows)
         graph = np.repeat(np.arange(len(executions)), np.diff(self.starts))
         unit, message, macs = np.array([row[:3] for row in self._rows], np.int64).reshape(count, 3).T
-        cycles, fraction, prefetch = np.array([row[3:] for row in self._rows], np.float64).reshape(count, 3).T
+        cycles, fraction, prefetch, launch = np.array([row[3:] for row in self._rows], np.float64).reshape(count, 4).T
         figures = [(b.hops, b.nbytes, b.latency, b.least_cycles) for b in messages]
         hops, nbytes, latency, least_cycles = np.array([*figures, (1, 0, 0, 1)], np.float64)[message].T
 
@@ -97,14 +102,15 @@ class EventGraphs:
             return np.asarray(np.maximum(np.ceil(np.minimum(fraction, 1) * per_run - 1e-9), 1))
 
         per_run = next((n for n in _SLICES if (cut(n) * hops * executions[graph]).sum() <= _MAX_HOPS), _SLICES[-1])
-        burst = np.maximum(np.ceil(prefetch * nbytes / _PREFETCH_CHUNK_BYTES / per_run), 1)
+        chunk_bytes = max(_PREFETCH_CHUNK_BYTES, (prefetch * nbytes * hops).sum() / _MAX_HOPS)
+        burst = np.maximum(np.ceil(prefetch * nbytes / chunk_bytes / per_run), 1)
         slices = (cut(per_run) * burst).astype(np.int64)
         # A transfer has two slices in flight, plus as many as it takes to fill its route.
         window = np.where(message == NONE, 1, 2 + np.ceil(latency * slices / least_cycles))
         follows, streamed = (np.array(pairs, np.int64).reshape(-1, 2) for pairs in (self._follows, self._streamed))
         waits = np.bincount(follows[:, 1], minlength=count)
         return Activities(
-            np.asarray(np.rec.fromarrays([unit, message, macs, graph, waits, window, burst], ACTIVITY)),
+            np.asarray(np.rec.fromarrays([unit, message, macs, graph, waits, window, burst, launch], ACTIVITY)),
             cycles / slices,
             np.concatenate([[0], slices.cumsum()]).astype(np.int64),
             np.repeat(np.arange(count), slices),

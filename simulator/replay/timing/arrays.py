@@ -30,7 +30,10 @@ HOP = np.dtype([("resource", int), ("child", int), ("sibling", int)])
 STREAM = np.dtype([("root", int), ("nbytes", int)])
 # An activity occupies a compute `unit` or sends a `message`, once the `waits` activities before it have ended. It has
 # at most `window` slices in flight, or `burst` times as many if it is a prefetch that a task is waiting for.
-ACTIVITY = np.dtype([(name, int) for name in ("unit", "message", "macs", "graph", "waits", "window", "burst")])
+# While the only run there is makes its `launch`, the DRAMs wait.
+ACTIVITY = np.dtype(
+    [(name, int) for name in ("unit", "message", "macs", "graph", "waits", "window", "burst", "launch")]
+)
 # A run executes a `graph` once the `waits` runs before it have ended. `preload` is the run that prefetches its weights.
 RUN = np.dtype([("graph", int), ("waits", int), ("preload", int), ("is_prefetch", int)])
 

@@ -58,7 +58,7 @@ class EventGraphBuilder:
         pieces = {work.number: _Piece(self, work) for work in works}
         if (launch := self._launch_cycles) and works:
             unit = self.trees.unit(works[0].buffers.core, Unit.ARRAY)
-            self.barrier = self._launch = self.graphs.compute(unit, launch, 0, 0.0)
+            self.barrier = self._launch = self.graphs.launch(unit, launch)
         for later in reversed(range(ordered_steps)):
             ends = [
                 pieces[work.number].make_output([pieces[sender.number] for sender in work.senders])

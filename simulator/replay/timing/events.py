@@ -56,6 +56,7 @@ def simulate(resources: Resources, acts: Activities, runs: Runs) -> tuple[Floats
     dram_wakeups = np.zeros(resources.drams)
     woken, served = [0 for _ in range(0)], 0  # a queue of the activities that may be able to begin a slice
     now, active, deferred_count = 0.0, 0, 0
+    working = 0  # the active runs that are not prefetches
     urgent = NONE  # the latest prefetch that a started run needs; later ones use DRAM only when it is idle
     sequence = np.zeros(1, np.int64)
 
@@ -97,6 +98,7 @@ def simulate(resources: Resources, acts: Activities, runs: Runs) -> tuple[Floats
             graph = runs.table[run]["graph"]
             first, stop = runs.graph_starts[graph], runs.graph_starts[graph + 1]
             alone, active = active + len(ready) == 0, active + 1
+            working += runs.table[run]["is_prefetch"] == 0
             times[run, 0], urgent = now, max(urgent, runs.table[run]["preload"])
             if first == stop or (alone and solo_cycles[graph] >= 0):
                 for column in range(3):
@@ -155,6 +157,7 @@ def simulate(resources: Resources, acts: Activities, runs: Runs) -> tuple[Floats
                         schedule(now, _RUN_ENDS, run_of[graph], 0, 0.0)
             elif kind == _RUN_ENDS:
                 times[subject, 1], active, graph = now, active - 1, runs.table[subject]["graph"]
+                working -= runs.table[subject]["is_prefetch"] == 0
                 if alone:
                     solo_cycles[graph], alone = now - times[subject, 0], False
                     for column in range(3):
@@ -168,6 +171,8 @@ def simulate(resources: Resources, acts: Activities, runs: Runs) -> tuple[Floats
             unit, message, arrival[part] = table[activity]["unit"], table[activity]["message"], now
             if unit != NONE:
                 arrival[part] = free_at[unit] = max(now, free_at[unit]) + acts.cycles[activity]
+                for dram in range(resources.drams if table[activity]["launch"] and working == 1 else 0):
+                    free_at[resources.first_dram + dram] = max(free_at[resources.first_dram + dram], arrival[part])
             elif message != NONE:
                 number, slices = part - acts.slice_starts[activity], _slices(acts.slice_starts, activity)
                 for stream in range(resources.stream_starts[message], resources.stream_starts[message + 1]):
