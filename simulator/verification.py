@@ -81,7 +81,7 @@ def verify(
     verdict = check_program(program, metrics, reference, seed, dump)
     if not has_spares:
         return verdict
-    numbers = reference if verdict.ok and isinstance(reference, Reference) else None
+    numbers = reference if verdict.ok and not isinstance(reference, SpikingReference) else None
     faults = inject_core_faults(program, mapping, numbers, seed)
     problems = list(verdict.problems)
     if not isclose(faults.tolerance, static := metrics.fault_tolerance, abs_tol=1e-9):

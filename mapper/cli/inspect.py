@@ -45,10 +45,12 @@ def command(
         "opaque_tasks": sum(task.opaque for task in graph.tasks),
         "nodes": dict(fates),
     }
-    lines = [
-        f"{graph.name}: {len(graph.tasks):,} tasks, {graph.macs:,} MACs, {graph.weight_elements:,} weights",
-        f"{len(graph.nodes):,} nodes: " + ", ".join(f"{count:,} {fate}" for fate, count in fates.most_common()),
-    ]
+    lines = [f"{graph.name}: {len(graph.tasks):,} tasks, {graph.macs:,} MACs, {graph.weight_elements:,} weights"]
+    if fates:
+        lines.append(f"{len(graph.nodes):,} nodes: " + ", ".join(f"{n:,} {fate}" for fate, n in fates.most_common()))
+    if graph.cache:
+        totals["cache_elements"] = sum(graph.tensors[name].elements for name in graph.cache)
+        lines.append(f"the cache of keys and values ends with {totals['cache_elements']:,} elements")
     if rules:
         weights = {name for task in graph.tasks for name in graph.weights_of(task.name)}
         totals["weight_bytes"] = sum(types[name].nbytes(graph.tensors[name].elements) for name in weights)

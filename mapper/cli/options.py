@@ -12,7 +12,10 @@ from mapper.problem_options import OPTIONS
 
 Command = Callable[..., None]
 
-_MODEL_HELP = "An .onnx or .nir file, or resnet18, resnet50, mobilenet_v2, vgg16, bert or gpt."
+_MODEL_HELP = (
+    "An .onnx or .nir file; a language model's config.json, its folder or hf:ORG/NAME; "
+    "or resnet18, resnet50, mobilenet_v2, vgg16, bert or gpt."
+)
 
 Model = Annotated[str, Argument(metavar="MODEL", help=_MODEL_HELP)]
 ModelOption = Annotated[str, Option("--model", metavar="MODEL", help=_MODEL_HELP)]

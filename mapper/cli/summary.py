@@ -25,14 +25,15 @@ def summary(context: Context) -> str:
     state = if_legal if metrics.legal else "not legal"
     count = len(context.mapping.root.children)
     segments = f"{count} segment{'s' * (count != 1)}"
-    time = f"{metrics.latency_cycles:,} cycles, {amount(metrics.latency_cycles / context.chip.clock, 's')}"
+    time = f"{metrics.latency_cycles:,} cycles, {amount(metrics.latency_s, 's')}"
     energy = f"{amount(metrics.energy_pj * 1e-12, 'J')} at {amount(metrics.power_w, 'W')}"
     fullest = cost_model(context).evaluate(context.mapping).fullest_core()
     memory = " of ".join(amount(size, "B", binary=True) for size in fullest)
+    rate = f"{metrics.tokens_per_s or metrics.throughput_per_s:,.1f} {'tokens' if metrics.tokens_per_s else 'inputs'}/s"
     rows = [
         ("latency", time, _gap(metrics.latency_cycles, metrics.latency_bound_cycles)),
         ("energy", energy, _gap(metrics.energy_pj, metrics.energy_bound_pj)),
-        ("throughput", f"{metrics.throughput_per_s:,.1f} inputs/s", f"{metrics.compute_utilization:.0%} of peak MACs"),
+        ("throughput", rate, f"{metrics.compute_utilization:.0%} of peak MACs"),
         ("traffic", f"{amount(metrics.dram_bytes, 'B')} DRAM", amount(metrics.noc_byte_hops, "B-hops")),
         ("memory", memory, f"{metrics.cores_used} of {len(context.chip.live_cores)} cores in use"),
     ]

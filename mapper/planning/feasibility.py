@@ -42,17 +42,29 @@ def _check_weights(problem: Problem) -> None:
     weights = {name: problem.sample_bytes(name) for name, info in graph.tensors.items() if info.role is Role.WEIGHT}
     for source in (source for cells in problem.cells.values() for source in cells.operand.sources):
         weights.pop(source.tensor, None)
-    on_chip = chip.total_sram + sum(buffer.size for buffer in chip.shared_buffers)
-    room = chip.dram.capacity * len(chip.drams) or on_chip
-    if (lack := sum(weights.values()) - room) > 0:
-        cores = -(-sum(weights.values()) // sram)
-        chips = -(-cores // chip.cores_per_chip)
-        remedy = "more DRAM" if chip.has_dram else f"at least {cores:,} cores, which is {chips:,} chips"
-        largest = max(graph.tasks, key=lambda task: sum(weights.get(source.tensor, 0) for _, source in task.reads))
-        raise InfeasibleError(
-            f"{graph.name} cannot fit {chip.name}: it lacks {lack:,} bytes, as its weights take {lack + room:,} (most "
-            f"in task {largest.name!r}) and the chip holds {room:,}; give it {remedy}"
+    room = chip.dram.capacity * len(chip.drams) or chip.total_sram + sum(one.size for one in chip.shared_buffers)
+    # Without DRAM, inputs and outputs lie beyond the ports, and the cache is among them.
+    cache = problem.batch * sum(map(problem.sample_bytes, graph.cache)) if chip.has_dram else 0
+    total = sum(weights.values())
+    if (needed := total + cache) <= room:
+        return
+    largest = max(graph.tasks, key=lambda task: sum(weights.get(source.tensor, 0) for _, source in task.reads))
+    uses = f"its weights take {total:,} (most in task {largest.name!r})"
+    uses += f", its cache of keys and values {cache:,} at batch {problem.batch}," if cache else ""
+    if chip.has_dram:
+        chips = ceil(needed / room * len(set(map(chip.chip_of, chip.live_cores))))
+        gibibytes = ceil(needed / len(chip.drams) / 2**30)
+        unit, remedy = (
+            "bytes of DRAM",
+            f"{chips:,} chips with this much DRAM each, or --set dram.capacity={gibibytes}GiB",
         )
+    else:
+        cores = -(-total // sram)
+        unit, remedy = "bytes", f"at least {cores:,} cores, which is {-(-cores // chip.cores_per_chip):,} chips"
+    raise InfeasibleError(
+        f"{graph.name} cannot fit {chip.name}: it lacks {needed - room:,} {unit}, as {uses} "
+        f"and the chip holds {room:,}; give it {remedy}"
+    )
 
 
 def _check_arrays_and_neurons(problem: Problem) -> None:

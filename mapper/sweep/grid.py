@@ -83,12 +83,13 @@ def _model(spec: Spec, entry: Entry, warn: Callable[[str], None]) -> _Model:
         written = fields.pop("model")
         options = {name: OPTIONS[name].from_yaml(value) for name, value in fields.items() if value is not None}
         try:
-            graph = open_graph(spec.resolve(written, BUILT_IN), options, warn)
+            graph = open_graph(spec.resolve(written, BUILT_IN, is_model=True), options, warn)
         except StmapError as error:
-            raise StmapError(re.sub(r"--dim (\S+)=VALUE", r"dims: {\1: VALUE}", str(error))) from None
+            message = re.sub(r"--dim (\S+)=VALUE", r"dims: {\1: VALUE}", str(error))
+            raise StmapError(re.sub(r"--(prefill|decode) N", r"\1: N", message)) from None
     # The digest covers the file's checksum but not its path, so that a sweep can resume after a move.
     digest = _digest(graph_to_data(graph) | {"model": ""})
-    labels: Labels = {f"dims.{name}": extent for name, extent in graph.origin.dims.items()}
+    labels: Labels = {f"dims.{name}": extent for name, extent in graph.origin.dims.items() if not graph.tokens}
     for name, value in arguments_for("load_graph", options | {"dims": None}).items():
         labels[name] = json.dumps(value) if isinstance(value, dict | list) else value
     return _Model(written, labels, graph, graph.name, digest, pickle.dumps(graph))

@@ -36,7 +36,9 @@ def load_graph(
     lengths = {name: count for name, count in {"prefill": prefill, "decode": decode}.items() if count is not None}
     if lengths and not names_config(model):
         cause = f"--{next(iter(lengths))} is for a language model's config.json, its folder or hf:ORG/NAME"
-        raise StmapError(f"{model}: {cause}; give one of those, or leave it out")
+        is_known = os.path.isfile(path) or str(model).lower() in BUILT_IN  # noqa: PTH113
+        absent = "" if is_known else "no config.json is there, and "
+        raise StmapError(f"{model}: {absent}{cause}; give one of those, or leave it out")
     if path.suffix.lower() == ".nir" and not names_config(model):
         if dims:
             raise StmapError(f"{path}: a NIR file has no symbolic dimensions; leave out --dim")

@@ -1,21 +1,24 @@
-"""What a replay is checked against: the original model, with values for its weights, under onnxruntime."""
+"""What a replay is checked against: the original model, with values for its weights."""
 
 from collections import UserDict
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import onnx
 
 from simulator.errors import StmapError
 from simulator.files import PathLike
-from simulator.graph import Origin
+from simulator.graph import Graph, Origin
 from simulator.graph.view import Array
 from simulator.importers.assembly import Imported
 from simulator.importers.constants import Constant
 from simulator.importers.fallback import run_model
+from simulator.importers.language.config_file import names_config
+from simulator.importers.language.loading import load_language_model
+from simulator.importers.language.reference import LanguageReference
 from simulator.importers.loading import expanded_path, open_model
 from simulator.importers.nir.loading import load_spiking_reference
 from simulator.importers.nir.simulation import SpikingReference
@@ -40,7 +43,20 @@ class _Weights(UserDict[str, Any]):
             raise StmapError(f"{self._file}: weight {name!r} is damaged ({error}); export the model again") from None
 
 
-class Reference:
+class Reference(Protocol):
+    graph: Graph
+    weights: Mapping[str, Array]
+
+    def sample_inputs(self, rng: np.random.Generator) -> dict[str, Array]:
+        """One valid value for each of the model's inputs."""
+
+    def run(self, inputs: Mapping[str, Array]) -> tuple[dict[str, Array], dict[str, Array]]:
+        """The original model's outputs, and for each task that quantises, the model's own value in its own shape."""
+
+
+class OnnxReference:
+    """Runs the model under onnxruntime."""
+
     def __init__(self, model: onnx.ModelProto, imported: Imported, external: Mapping[str, Array]) -> None:
         self.graph = imported.graph
         self.weights: Mapping[str, Array] = _Weights(imported.weights, self.graph.origin.model)
@@ -49,12 +65,10 @@ class Reference:
         self._rounded = {task: value for task, value in imported.last_values.items() if task in rounding and value}
 
     def sample_inputs(self, rng: np.random.Generator) -> dict[str, Array]:
-        """One valid value for each of the model's inputs."""
         limits = index_limits(self.graph)
         return {name: random_input(name, view, limits.get(name), rng) for name, view in self._inputs.items()}
 
     def run(self, inputs: Mapping[str, Array]) -> tuple[dict[str, Array], dict[str, Array]]:
-        """The original model's outputs, and for each task that quantises, the model's own value in its own shape."""
         model, weights = self._runnable
         feeds = weights | {name: np.asarray(inputs[name], view.dtype) for name, view in self._inputs.items()}
         try:
@@ -110,12 +124,16 @@ def load_reference(origin: Origin, path: PathLike | None = None, seed: int = 0) 
         spiking = load_spiking_reference(expanded_path(file), origin.dt)
         _check_same(spiking.graph.origin, origin)
         return spiking
+    if names_config(origin.model):
+        language = load_language_model(file, origin.dims)
+        _check_same(language.graph.origin, origin)
+        return LanguageReference(language, seed)
     model, found = open_model(file, origin.dims)
     _check_same(found, origin)
     external: dict[str, Array] = {}
     imported = import_model(model, Path(found.model).stem, found, external)
     external |= external_weights(model, Path(found.model), seed)
-    return Reference(model, imported, external)
+    return OnnxReference(model, imported, external)
 
 
 def _check_same(found: Origin, origin: Origin) -> None:

@@ -32,8 +32,9 @@ function headline() {
     gap(m.latency_cycles, m.latency_bound_cycles, seconds(m.latency_bound_cycles)), counted(m.latency_cycles, "cycle"));
   card("Energy", joules(m.energy_pj), m.energy_bound_pj / m.energy_pj,
     gap(m.energy_pj, m.energy_bound_pj, joules(m.energy_bound_pj)), `${amount(m.power_w, "W")} on average`);
-  card("Inputs a second", cell(m.throughput_per_s), m.compute_utilization,
-    `${percent(m.compute_utilization)} of peak MACs`, `${count(m.cores_used)} of ${count(chip.live)} cores in use`);
+  card(`${m.tokens_per_s ? "Tokens" : "Inputs"} a second`, cell(m.tokens_per_s ?? m.throughput_per_s),
+    m.compute_utilization, `${percent(m.compute_utilization)} of peak MACs`,
+    `${count(m.cores_used)} of ${count(chip.live)} cores in use`);
   card("DRAM traffic", amount(m.dram_bytes, "B"), m.locality,
     `${percent(m.locality)} of operand bytes are local`, `${amount(m.noc_byte_hops, "B-hops")} on the links`);
   const [peak, sram] = chip.fullest;

@@ -64,7 +64,7 @@ class Rotary(Section):
                 growth = 1 + stretch * max(length / self.max_position_embeddings - 1, 0)
                 return np.asarray(plain / growth ** (2 * pairs / max(size - 2, 1)))
             case "longrope":
-                return plain / np.array(self.long_factor if length > trained else self.short_factor)
+                return np.asarray(plain / (self.long_factor if length > trained else self.short_factor))
             case "llama3":
                 kept = np.interp(trained * plain / (2 * pi), (self.low_freq_factor, self.high_freq_factor), (0, 1))
             case "yarn":

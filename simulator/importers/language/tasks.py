@@ -36,12 +36,13 @@ from simulator.tensor import DType
 TOKEN_IDS, HEAD, LOGITS = "input_ids", "lm_head", "logits"
 
 _TYPES = {"float16": DType.F16, "bfloat16": DType.BF16, "float64": DType.F64}
+_SILU = ("Swish", {"alpha": 1.0})
 _TANH_GELU = ("Gelu", {"approximate": "tanh"})
-_ACTIVATIONS: Mapping[str, tuple[str, dict[str, Any]]] = {
-    "silu": ("Swish", {}),
-    "swish": ("Swish", {}),
+ACTIVATIONS: Mapping[str, tuple[str, dict[str, Any]]] = {
+    "silu": _SILU,
+    "swish": _SILU,
     "relu": ("Relu", {}),
-    "gelu": ("Gelu", {}),
+    "gelu": ("Gelu", {"approximate": "none"}),
     "gelu_new": _TANH_GELU,
     "gelu_fast": _TANH_GELU,
     "gelu_pytorch_tanh": _TANH_GELU,
@@ -86,7 +87,7 @@ def _then(task: Task, op: str, *args: Operand | str | float, **attrs: Any) -> Ta
         else:
             names.append(f"@{len(operands)}")
             operands.append(replace(arg, late=True) if isinstance(arg, Operand) else Operand((), arg, late=True))
-    step = PointwiseOp(op, tuple(names), {**OPERATORS[op].defaults, **attrs})
+    step = PointwiseOp(op, tuple(names), attrs)
     ops = task.ops_per_output + OPERATORS[op].ops
     return replace(task, operands=tuple(operands), epilogue=(*task.epilogue, step), ops_per_output=ops)
 
@@ -299,7 +300,7 @@ class _Transformer:
                 return self._to_experts(prefix + module, normal)
             return self._linear(prefix + module, normal, config.mlp_size, config.mlp_bias)
 
-        activation, attrs = _ACTIVATIONS[config.hidden_act]
+        activation, attrs = ACTIVATIONS[config.hidden_act]
         up = widened(modules.up)
         if modules.gate:
             gate = widened(modules.gate)
