@@ -2,6 +2,7 @@
 
 from math import ceil, prod
 
+from simulator.chip import Chip
 from simulator.errors import InfeasibleError
 from simulator.estimate.footprints import cover_elements
 from simulator.graph import LoopKind, Role
@@ -38,7 +39,7 @@ def _check_smallest_tiles(problem: Problem) -> None:
 
 
 def _check_weights(problem: Problem) -> None:
-    chip, graph, sram = problem.chip, problem.graph, problem.chip.first_core.sram
+    chip, graph = problem.chip, problem.graph
     weights = {name: problem.sample_bytes(name) for name, info in graph.tensors.items() if info.role is Role.WEIGHT}
     for source in (source for cells in problem.cells.values() for source in cells.operand.sources):
         weights.pop(source.tensor, None)
@@ -51,20 +52,20 @@ def _check_weights(problem: Problem) -> None:
     largest = max(graph.tasks, key=lambda task: sum(weights.get(source.tensor, 0) for _, source in task.reads))
     uses = f"its weights take {total:,} (most in task {largest.name!r})"
     uses += f", its cache of keys and values {cache:,} at batch {problem.batch}," if cache else ""
-    if chip.has_dram:
-        chips = ceil(needed / room * len(set(map(chip.chip_of, chip.live_cores))))
-        gibibytes = ceil(needed / len(chip.drams) / 2**30)
-        unit, remedy = (
-            "bytes of DRAM",
-            f"{chips:,} chips with this much DRAM each, or --set dram.capacity={gibibytes}GiB",
-        )
-    else:
-        cores = -(-total // sram)
-        unit, remedy = "bytes", f"at least {cores:,} cores, which is {-(-cores // chip.cores_per_chip):,} chips"
     raise InfeasibleError(
-        f"{graph.name} cannot fit {chip.name}: it lacks {needed - room:,} {unit}, as {uses} "
-        f"and the chip holds {room:,}; give it {remedy}"
+        f"{graph.name} cannot fit {chip.name}: it lacks {needed - room:,} bytes{' of DRAM' * chip.has_dram}, "
+        f"as {uses} and the chip holds {room:,}; give it {_enough_for(chip, needed)}"
     )
+
+
+def _enough_for(chip: Chip, size: int) -> str:
+    if not chip.has_dram:
+        cores = ceil(size / chip.first_core.sram)
+        return f"at least {cores:,} cores, which is {ceil(cores / chip.cores_per_chip):,} chips"
+    each = ceil(size / len(chip.drams))
+    chips = ceil(each / chip.dram.capacity * len(set(map(chip.chip_of, chip.live_cores))))
+    field = next((f"levels.{number}.dram" for number, level in enumerate(chip.levels) if level.dram), "dram")
+    return f"more DRAM: at least {chips:,} chips with as much each, or --set {field}.capacity={ceil(each / 2**30)}GiB"
 
 
 def _check_arrays_and_neurons(problem: Problem) -> None:

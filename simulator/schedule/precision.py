@@ -68,8 +68,9 @@ def _parse_rule(text: object) -> str:
 
 
 def _weights_of(graph: Graph, target: str, rule: str) -> list[str]:
-    """The weights of the task of this name, or else of the tasks that match it as a glob."""
+    """The weights of the task of this name, or else of the tasks or the modules that match it as a glob."""
     tasks = [target] if target in graph.by_name else [name for name in graph.by_name if fnmatchcase(name, target)]
+    tasks = tasks or [name for name in graph.by_name if fnmatchcase(name, f"{target}.*")]
     place = f"--precision {rule[:200]!r}"
     if not tasks:
         weighted = (name for name in graph.by_name if name in graph.weighted)

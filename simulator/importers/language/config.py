@@ -1,5 +1,6 @@
 """A config.json's fields, checked, and what they mean for each layer."""
 
+import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -182,6 +183,9 @@ def _family(data: Mapping[str, Any]) -> Family:
 
 def _check_harmless(name: str, value: object, family: Family) -> None:
     """Refuses a field that the family does not read, unless it is known to change nothing."""
+    if name == "architectures" and re.search(r"For(?!CausalLM)[A-Z]|DoubleHeads", str(value)):
+        cause = f"architectures is {shown(value)}, whose head does not predict tokens"
+        raise StmapError(f"{cause}; remove the field to map it as a language model, or {TO_ONNX}")
     if value is None or any(fnmatchcase(name, pattern) for pattern in _HARMLESS):
         return
     if name == "quantization_config":

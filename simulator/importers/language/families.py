@@ -73,7 +73,6 @@ FAMILIES: Mapping[str, Family] = {
         _sizes(32000, 4096, 14336, 32, 32)
         | _like_llama(131072, 8, sliding_window=None, rms_norm_eps=1e-5, rope_theta=1e6)
         | {"num_local_experts": 8, "num_experts_per_tok": 2},
-        spellings={"num_experts": "num_local_experts"},
         modules=Modules(
             router="mlp.gate", gate="mlp.experts.gate_proj", up="mlp.experts.up_proj", down="mlp.experts.down_proj"
         ),
