@@ -81,7 +81,9 @@ def read_start(context: Context, start: Path, echo: Callable[[str], None]) -> Co
 def started_from(context: Context, start: Context) -> Context:
     """`context`, at the mapping of `start`."""
     if not _same_graph(context, start):
-        raise StmapError("--start holds a mapping of another model, or other --dim values; give one of this model")
+        raise StmapError(
+            "--start holds a mapping of another model, or of other --dim values or tokens; give one of this model"
+        )
     try:
         check_mapping(cost_model(context).problem, mapping := rebound(start.mapping, start.chip, context.chip))
     except StmapError as error:

@@ -43,7 +43,6 @@ class Metrics:
     locality: float
     cores_used: int
     _details: Details = field(repr=False, compare=False)
-    latency_s: float = field(default=0.0, repr=False)
     tokens_per_s: float | None = field(default=None, repr=False)  # only a language model has it
 
     @cached_property
@@ -69,7 +68,7 @@ class Metrics:
     def to_dict(self) -> dict[str, Any]:
         """All figures, ready for JSON; a violation becomes its message."""
         names = [f.name for f in fields(self) if f.repr]
-        names += ["fault_tolerance", "latency_bound_cycles", "energy_bound_pj", "latency_s"]
+        names += ["fault_tolerance", "latency_bound_cycles", "energy_bound_pj"]
         names += ["tokens_per_s"] if self.tokens_per_s else []
         verdict = {"legal": self.legal, "violations": [str(violation) for violation in self.violations]}
         return verdict | {name: getattr(self, name) for name in names}
@@ -112,6 +111,5 @@ def summarise(
         locality=work.local_bytes / max(work.operand_bytes, 1),
         cores_used=on_cores.cores_used,
         _details=details,
-        latency_s=latency / chip.clock,
         tokens_per_s=problem.batch * problem.graph.tokens / seconds or None,
     )

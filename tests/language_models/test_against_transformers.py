@@ -10,6 +10,7 @@ import pytest
 from simulator import load_graph
 from simulator.graph.storage import graph_to_data
 from simulator.importers import load_reference
+from simulator.importers.language.config import parse_config
 from simulator.importers.language.families import FAMILIES
 from simulator.replay.numerical_check import interpret, outputs
 from tests.language_models.configs import CONFIGS, saved
@@ -92,8 +93,6 @@ def test_a_prompt_and_the_next_token(name, tmp_path):
 
 @pytest.mark.parametrize("fields", [*CONFIGS.values(), *({"model_type": kind} for kind in FAMILIES)])
 def test_a_file_means_the_same_once_transformers_has_filled_in_its_defaults(fields, tmp_path):
-    from simulator.importers.language.config import parse_config
-
     full = json.loads(transformers.AutoConfig.for_model(**copy.deepcopy(fields)).to_json_string(use_diff=False))
     first, second = (parse_config(data)[0] for data in (fields, full))
     assert first.rotaries == second.rotaries

@@ -6,9 +6,13 @@ from random import Random
 import pytest
 
 from mapper import optimize
+from mapper.sweep.grid import expand
+from mapper.sweep.jobs import run_job
+from mapper.sweep.spec import read_spec
 from simulator import Context, StmapError, load_chip, load_graph
 from simulator.context import cost_model
 from simulator.errors import InfeasibleError
+from simulator.importers import load_reference
 from tests.compatibility.commands import answer, stmap
 from tests.language_models.configs import CONFIGS, config, saved
 from tests.replay.cases import DATA, random_chip, verified
@@ -68,9 +72,9 @@ def test_a_sweep_takes_folders_and_lengths(tmp_path, monkeypatch):
     saved(tmp_path / "tiny.v1", config("llama", num_hidden_layers=1))
     models = [{"model": "tiny.v1", "decode": 5}, {"model": "tiny.v1/config.json", "prefill": 6}]
     (tmp_path / "sweep.yaml").write_text(json.dumps({"models": models, "chips": ["tile16"], "evals": 5}))
-    assert stmap("sweep sweep.yaml --out out").exit_code == 0
-    header = (tmp_path / "out/results.csv").read_text().splitlines()[0].split(",")
-    assert {"decode", "prefill", "tokens_per_s", "latency_s"} <= set(header)
+    decoding, prompt = expand(read_spec("sweep.yaml"), warn=print)
+    assert (decoding.labels["decode"], prompt.labels["prefill"]) == (5, 6)
+    assert "tokens_per_s" in json.loads(run_job(prompt.job).files["metrics.json"])
 
 
 def test_the_cache_is_read_once_and_only_appended_to(tmp_path):
@@ -119,8 +123,6 @@ def test_a_model_too_large_for_the_dram_says_by_how_much(tmp_path):
 
 
 def test_the_numbers_of_a_large_model_are_refused(tmp_path):
-    from simulator.importers import load_reference
-
     graph = load_graph(saved(tmp_path, {"model_type": "llama"}), decode=5)
     with pytest.raises(StmapError, match="--skip-numbers"):
         load_reference(graph.origin)
