@@ -13,9 +13,9 @@ core:
     - {size: 4, over: [y, x, n, k, g]}
     - {size: 16, over: [c]}
     - {size: 16, over: [k, g]}
-  # [L]: 1 for f16 and 2 for int8; the others are assumed. All are multiplied by one efficiency, 0.89.
-  rates: {int4: 3.56, int8: 1.78, f16: 0.89, bf16: 0.89, f32: 0.445}  # fitted to [P]
-  launch: 29 us         # fitted to [P]; [L] has 21, as timed from PyTorch
+  # [L]: 1 for f16 and 2 for int8; the others are assumed. All are multiplied by one efficiency, 0.9.
+  rates: {int4: 3.6, int8: 1.8, f16: 0.9, bf16: 0.9, f32: 0.45}  # fitted to [P]
+  launch: 28 us         # fitted to [P]; [L] has 21, as timed from PyTorch
   buffers:              # [L]: 4 x 16,384 registers of 32 bits; their energy is assumed
     - {name: registers, holds: [input, weight, output], size: 256 KiB, read: 0.1 pJ/B, write: 0.1 pJ/B}
   vector_lanes: 128     # [L]
@@ -26,7 +26,7 @@ levels:
     empty: [[0, 9], [10, 9]]  # assumed: the two halves of the L2 cache
     topology: crossbar  # [L]
     bandwidth: 2560 B/cycle  # [L]: 5,120 over the two halves
-    latency: 0          # assumed
+    latency: 100 cycles # assumed: 200 from the cache to a core
     energy: 5.6 pJ/B    # assumed, as tile16
     multicast: false    # assumed
     sram:
@@ -41,6 +41,7 @@ dram:
   capacity: 80 GiB      # [L]
   bandwidth: 2039 GB/s  # [L]
   energy: 60 pJ/B       # assumed, as tile16
+  latency: 300 cycles   # assumed
   ports: [[0, 9], [10, 9]]  # assumed: behind the cache
 energy:                 # all assumed, as tile16
   mac: 0.018 pJ
