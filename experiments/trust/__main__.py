@@ -39,6 +39,7 @@ def plot_table(axes, rows):
     axes.plot("measured", "predicted", "oC0", data=fitted_on, fillstyle="none", label="with the fit: used to fit")
     axes.plot("measured", "predicted", "oC0", data=held_out, markersize=4, label="with the fit: held out")
     axes.set(xscale="log", yscale="log", xlim=ends, ylim=ends, xlabel="measured", ylabel="predicted", aspect="equal")
+    axes.tick_params("x", labelrotation=45)
     for axis in (axes.xaxis, axes.yaxis):
         if ends[1] / ends[0] < 100:
             axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
