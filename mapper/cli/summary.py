@@ -6,9 +6,12 @@ from mapper.cli.output import amount, answer, columns, fail_if
 from mapper.results.result import save_with_report
 from simulator import Context
 from simulator.context import cost_model
+from simulator.cost.capacities import DRAM
 from simulator.cost.explain import bottlenecks
+from simulator.cost.parallelism import parallelism
 
 _VIOLATIONS_SHOWN = 3
+_LEAST_SHARE = 0.02  # of the MACs, for a kind of parallelism to be named
 
 
 def save_and_report(context: Context, out: Path | None, remedy: str, *, as_json: bool) -> None:
@@ -40,8 +43,25 @@ def summary(context: Context) -> str:
     run = f", {context.graph.timesteps:,} timesteps" if context.graph.spiking else ""
     title = f"{context.graph.name} on {context.chip.name}, batch {context.batch}{run}: {state}, {segments}"
     limits = [f"  {sentence}" for sentence in bottlenecks(cost_model(context), context.mapping)]
-    figures = [f"  {line}" for line in columns(rows)]
+    figures = [f"  {line}" for line in columns(rows + _across_chips(context))]
     return "\n".join([title, *figures, *(["What limits it:", *limits] if limits else [])])
+
+
+def _across_chips(context: Context) -> list[tuple[str, str, str]]:
+    """For a language model or a board: its kinds of parallelism, and how full its DRAMs are."""
+    drams, evaluation = context.chip.drams, cost_model(context).evaluate(context.mapping)
+    if not context.graph.tokens and len(drams) == 1:
+        return []
+    shares = [f"{word} {share:.0%}" for word, share in parallelism(evaluation).items() if share >= _LEAST_SHARE]
+    rows = [
+        ("parallelism", ", ".join(shares) or "none", f"of the MACs, across {'chips' if len(drams) > 1 else 'cores'}")
+    ]
+    if context.chip.has_dram:
+        peaks, size = evaluation.peaks(DRAM), context.chip.dram.capacity
+        fullest = " of ".join(amount(one, "B", binary=True) for one in (peaks.max(), size))
+        mean = f"; the {len(drams)} are {peaks.mean() / size:.0%} full on average" * (len(drams) > 1)
+        rows.append(("DRAM", fullest, f"{peaks.max() / size:.0%} full{mean}"))
+    return rows
 
 
 def violations(context: Context, remedy: str) -> list[str]:

@@ -1,0 +1,54 @@
+"""Names the parallelism of a mapping in the field's words: data, tensor, sequence, expert and pipeline."""
+
+from collections import Counter
+from functools import cache
+
+import numpy as np
+
+from simulator.cost.evaluation import Evaluation
+from simulator.cost.partition import Partition
+from simulator.graph import BATCH, EXPERTS, ROWS
+from simulator.schedule.nodes import Group, Node, Order, part_count
+
+_WORDS = {BATCH: "data", ROWS: "sequence", EXPERTS: "expert"}  # a split of any other loop is tensor parallelism
+
+
+def parallelism(evaluation: Evaluation) -> dict[str, float]:
+    """For each kind in use, the share of the MACs that it spreads, greatest first.
+
+    On a machine with several DRAMs only what crosses between them counts. Otherwise it is what is spread over cores.
+    """
+    resources = evaluation.resources
+    units = resources.home_dram if len(resources.chip.drams) > 1 else np.arange(resources.cores)
+
+    @cache
+    def words(partition: Partition) -> set[str]:
+        loops = [BATCH, *(loop for loop, _ in partition.split)]
+        grid = units[partition.cores].reshape(partition.copies, *(part_count(parts) for _, parts in partition.split))
+        has_spares = any(partition.iterations.spare_offsets())
+        crossing = (
+            loop for axis, loop in enumerate(loops) if np.diff(grid, axis=axis).any() and (axis or not has_spares)
+        )
+        return {_WORDS.get(loop, "tensor") for loop in crossing}
+
+    @cache
+    def units_of(partition: Partition) -> frozenset[int]:
+        return frozenset(units[partition.cores].tolist())
+
+    macs = Counter[str]()
+    weighty = {task: cost for task, cost in evaluation.costs.items() if cost.figures.macs}
+    used = [units_of(cost.decisions.partition) for cost in weighty.values()]
+    # Successive tasks on chips of their own form a pipeline, even if a single sample passes through it.
+    in_stages = len(resources.chip.drams) > 1 and len(frozenset().union(*used)) > max(map(len, used), default=0)
+    for task, cost in weighty.items():
+        is_staged = in_stages or any(map(_is_pipeline, evaluation.mapping.path(task))) * (
+            len(resources.chip.drams) == 1
+        )
+        for word in sorted(words(cost.decisions.partition) | ({"pipeline"} if is_staged else set())):
+            macs[word] += round(cost.figures.macs)
+    total = sum(round(cost.figures.macs) for cost in weighty.values())
+    return {word: count / max(total, 1) for word, count in macs.most_common()}
+
+
+def _is_pipeline(node: Node) -> bool:
+    return isinstance(node, Group) and node.order is Order.PIPELINE
