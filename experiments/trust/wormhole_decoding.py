@@ -33,7 +33,7 @@ def tokens_per_s(model: str, chips: int, context: int, changes: dict[str, object
 def table() -> pd.DataFrame:
     rows = [
         {
-            "table": "decoding on Wormholes",
+            "table": "Wormhole, decoding (tokens/s)",
             "case": f"{model} on {PRESETS[chips]} after {context}",
             "measured": measured,
             "predicted": tokens_per_s(model, chips, context, {}),

@@ -85,6 +85,8 @@ def shortened(graph: Graph, repeats: Repeats, blocks: int) -> Graph:
         tensors={name: info for name, info in graph.tensors.items() if name in used},
         outputs=tuple(out for out in graph.outputs if all(source.tensor in used for source in out.value.sources)),
         nodes=(),
+        cache=graph.cache & used,
+        quantised={name: dtype for name, dtype in graph.quantised.items() if name in used},
     )
 
 
