@@ -49,7 +49,7 @@ def core_orders(chip: Chip) -> list[tuple[int, ...]]:
     held = [chip.position(core) for core in range(chip.cores) if core not in chip.empty]
     columns, rows = (sorted(set(line)) for line in zip(*held, strict=True))
     at = {core: (columns.index(x), rows.index(y)) for core, (x, y) in at.items()}
-    rank_at = {y * len(columns) + x: rank[core] for core, (x, y) in at.items()}
+    transposed = {at[core]: place for place, core in enumerate(chip.walk(transposed=True)) if core in at}
     keys = (
         lambda x, y: (y, x),
         lambda x, y: (x, y),
@@ -57,7 +57,7 @@ def core_orders(chip: Chip) -> list[tuple[int, ...]]:
         lambda x, y: (x, -y if x % 2 else y),
         lambda x, y: (y // 2, x, y),
         lambda x, y: (x // 2, y, x),
-        lambda x, y: (rank_at.get(x * len(columns) + y, 0), 0),
+        lambda x, y: (transposed[x, y], 0),
     )
     orders = [tuple(sorted(at, key=lambda core: (first[block[core]], key(*at[core])))) for key in keys]
     return list(dict.fromkeys([*orders, chip.live_cores]))

@@ -82,8 +82,16 @@ def _check_arrays_and_neurons(problem: Problem) -> None:
         needs.append(("neurons", neurons, [core.neurons or 0 for core in cores]))
     for what, needed, by_core in needs:
         if needed > (held := sum(by_core)):
-            each = max(*by_core, 1)
             raise InfeasibleError(
                 f"{graph.name} cannot fit {chip.name} at batch {problem.batch}: it lacks {needed - held:,} {what}, as "
-                f"it needs at least {needed:,} and the chip has {held:,}; give it {ceil(needed / each):,} cores or more"
+                f"it needs at least {needed:,} and the chip has {held:,}; {_more_cores(needed, by_core)}"
             )
+
+
+def _more_cores(needed: int, by_core: list[int]) -> str:
+    most = max(by_core)
+    if not most:
+        return "every core that has any is dead, so take some out of faults.cores"
+    if min(by_core) == most:
+        return f"give it {ceil(needed / most):,} cores or more"
+    return f"add {ceil((needed - sum(by_core)) / most):,} cores of the kind that has {most:,}"

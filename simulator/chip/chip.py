@@ -132,14 +132,18 @@ class Chip(Description):
         That keeps consecutive ones close together, and puts the faster kinds of each chip first.
         """
         absent = self.empty.union(self.core_at(*at) for at in self.faults.cores)
-        # The walk leaves out a chip's empty columns and rows, so that they do not distort its blocks.
+        by_chip = groupby((core for core in self.walk() if core not in absent), self.chip_of)
+        return tuple(core for _, cores in by_chip for core in sorted(cores, key=self._rank_of_kind))
+
+    def walk(self, *, transposed: bool = False) -> list[int]:
+        """The positions along the space-filling walk, or along the one that takes columns for rows."""
+        # It leaves out a chip's empty columns and rows, so that they do not distort its blocks.
         first, (width, height) = self.levels[0].empty or Empty(), self.levels[0].grid
         columns = [x for x in range(self.width) if x % width not in first.columns]
         rows = [y for y in range(self.height) if y % height not in first.rows]
         grids = [(width - len(first.columns), height - len(first.rows)), *(level.grid for level in self.levels[1:])]
-        order = (self.core_at(columns[x], rows[y]) for x, y in core_order(grids))
-        by_chip = groupby((core for core in order if core not in absent), self.chip_of)
-        return tuple(core for _, cores in by_chip for core in sorted(cores, key=self._rank_of_kind))
+        steps = [(x, y) for y, x in core_order([(y, x) for x, y in grids])] if transposed else core_order(grids)
+        return [self.core_at(columns[x], rows[y]) for x, y in steps]
 
     def chip_of(self, position: int) -> tuple[int, int]:
         """The column and row of its block of the first level."""

@@ -6,6 +6,7 @@ from typing import Any
 from simulator.chip.fields import FieldError, checked_name, normalize_key
 from simulator.chip.parts import Core, Positions
 from simulator.chip.units import shown
+from simulator.errors import suggest
 
 USUAL_KIND = "core"
 """The name of the kind that a position has unless the chip says otherwise."""
@@ -28,6 +29,9 @@ def completed_kinds(stated: object, usual: Core) -> dict[str, object]:
         name = checked_name(key)
         if normalize_key(name) in map(normalize_key, (USUAL_KIND, *completed)):
             raise FieldError(f"another kind is called {name!r}; rename this one", key)
+        if isinstance(fields, Mapping) and "at" not in (normalize_key(str(field)) for field in fields):
+            others = f", or if it is misspelt, {suggest(name, completed)}" if completed else ""
+            raise FieldError(f"lacks at; list its positions, as in at: [[0, 0], [1, 0]]{others}", key)
         completed[name] = _inherited(usual, fields) | dict(fields) if isinstance(fields, Mapping) else fields
     return completed
 

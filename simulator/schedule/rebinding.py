@@ -29,13 +29,18 @@ def _by_rank(physical: dict[int, int], old: Chip, new: Chip) -> dict[int, int]:
 
 
 def _around_faults(physical: dict[int, int], new: Chip) -> dict[int, int]:
-    """Moves only the work of dead cores: to the nearest idle core or, if none is idle, the nearest least loaded."""
+    """Moves only the work of dead cores: to the nearest idle core or, if none is idle, the nearest least loaded.
+
+    One of the same kind comes before a nearer one, and then one with the same DRAM.
+    """
     live = set(new.live_cores)
     load = Counter(set(physical.values()))
     moves = {}
     for dead in sorted(set(physical.values()) - live):
         x, y = new.position(dead)
         distance = {core: abs(new.position(core)[0] - x) + abs(new.position(core)[1] - y) for core in live}
-        moves[dead] = min(new.live_cores, key=lambda core: (load[core], distance[core]))
+        tables = new.kind_numbers, new.home_dram
+        differs = {core: [table[core] != table[dead] for table in tables] for core in live}
+        moves[dead] = min(new.live_cores, key=lambda core: (load[core], differs[core], distance[core]))
         load[moves[dead]] += 1
     return {core: moves.get(at, at) for core, at in physical.items()}

@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given, settings
 
 from mapper import optimize
+from mapper.passes.cores import core_orders
 from mapper.planning.balance import balanced
 from mapper.planning.parts import smaller_problems
-from simulator import Context, load_chip, load_graph
+from simulator import Context, StmapError, load_chip, load_graph
 from simulator.context import cost_model
 from simulator.errors import InfeasibleError
 from simulator.msl import run_script
@@ -98,3 +99,39 @@ def test_a_searched_mapping_of_a_random_machine_verifies(rng):
     ctx = optimize(GRAPH, chip, batch=rng.choice([1, 4]), evals=60, seed=rng.randrange(9)).context
     assert verified(ctx).problems == []
     assert ctx.evaluate().latency_cycles >= ctx.evaluate().latency_bound_cycles
+
+
+@pytest.mark.parametrize(("width", "height"), [(4, 4), (4, 2), (2, 8), (5, 3)])
+def test_one_order_of_cores_is_the_default_order_of_the_transposed_grid(width, height):
+    chip, mirror = (load_chip("tile16", {"levels.0.grid": grid}) for grid in ([width, height], [height, width]))
+    assert tuple(chip.core_at(*mirror.position(core)[::-1]) for core in mirror.live_cores) in core_orders(chip)
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        ["levels.0.grid=[4,1]", "kinds.vector={at: [[1, 0], [3, 0]], array: []}"],
+        ["levels.0.grid=[3,1]", *BOARD, "kinds.vector={at: [[1, 0]], array: []}"],
+    ],
+    ids=["kind", "dram"],
+)
+def test_a_dead_cores_work_moves_to_a_core_like_it(overrides, tmp_path):
+    ctx = two_conv(*overrides)
+    ctx.bind({0: (2, 0)})
+    ctx.save(tmp_path)
+    moved = Context.load(tmp_path, overrides=["faults.cores=[[2, 0]]"])
+    assert moved.chip.position(moved.mapping.binding[0]) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("dead", "remedy"), [("[]", r"add [\d,]+ cores of the kind that has 2$"), ("[[1, 0]]", "that has any is dead")]
+)
+def test_a_lack_of_crossbars_asks_for_the_kind_that_has_them(dead, remedy):
+    kinds = "kinds.analog={at: [[1, 0]], crossbar: {arrays: 2, rows: 4, columns: 4, cycles: 10}}"
+    with pytest.raises(InfeasibleError, match=remedy):
+        fastest(kinds, f"faults.cores={dead}")
+
+
+def test_a_misspelt_kind_is_refused_with_the_right_name():
+    with pytest.raises(StmapError, match=r"kinds\.litle: lacks at; .* did you mean 'little'"):
+        load_chip(DATA / "v2" / "board.yaml", ["kinds.litle.sram=1 KiB"])
