@@ -26,6 +26,8 @@ def completed_kinds(stated: object, usual: Core) -> dict[str, object]:
         raise FieldError(f"{len(stated)} kinds are over the limit of {MAX_KINDS}; merge some")
     completed: dict[str, object] = {}
     for key, fields in stated.items():
+        if fields is None:  # so that `--set kinds.NAME=null` removes one
+            continue
         name = checked_name(key)
         if normalize_key(name) in map(normalize_key, (USUAL_KIND, *completed)):
             raise FieldError(f"another kind is called {name!r}; rename this one", key)

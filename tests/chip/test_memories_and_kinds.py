@@ -27,6 +27,7 @@ def test_a_kind_has_the_usual_fields_that_it_does_not_state():
     little = chip.kind_at[chip.core_at(1, 0)]
     assert (little.sram, little.vector_lanes, little.peak_macs) == (4096, 7, 7)
     assert set(chip.live_cores[-2:]) == {0, 1}
+    assert load_chip("tile16", [LITTLE, "kinds.little=null"]) == load_chip("tile16")
 
 
 def test_a_kind_can_take_back_what_the_usual_core_has():

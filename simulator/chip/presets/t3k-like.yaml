@@ -17,7 +17,7 @@ core:
   # assumed. All are multiplied by one efficiency, 0.77.
   rates: {bfp4: 0.77, bfp8: 0.385, fp8: 0.385, int8: 0.385, bf16: 0.1925, f16: 0.1925, f32: 0.1925}  # fitted to [M]'s products
   rates_follow: weight  # [M]
-  launch: 36 us         # fitted to [M]'s ResNet-50
+  launch: 35 us         # fitted to [M]'s ResNet-50
   vector_lanes: 32      # assumed
   overlap: true         # assumed
 levels:
