@@ -27,7 +27,7 @@ MEASURED = {
 
 def tokens_per_s(model: str, chips: int, context: int, changes: dict[str, object]) -> float:
     graph, chip = load_graph(DATA / "llm" / model, decode=context), load_chip(PRESETS[chips], changes)
-    return 1 / optimize(graph, chip, objective="latency", evals=EVALUATIONS, precision=PRECISION).metrics.latency_s
+    return optimize(graph, chip, objective="latency", evals=EVALUATIONS, precision=PRECISION).metrics.tokens_per_s
 
 
 def table() -> pd.DataFrame:
