@@ -84,7 +84,9 @@ def _context(problem: Mapping[str, Any]) -> Context:
         return start
     if problem.get("model") is None or problem.get("chip") is None:
         raise StmapError('stmap/Mapping-v0 needs a problem, as in model="resnet18", chip="tile16"; or give `start`')
-    context = open_context(problem["model"], problem["chip"], problem, warn=lambda _: None)
+    # Saved policies and recorded episodes know attention as separate tasks.
+    options = {**problem, "attention": problem.get("attention") or "separate"}
+    context = open_context(problem["model"], problem["chip"], options, warn=lambda _: None)
     if start is not None:
         run_script(context, start, echo=lambda _: None)
     return context

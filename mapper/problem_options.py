@@ -78,6 +78,10 @@ OPTIONS = {
         "load_graph", "--decode", "N", int, "A language model reads one new token, after N in its cache.",
         from_yaml=_count,
     ),
+    "attention": ProblemOption(
+        "load_graph", "--attention", "fused|separate", str,
+        "Whether the attention of an ONNX model is one task, as by default, or its products and softmax are separate.",
+    ),
     "set": ProblemOption(
         "load_chip", "--set", "FIELD=VALUE", list[str], "Overrides a chip field, as in core.sram=512KiB."
     ),

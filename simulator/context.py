@@ -1,8 +1,10 @@
 """The interactive simulator: a mapping, the verbs that edit it, its history and its cost."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from collections.abc import Mapping as Table
-from typing import Any, NamedTuple, Self
+from fnmatch import fnmatchcase
+from functools import wraps
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 from simulator.chip import Chip
 from simulator.cost import CostModel, Metrics
@@ -18,9 +20,30 @@ from simulator.schedule.precision import Precision, parse_rules
 from simulator.schedule.printing import tree_text
 from simulator.schedule.problem import Problem
 from simulator.schedule.storage import read_mapping
-from simulator.schedule.targets import matching_names
+from simulator.schedule.targets import UnknownTargetError, matching_names
 
 Position = Sequence[int]
+
+_Verb = TypeVar("_Verb", bound=Callable[..., Any])
+
+
+def _takes_targets(verb: _Verb) -> _Verb:
+    """Explains a target that would be a task if attention were not fused."""
+
+    @wraps(verb)
+    def explaining(self: "Context", /, *args: Any, **named: Any) -> Any:
+        try:
+            return verb(self, *args, **named)
+        except UnknownTargetError as error:
+            for node in self.graph.nodes:
+                is_named = node.name == error.target or fnmatchcase(node.name, error.target)
+                if is_named and node.task and self.graph.by_name[node.task].op == "attention":
+                    cause = f"{error.target!r} is a part of the attention task {node.task!r}"
+                    remedy = 'name that, or import the model with --attention separate (attention="separate")'
+                    raise StmapError(f"{cause}; {remedy}") from None
+            raise
+
+    return cast(_Verb, explaining)
 
 
 class _Stack(NamedTuple):
@@ -62,18 +85,22 @@ class Context:
 
     # Tasks
 
+    @_takes_targets
     def split(self, task: str, /, **parts: int | Sequence[int]) -> None:
         """Cuts a task into pieces, one per core: split("conv", y=2, k=4), or unevenly, y=[3, 5]."""
         self._apply(leaf_edits.split(self._problem, self._mapping, task, parts))
 
+    @_takes_targets
     def tile(self, task: str, /, **counts: int) -> None:
         """Cuts each piece into tiles that are done in turn, outermost loop first: tile("conv", k=4, y=2)."""
         self._apply(leaf_edits.tile(self._problem, self._mapping, task, counts))
 
+    @_takes_targets
     def unroll(self, task: str, *loops: str | None) -> None:
         """Gives each axis of the MAC array a loop, or None. "lanes" uses the vector lanes; no loop picks the best."""
         self._apply(leaf_edits.unroll(self._problem, self._mapping, task, loops))
 
+    @_takes_targets
     def store(
         self, task: str, *, output: str | None = None, weights: str | None = None, reader: str | None = None
     ) -> None:
@@ -82,10 +109,12 @@ class Context:
 
     # Groups
 
+    @_takes_targets
     def fuse(self, *targets: str, name: str | None = None) -> None:
         """Makes a sequence of the targets, which keeps the tensors that pass between them."""
         self._apply(group_edits.make_group(self._problem, self._mapping, targets, Order.SEQUENCE, name))
 
+    @_takes_targets
     def pipeline(self, *targets: str, name: str | None = None) -> None:
         """Runs the targets side by side on cores of their own, keeping the tensors that pass between them."""
         self._apply(group_edits.make_group(self._problem, self._mapping, targets, Order.PIPELINE, name))
@@ -94,6 +123,7 @@ class Context:
         """Repeats a group over n slices of the batch, and in each over y bands of rows."""
         self._apply(group_edits.steps(self._problem, self._mapping, group, n, y))
 
+    @_takes_targets
     def replicate(self, target: str, copies: int, spare: bool = False) -> None:
         """Makes copies on cores of their own, which share out the batch or, as spares, all do the same work."""
         self._apply(group_edits.replicate(self._problem, self._mapping, target, copies, spare))
@@ -102,12 +132,14 @@ class Context:
         """Dissolves a group, with its steps and copies. Residences stay as they are."""
         self._apply(group_edits.ungroup(self._problem, self._mapping, group))
 
+    @_takes_targets
     def reorder(self, *targets: str) -> None:
         """Makes siblings trade places, so that they run in the order given."""
         self._apply(group_edits.reorder(self._problem, self._mapping, targets))
 
     # Cores
 
+    @_takes_targets
     def place(self, target: str, cores: str | Sequence[int | Position]) -> None:
         """Puts a task or group on logical cores, [0, 1] or "0-3,8", or on physical ones, [[0, 0], [1, 0]]."""
         self._apply(core_edits.place(self._problem, self._mapping, target, cores))
@@ -124,10 +156,12 @@ class Context:
         """Fuses two logical cores: the second's work and buffers move to the first."""
         self._apply(core_edits.merge(self._mapping, core, other))
 
+    @_takes_targets
     def lock(self, target: str) -> None:
         """Fixes the decisions about a task or group, so that neither an edit nor a search changes them."""
         self._apply(self._mapping.but(locks=self._mapping.locks.union(matching_names(self._mapping, target))))
 
+    @_takes_targets
     def unlock(self, target: str) -> None:
         """Frees a task or group, and all that it holds."""
         names = [name for match in matching_names(self._mapping, target) for name in self._mapping.node(match).names]
@@ -135,6 +169,7 @@ class Context:
 
     # Questions
 
+    @_takes_targets
     def evaluate(self, target: str | None = None, *, core: int | Position | None = None) -> Metrics:
         """The metrics of the whole mapping, of a task or group, or of one core."""
         if target is not None and core is not None:
@@ -145,15 +180,18 @@ class Context:
             return evaluate_core(self._model, self._mapping, core_edits.actual_core(self.chip, self._mapping, core))
         return self._model.metrics(self._mapping)
 
+    @_takes_targets
     def show(self, target: str | None = None) -> None:
         """Prints the tree, or a part of it."""
         print(tree_of(self, target))
 
+    @_takes_targets
     def explain(self, target: str | None = None) -> str:
         """Breaks latency, energy and memory into their terms, and names the core, link or DRAM that limits."""
         names = None if target is None else matching_names(self._mapping, target)
         return explanation(self._model, self._mapping, names)
 
+    @_takes_targets
     def locate(self, task: str, /, **point: int) -> coordinates.Place:
         """Where and when a point is computed: locate("conv", y=3, k=1). Loops that are left out are at 0."""
         name = coordinates.one_task(self._mapping, task)
@@ -263,6 +301,24 @@ def set_mapping(context: Context, mapping: Mapping) -> None:
 def adopt(context: Context, fork: Context) -> None:
     """Gives a context the mapping and the history that its fork has reached."""
     context.__dict__.update(fork.__dict__)
+
+
+def is_edited(context: Context) -> bool:
+    return context._mapping != rules.initial_mapping(context._problem)
+
+
+def with_separate_attention(context: Context) -> Context | None:
+    """A new context for the same problem, with `--attention separate`; None if its model cannot be imported so."""
+    from simulator.importers import load_graph  # slow to import
+
+    problem, origin = context._problem, context.graph.origin
+    try:
+        graph = load_graph(origin.model, origin.dims, attention="separate")
+    except StmapError:
+        return None
+    if graph.origin != origin:
+        return None
+    return Context(graph, problem.chip, problem.batch, warm=problem.warm, precision=problem.precision)
 
 
 def checkpoint_names(context: Context) -> list[str]:

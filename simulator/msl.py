@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
-from simulator.context import Context, adopt, tree_of
+from simulator.context import Context, adopt, is_edited, tree_of, with_separate_attention
 from simulator.cost import Metrics
 from simulator.errors import StmapError, suggest
 from simulator.files import PathLike, read_text
 from simulator.schedule.printing import escape_controls
-from simulator.schedule.syntax import Call, ScriptError, parse
+from simulator.schedule.syntax import Call, ScriptError, parse, stated_version
 
 __all__ = ["run_script"]
 
@@ -34,8 +34,40 @@ _MOST_VIOLATIONS = 3
 
 
 def run_script(context: Context, path: PathLike, *, echo: Echo | None = None) -> None:
-    """Applies a script file, whole or not at all. The answers to its questions go to `echo`, or else are printed."""
-    run_text(context, read_text(path, limit=MAX_BYTES), source=str(path), echo=echo)
+    """Applies a script file, whole or not at all. The answers to its questions go to `echo`, or else are printed.
+
+    If the script is for attention as separate tasks, a context that has no edits yet gets its model imported that way.
+    """
+    text = read_text(path, limit=MAX_BYTES)
+    separate = _separate_for(context, text)
+    if separate:
+        (echo or print)(escape_controls(f"{path} maps attention as separate tasks, so --attention separate is implied"))
+    run_text(separate or context, text, source=str(path), echo=echo)
+    adopt(context, separate or context)
+
+
+def _separate_for(context: Context, text: str) -> Context | None:
+    """A script of format 1 is for separate tasks, and so is one that states no format, unless it runs as it is."""
+    version = stated_version(text)
+    if version not in (None, 1) or not context.graph.has_attention or is_edited(context):
+        return None
+    reached = _offset_reached(context, text)
+    if version is None and reached == len(text):
+        return None
+    separate = with_separate_attention(context)
+    return separate if separate and _offset_reached(separate, text) >= min(reached + 1, len(text)) else None
+
+
+def _offset_reached(context: Context, text: str) -> int:
+    """Where a script's first refused call starts; its length if there is none."""
+    trial, offset = context.fork(), 0
+    try:
+        for call in [_checked(call, VERBS) for call in parse(text)]:
+            offset = call.offset
+            _run(trial, call, VERBS)
+    except ScriptError:
+        return offset
+    return len(text)
 
 
 def run_text(

@@ -155,10 +155,16 @@ def _unrolls(problem: Problem, mapping: Mapping, addresses: AddressPlan) -> Unro
 
 def _reference(graph: Graph, model: PathLike | None, seed: int) -> Reference | SpikingReference:
     reference = load_reference(graph.origin, model, seed)
-    saved, fresh = graph_to_data(graph), graph_to_data(reference.graph)
-    if any(saved.get(part) != fresh.get(part) for part in ("tensors", "tasks", "outputs", "carriers")):
+    if _computation(graph) != _computation(reference.graph):
         raise StmapError(
             f"{reference.graph.origin.model} now imports as other tasks than those that were mapped; "
             "map it again, or check counts and time alone with --skip-numbers"
         )
     return reference
+
+
+def _computation(graph: Graph) -> list[Any]:
+    data = graph_to_data(graph)
+    for task in data["tasks"]:
+        task.get("attrs", {}).pop("reason", None)  # why a task is opaque; releases word it differently
+    return [data.get(part) for part in ("tensors", "tasks", "outputs", "carriers")]

@@ -16,9 +16,10 @@ from mapper.search.pareto import Front
 from mapper.search.space import Searcher
 from mapper.search.state import Improvement, Search
 from simulator import Context
-from simulator.context import with_mapping
+from simulator.context import cost_model, with_mapping
 from simulator.objectives import Limit, Objective
 from simulator.schedule.nodes import Mapping
+from simulator.schedule.rules import initial_mapping
 
 _IDLING_LIMIT = 2  # times the rule flow's latency
 
@@ -89,10 +90,11 @@ def run_job(job: Job, watcher: Watcher, stop: Event) -> Outcome:
     return Outcome(best.cost, best.context.mapping, points, int(budget.evaluations), budget.elapsed, search.history)
 
 
-def with_default_limit(job: Job, fresh: Context, watcher: Watcher) -> Job:
+def with_default_limit(job: Job, watcher: Watcher) -> Job:
     """Limits the latency if the objective rewards idling. Workers and resumed runs all get the same limit."""
     if not job.objective.rewards_idling:
         return job
+    fresh = with_mapping(job.context, initial_mapping(cost_model(job.context).problem))
     context = job.context if job.context.mapping.locks else fresh
     rule = Search(context, Objective.parse("edp", (), fresh.chip), Budget(None, None), job.seed)
     _run_first_module(rule, replace(job, context=context, started=False, flow=FLOWS["rule"]))

@@ -91,7 +91,7 @@ def optimize(
         if job.context.mapping.binding is None:
             job.context.bind()
     watcher = _watcher or Watcher()
-    job = with_default_limit(job, context, watcher)
+    job = with_default_limit(job, watcher)
     result = _merged(job, run_workers(job, workers if job.flow.rounds else 1, watcher))
     if folder:
         result.save(folder)

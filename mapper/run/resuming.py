@@ -15,7 +15,7 @@ from mapper.search.pareto import Front
 from mapper.search.space import Trial
 from mapper.search.state import Improvement, Search
 from simulator import Context, StmapError
-from simulator.context import cost_model, with_mapping
+from simulator.context import cost_model, with_mapping, with_separate_attention
 from simulator.files import read_json
 from simulator.msl import run_script
 from simulator.results import FRONT, METRICS, front_points, is_result, remove_result, replace_result, result_files
@@ -80,9 +80,10 @@ def read_start(context: Context, start: Path, echo: Callable[[str], None]) -> Co
 
 def started_from(context: Context, start: Context) -> Context:
     """`context`, at the mapping of `start`."""
+    context = _imported_like(context, start)
     if not _same_graph(context, start):
         raise StmapError(
-            "--start holds a mapping of another model, or of other --dim values or tokens; give one of this model"
+            "--start holds a mapping of another model, or of other options for it; give one of this model"
         )
     try:
         check_mapping(cost_model(context).problem, mapping := rebound(start.mapping, start.chip, context.chip))
@@ -91,6 +92,12 @@ def started_from(context: Context, start: Context) -> Context:
         remedy = ", or" if ";" in str(error) else ";"
         raise StmapError(f"--start does not suit {where}: {error}{remedy} drop --start") from None
     return with_mapping(context, mapping)
+
+
+def _imported_like(context: Context, earlier: Context) -> Context:
+    """A search goes on with attention as separate tasks, if its earlier mapping has it so."""
+    differs = context.graph.has_attention and not earlier.graph.has_attention
+    return (with_separate_attention(context) if differs else None) or context
 
 
 def _same_graph(first: Context, second: Context) -> bool:
@@ -104,6 +111,7 @@ def read_progress(out: Path, fresh: Context, *, with_front: bool) -> Progress | 
     if folder is None:
         return None
     context = Context.load(folder)
+    fresh = _imported_like(fresh, context)
     saved = cost_model(context).problem
     asked = cost_model(fresh).problem
     fields = {"chip": "chip", "batch": "batch"} | {option.flag: option.attribute for option in OPTIONS.values()}

@@ -1,5 +1,6 @@
 """Attention as one task: softmax(scale × queries · keys + bias) · values, whose scores are never stored."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from simulator.graph.index import Index, variable
@@ -35,13 +36,15 @@ def attention_task(
     scale: float,
     mask: Mask | None = None,
     softcap: float | None = None,
+    batches: Mapping[str, int] = {},
 ) -> Task:
-    """`operands` are the queries, the keys, the values and optionally a bias, which is added to the scores.
+    """`operands` are the queries, the keys, the values and any biases, which are added to the scores.
 
-    The output has the axes y, g, x and k, without those of one point. With `softcap`, a scaled score s becomes
-    softcap × tanh(s / softcap). A mask that hides anything needs several queries and several keys.
+    The output has the axes of `batches`, which are further parallel loops, and y, g, x and k, without those of one
+    point. With `softcap`, a scaled score s becomes softcap × tanh(s / softcap). A mask that hides anything needs
+    several queries and several keys. A row that sees no key is zero.
     """
-    loops = {loop: extent for loop, extent in shape.loops.items() if extent > 1}
+    loops = {loop: extent for loop, extent in {**batches, **shape.loops}.items() if extent > 1}
     kinds = dict.fromkeys(loops, LoopKind.PARALLEL) | {"k": LoopKind.WHOLE, KEYS: LoopKind.CONTRACTED}
     if mask and mask.pairs(range(shape.queries), range(shape.keys)) == shape.queries * shape.keys:
         mask = None
@@ -55,7 +58,7 @@ def attention_task(
         attrs={"scale": scale, "softcap": softcap},
         macs_per_point=2,
         ops_per_output=1,  # the division by the sum
-        ops_per_score=_OPS_PER_SCORE + (len(operands) > 3) + _OPS_TO_CAP * bool(softcap),
+        ops_per_score=_OPS_PER_SCORE + len(operands[3:]) + _OPS_TO_CAP * bool(softcap),
         row_state=_ROW_STATE,
         mask=mask,
     )

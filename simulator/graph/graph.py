@@ -68,6 +68,8 @@ class Origin:
     sha256: str = ""
     dims: Mapping[str, int] = field(default_factory=dict)
     dt: float | None = None  # the length of a timestep; only a spiking model has one
+    # Whether attention becomes one task. A model in which none does is the same either way, so this is not stored.
+    fuses_attention: bool = field(default=True, compare=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +100,10 @@ class Graph:
     @property
     def spiking(self) -> bool:
         return self.origin.dt is not None
+
+    @property
+    def has_attention(self) -> bool:
+        return any(task.op == "attention" for task in self.tasks)
 
     def rate(self, tensor: str) -> float:
         return self.rates.get(self.carriers.get(tensor, tensor), 1.0)

@@ -3,6 +3,7 @@
 import ast
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
@@ -138,7 +139,7 @@ def graph_from_record(record: GraphRecord) -> Graph:
         cache=record.cache,
     )
     _check(graph)
-    return graph
+    return replace(graph, origin=replace(graph.origin, fuses_attention=graph.has_attention))
 
 
 def _check(graph: Graph) -> None:

@@ -43,6 +43,7 @@ class Imported:
     inputs: Mapping[str, View]  # including those that nothing reads
     weights: Mapping[str, Constant]
     last_values: Mapping[str, str]  # by task, the model's name for the result of the last node that was fused into it
+    assumed: Mapping[str, int] = field(default_factory=dict)  # inputs that the graph is right for at one value only
 
 
 class UniqueNames:
@@ -69,6 +70,7 @@ def assemble(
         results = {output: builder.copy(view) for output, view in results.items()}
     unfused = [entry.task for entry in builder.unfused.values()]
     fused = fuse(unfused, [Operand(view.sources, view.fill) for view in results.values()])
+    fused.host = builder.absorbed | fused.host
     if not fused.tasks:
         raise StmapError(f"{origin.model}: every output is empty; check the input shapes")
     if len(fused.tasks) > MAX_TASKS:
@@ -140,7 +142,8 @@ def assemble(
         quantised=quantised,
     )
     last_values = {node.task: own.result for node, own in zip(graph.nodes, records, strict=True) if node.task}
-    return Imported(graph, builder.inputs, {names[tensor]: weight for tensor, weight in weights.items()}, last_values)
+    named = {names[tensor]: weight for tensor, weight in weights.items()}
+    return Imported(graph, builder.inputs, named, last_values, builder.assumed)
 
 
 def _in_model_order(tasks: Mapping[str, Task], unfused: Sequence[str]) -> list[Task]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simulator.graph import Clamp, Index, Operand, PointwiseOp, Source, Task
+from simulator.graph import Clamp, Index, Mask, Operand, PointwiseOp, Source, Task
 from simulator.graph.pointwise import OPERATORS, run_pointwise, working_type
 from simulator.graph.view import LONGEST_INDEX, Array, View, axes, index_length
 from simulator.importers.constants import Constant, Constants
@@ -46,7 +46,8 @@ class UnfusedTask:
 
 
 class Builder:
-    def __init__(self, external: Mapping[str, Array]) -> None:
+    def __init__(self, external: Mapping[str, Array], fuses_attention: bool) -> None:
+        self.fuses_attention = fuses_attention
         self.external = external  # the weights that are not in the model's file; empty until a replay needs them
         self.initializers: set[str] = set()  # the names of the model's initializers
         self.constants = Constants()
@@ -56,7 +57,10 @@ class Builder:
         self.affine: dict[View, Affine] = {}
         self.label = ""  # of the node being described
         self.reused = 0  # how many operations repeated an earlier one, and so needed no task
-        self._applied: dict[Hashable, View] = {}
+        self.applied: dict[Hashable, View] = {}  # the results of pointwise operations, by operation and arguments
+        self.masks: dict[tuple[Operand, int, int], tuple[Mask | None, bool]] = {}  # what `mask_in` has found
+        self.absorbed: dict[str, str] = {}  # for each part of a spelt-out attention, the task that took its place
+        self.assumed: dict[str, int] = {}  # the value of each input that a description holds fixed
 
     @property
     def next_name(self) -> str:
@@ -101,8 +105,12 @@ class Builder:
         kept = [loop for loop in loops if loop.extent > 1]
         extents, kinds = {loop.name: loop.extent for loop in kept}, {loop.name: loop.kind for loop in kept}
         task = Task(self.next_name, op, extents, kinds, tuple(operands), **fields)
-        self.unfused[task.name] = UnfusedTask(task, self.label + suffix, dtype, quantised)
+        self.add(task, dtype, suffix, quantised)
         return task_output(task.name, shape, dtype)
+
+    def add(self, task: Task, dtype: np.dtype[Any], suffix: str = "", quantised: np.dtype[Any] | None = None) -> None:
+        """Adds a task that is called `next_name`."""
+        self.unfused[task.name] = UnfusedTask(task, self.label + suffix, dtype, quantised)
 
     def loops_over(self, shape: tuple[int, ...], *views: View) -> list[Loop]:
         """A parallel loop for each axis of `shape`, named as the producers of `views` name theirs."""
@@ -131,11 +139,11 @@ class Builder:
         if all(arg in self.constants for arg in args):
             return self._fold_constants(operation, args, dtype).broadcast(shape)
         key = (op, repr(attrs), *((arg.shape, arg.dtype, arg.sources, repr(arg.fill)) for arg in args))
-        self.reused += key in self._applied
-        if key not in self._applied:
-            self._applied[key] = self._pointwise(operation, [arg.broadcast(shape) for arg in args], dtype)
-            self.definitions[self._applied[key]] = Definition(op, tuple(args))
-        return self._applied[key]
+        self.reused += key in self.applied
+        if key not in self.applied:
+            self.applied[key] = self._pointwise(operation, [arg.broadcast(shape) for arg in args], dtype)
+            self.definitions[self.applied[key]] = Definition(op, tuple(args))
+        return self.applied[key]
 
     def cast(self, view: View, dtype: Any, saturate: bool = True) -> View:
         dtype = np.dtype(dtype)
@@ -218,7 +226,7 @@ class Builder:
 
     def _fold_constants(self, operation: PointwiseOp, args: Sequence[View], dtype: np.dtype[Any]) -> View:
         """Folds an operation on constants. It is computed only once along each axis that all of them broadcast over."""
-        args = [_without_repeats(arg) for arg in args]
+        args = [without_repeats(arg) for arg in args]
         shape = np.broadcast_shapes(*(arg.shape for arg in args))
         counted = 1 if operation.op in ("QuantizeLinear", "DequantizeLinear") else None
         labels = [self.constants.stored[source.tensor].label for source in args[0].sources]
@@ -237,7 +245,7 @@ def task_output(name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> View
     return View(shape, dtype, (Source(name, index),), padded=False)
 
 
-def _without_repeats(view: View) -> View:
+def without_repeats(view: View) -> View:
     used = {variable.name: variable.extent for source in view.sources for variable in source.variables}
     shape = tuple(used.get(f"i{axis}", 1) for axis in range(view.rank))
     return view if shape == view.shape else view.remap(shape, axes(shape))

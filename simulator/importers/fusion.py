@@ -41,7 +41,7 @@ class _Digit(NamedTuple):
 
 def fuse(tasks: Sequence[Task], outputs: Sequence[Operand]) -> Fused:
     results = {source.tensor for output in outputs for source in output.sources}
-    order = _deepest_last(_needed(tasks, results))
+    order = _deepest_last(needed_tasks(tasks, results))
     place = {task.name: position for position, task in enumerate(order)}
     readers: dict[str, set[int]] = {task.name: {len(order)} if task.name in results else set() for task in order}
     for task in order:
@@ -70,7 +70,7 @@ def fuse(tasks: Sequence[Task], outputs: Sequence[Operand]) -> Fused:
     return fused
 
 
-def _needed(tasks: Sequence[Task], results: Iterable[str]) -> list[Task]:
+def needed_tasks(tasks: Sequence[Task], results: Iterable[str]) -> list[Task]:
     wanted = set(results)
     for task in reversed(tasks):
         if task.name in wanted:

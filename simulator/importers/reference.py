@@ -61,12 +61,14 @@ class OnnxReference:
         self.graph = imported.graph
         self.weights: Mapping[str, Array] = _Weights(imported.weights, self.graph.origin.model)
         self._model, self._inputs, self._external = model, imported.inputs, external
+        self._assumed = imported.assumed
         rounding = {task.name for task in self.graph.tasks if any(s.op == "QuantizeLinear" for s in task.epilogue)}
         self._rounded = {task: value for task, value in imported.last_values.items() if task in rounding and value}
 
     def sample_inputs(self, rng: np.random.Generator) -> dict[str, Array]:
         limits = index_limits(self.graph)
-        return {name: random_input(name, view, limits.get(name), rng) for name, view in self._inputs.items()}
+        drawn = {name: random_input(name, view, limits.get(name), rng) for name, view in self._inputs.items()}
+        return drawn | {name: np.full_like(drawn[name], value) for name, value in self._assumed.items()}
 
     def run(self, inputs: Mapping[str, Array]) -> tuple[dict[str, Array], dict[str, Array]]:
         model, weights = self._runnable
@@ -128,7 +130,7 @@ def load_reference(origin: Origin, path: PathLike | None = None, seed: int = 0) 
         language = load_language_model(file, origin.dims)
         _check_same(language.graph.origin, origin)
         return LanguageReference(language, seed)
-    model, found = open_model(file, origin.dims)
+    model, found = open_model(file, origin.dims, origin.fuses_attention)
     _check_same(found, origin)
     external: dict[str, Array] = {}
     imported = import_model(model, Path(found.model).stem, found, external)

@@ -18,6 +18,7 @@ from simulator.importers.control_flow import CONTROL_FLOW, Body
 from simulator.importers.node import Node, Value, element_type
 from simulator.importers.onnx_file import bind_dimensions, declared_shape, fed_inputs
 from simulator.importers.operators.literals import stored_tensor
+from simulator.importers.spelt_out_attention import fuse_attention
 from simulator.importers.subgraphs import function_body, in_order, opsets_of, reads
 
 Scope = MutableMapping[str, Value]
@@ -39,19 +40,21 @@ def import_model(model: onnx.ModelProto, name: str, origin: Origin, external: Ma
         walk.store(graph, scope)
         outputs = [value.name for value in graph.output]
         records = walk.nodes(graph.node, outputs, scope, opsets_of(model.opset_import))
+        results: dict[str, View] = {}
+        for output in outputs:
+            own = scope[output]
+            results |= {output: own} if isinstance(own, View) else {f"{output}.{i}": v for i, v in enumerate(own)}
+        if origin.fuses_attention:
+            results = fuse_attention(walk.builder, results)
     except _MALFORMED as error:
         raise StmapError(f"{origin.model}: {error}; export the model again") from None
-    results: dict[str, View] = {}
-    for output in outputs:
-        found = scope[output]
-        results |= {output: found} if isinstance(found, View) else {f"{output}.{i}": v for i, v in enumerate(found)}
     return assemble(walk.builder, results, records, name, origin)
 
 
 class _Walk:
     def __init__(self, model: onnx.ModelProto, origin: Origin, external: Mapping[str, Array]) -> None:
         self.model, self.origin = model, origin
-        self.builder = Builder(external)
+        self.builder = Builder(external, origin.fuses_attention)
         self.functions = {(f.domain, f.name, f.overload): f for f in model.functions}
         self.dims = bind_dimensions(fed_inputs(model.graph), origin.dims, origin.model)
         self.depth = self.visited = 0

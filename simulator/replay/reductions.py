@@ -38,6 +38,9 @@ def empty_softmax(task: Task, box: Box) -> Array:
 def attention_state(task: Task, box: Box, operands: Sequence[Array]) -> Array:
     """The operands have an axis for each loop, and so end in those of the head's elements and of the keys."""
     queries, keys, values, *bias = (one if KEYS in task.loops else one[..., None] for one in operands)
+    head = len(box["k"]), len(box.get(KEYS, [0]))
+    queries = np.broadcast_to(queries, (*queries.shape[:-2], head[0], 1))
+    keys, values = (np.broadcast_to(one, (*one.shape[:-2], *head)) for one in (keys, values))
     scores = queries.swapaxes(-1, -2) @ keys * task.attrs["scale"]
     if cap := task.attrs["softcap"]:
         scores = cap * np.tanh(scores / cap)
@@ -46,7 +49,6 @@ def attention_state(task: Task, box: Box, operands: Sequence[Array]) -> Array:
         rows = np.reshape(box[ROWS], [-1 if loop == ROWS else 1 for loop in task.loops])
         distance = np.array(box[KEYS]) - rows
         scores = np.where((task.mask.low <= distance) & (distance <= task.mask.high), scores, -np.inf)
-    scores = np.broadcast_to(scores, (*scores.shape[:-1], len(box.get(KEYS, [0]))))
     greatest = scores.max(-1, keepdims=True)
     weights = _weight(scores, greatest)
     state = empty_softmax(task, box)
@@ -67,4 +69,4 @@ def _combine_softmax(a: Array, b: Array) -> Array:
 
 
 def _finalise_softmax(state: Array) -> Array:
-    return np.asarray(state[_VALUES] / state[_TOTAL])
+    return np.asarray(state[_VALUES] / np.where(state[_TOTAL] == 0, 1, state[_TOTAL]))

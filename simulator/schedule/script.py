@@ -28,7 +28,7 @@ def script_text(problem: Problem, mapping: Mapping) -> str:
         lines = _Writer(problem, mapping, bound=False).lines()
     about = f"# {json.dumps(problem.graph.name)} on {json.dumps(problem.chip.name)}, batch {problem.batch}"
     about += "".join(f", --precision {json.dumps(rule)}" for rule in problem.precision)
-    return "\n".join([f"{HEADER} {VERSION}", about, *lines]).rstrip() + "\n"
+    return "\n".join([f"{HEADER} {VERSION if problem.graph.has_attention else 1}", about, *lines]).rstrip() + "\n"
 
 
 class _Writer:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from simulator.errors import StmapError
 
-VERSION = 1
+VERSION = 2  # in format 1, attention is separate tasks
 HEADER = "# stmap script, format"
 
 MAX_NESTING = 8
@@ -70,6 +70,10 @@ def literal(value: Any) -> str:
     if isinstance(value, dict):
         return "{" + ", ".join(f"{literal(key)}: {literal(item)}" for key, item in value.items()) + "}"
     return repr(value)
+
+
+def stated_version(text: str) -> int | None:
+    return int(header[1]) if (header := _VERSION_LINE.search(text)) else None
 
 
 def parse(text: str) -> Iterator[Call]:

@@ -20,6 +20,12 @@ _MAX_BITS = 48
 _Choice = TypeVar("_Choice", bound=StrEnum)
 
 
+class UnknownTargetError(StmapError):
+    def __init__(self, message: str, target: str = "") -> None:
+        super().__init__(message)
+        self.target = target
+
+
 def quoted(value: Any) -> str:
     """An argument for a message, cut short if need be."""
     try:
@@ -60,7 +66,9 @@ def matching_names(mapping: Mapping, target: Any) -> list[str]:
         return [target]
     if found := [task for task in mapping.root.tasks if fnmatchcase(task, target)]:
         return found
-    raise StmapError(f"there is no task or group {target!r}; {suggest(target, mapping.root.child_with)}")
+    raise UnknownTargetError(
+        f"there is no task or group {target!r}; {suggest(target, mapping.root.child_with)}", target
+    )
 
 
 def tasks_of(mapping: Mapping, target: Any) -> list[str]:

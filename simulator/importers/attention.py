@@ -1,0 +1,44 @@
+"""Builds an attention task from what a model gives it, whether that is one operator or spelt out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from simulator.graph import KEYS, Mask, Operand, Task, variable
+from simulator.graph.attention import AttentionShape, attention_task
+from simulator.graph.view import substitute
+from simulator.importers.builder import Builder
+from simulator.importers.masks import mask_in
+
+
+def masked_attention(
+    builder: Builder,
+    shape: AttentionShape,
+    batches: Mapping[str, int],
+    factors: Sequence[Operand],
+    biases: Sequence[Operand],
+    scale: float,
+    softcap: float | None,
+    mask: Mask | None = None,
+) -> Task:
+    """`factors` are the queries, keys and values. What `biases` always hide joins `mask`, where it is a band."""
+    operands, mask = list(factors), _both(Mask(1 - shape.queries, shape.keys - 1), mask)
+    for bias in biases:
+        # The layers of a model mostly share one mask.
+        if (key := (bias, shape.queries, shape.keys)) not in builder.masks:
+            builder.masks[key] = mask_in(builder, *key)
+        found, adds_more = builder.masks[key]
+        joined = _both(mask, found)
+        leaves_every_row_a_key = max(joined.low, 0) <= joined.high and joined.low + shape.queries <= shape.keys
+        mask = joined if leaves_every_row_a_key else mask
+        operands += [bias] * (adds_more or not leaves_every_row_a_key)
+    first = max(mask.low, 0)
+    seen = min(mask.high + shape.queries, shape.keys) - first
+    if min(shape.queries, 2) <= seen < shape.keys:  # keys that no row sees are left out of the loop
+        shifted = {KEYS: variable(KEYS, seen) + first}
+        operands = [replace(operand, sources=substitute(operand.sources, shifted)) for operand in operands]
+        shape, mask = shape._replace(keys=seen), Mask(mask.low - first, mask.high - first)
+    return attention_task(builder.next_name, shape, tuple(operands), scale, mask, softcap, batches)
+
+
+def _both(mask: Mask, other: Mask | None) -> Mask:
+    return Mask(max(mask.low, other.low), min(mask.high, other.high)) if other else mask
