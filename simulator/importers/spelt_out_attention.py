@@ -13,8 +13,8 @@ import numpy as np
 
 from simulator.graph import KEYS, ROWS, Index, LoopKind, Operand, Source, Task, variable
 from simulator.graph.attention import AttentionShape
-from simulator.graph.view import View, axes, substitute
-from simulator.importers.attention import masked_attention
+from simulator.graph.view import View, axes
+from simulator.importers.attention import loops_of, masked_attention, operand_at, repeats
 from simulator.importers.builder import Builder, without_repeats
 from simulator.importers.fusion import needed_tasks
 from simulator.importers.masks import HIDDEN
@@ -37,7 +37,7 @@ class _Read(NamedTuple):
 
     @property
     def args(self) -> list[Operand]:
-        return [_at(operand, self.point) for operand in self.task.operands]
+        return [operand_at(operand, self.point) for operand in self.task.operands]
 
     def casts_to(self, types: Iterable[str]) -> bool:
         return self.op == "Cast" and self.task.epilogue[0].attrs["to"] in types
@@ -117,7 +117,7 @@ class _Matcher:
     def attention(self) -> tuple[Task, dict[str, _Digit]] | None:
         """The task, and its loops."""
         for weights, values in (self._product.operands, self._product.operands[::-1]):
-            elements = [loop for loop in self._product.output_loops if loop not in _loops_of(weights)]
+            elements = [loop for loop in self._product.output_loops if loop not in loops_of(weights)]
             parts = self._softmax(weights)
             scores = self._scores(parts[-1].args[0], elements[0]) if parts and len(elements) == 1 else None
             # Products with weights stay as they are, so that crossbars can hold them.
@@ -185,8 +185,8 @@ class _Matcher:
         if [read.task.loops[loop] for loop in summed] != [size] or read.task.macs != self._product.macs:
             return None
         args = _Read(read.task, {**read.point, summed[0]: variable(element_loop, size)}).args
-        queries, keys = sorted(args, key=lambda arg: self._key_loop in _loops_of(arg))
-        return None if self._key_loop in _loops_of(queries) else _Scores(queries, keys, (read.task.name,))
+        queries, keys = sorted(args, key=lambda arg: self._key_loop in loops_of(arg))
+        return None if self._key_loop in loops_of(queries) else _Scores(queries, keys, (read.task.name,))
 
     def _unscaled(self, operand: Operand, parts: list[str], *, scales: bool) -> tuple[Operand, float]:
         """An operand before it was widened and scaled, which would copy a repeated key head; and the scale."""
@@ -214,8 +214,8 @@ class _Matcher:
             point[digit.loop] += variable(name, digit.extent) * digit.unit
         extents = {name: digit.extent for name, digit in digits.items()}
         shape = AttentionShape(*(extents.pop(loop, 1) for loop in (ROWS, "g", "x", "k", KEYS)))
-        factors = [_at(operand, point) for operand in (queries, keys, values)]
-        biases = [_at(_added(builder, bias), point) for bias in scores.biases]
+        factors = [operand_at(operand, point) for operand in (queries, keys, values)]
+        biases = [operand_at(_added(builder, bias), point) for bias in scores.biases]
         scale = scores.scale * query_scale * key_scale * (scores.cap or 1)
         return masked_attention(builder, shape, extents, factors, biases, scale, scores.cap), digits
 
@@ -224,11 +224,11 @@ class _Matcher:
         extents = self._product.loops
         whole = {loop: _Digit(loop, 1, extent) for loop, extent in extents.items()}
         others = [loop for loop in self._product.output_loops if loop != element_loop]
-        rows = [loop for loop in others if loop[0] in "zyx" and loop not in _loops_of(keys) | _loops_of(values)]
+        rows = [loop for loop in others if loop[0] not in "bg" and loop not in loops_of(keys) | loops_of(values)]
         names = {"k": element_loop, KEYS: self._key_loop, ROWS: rows[-1] if rows else None, "b": "b"}
         digits = {name: whole[loop] for name, loop in names.items() if loop in whole}
         for loop in reversed([loop for loop in others if loop not in names.values()]):
-            group = _repeats(loop, extents[loop], (keys, values))
+            group = repeats(loop, extents[loop], (keys, values))
             for name, digit in (("x", _Digit(loop, 1, group)), ("g", _Digit(loop, group, extents[loop] // group))):
                 if digit.extent > 1:
                     taken = sum(own[0] == name for own in digits)
@@ -260,7 +260,7 @@ def _after(read: _Read, place: int, scores: _Scores) -> _Scores | None:
 def _added(builder: Builder, bias: _Bias) -> Operand:
     """What a bias adds to the scores. Any arithmetic that this takes is done before it is broadcast."""
     task = bias.read.task
-    operand = _at(task.operands[bias.place], dict(zip(task.output_loops, axes(task.output_shape), strict=True)))
+    operand = operand_at(task.operands[bias.place], dict(zip(task.output_loops, axes(task.output_shape), strict=True)))
     dtype = np.dtype(bool if bias.choices else np.float32)
     view = without_repeats(View(task.output_shape, dtype, operand.sources, operand.fill))
     if bias.choices:
@@ -279,29 +279,12 @@ def _factor(read: _Read, place: int) -> float | None:
     return number if read.op == "Mul" else 1 / number
 
 
-def _repeats(loop: str, extent: int, operands: Iterable[Operand]) -> int:
-    """How many successive points of a loop read the same elements of all the operands."""
-    for count in (count for count in range(extent, 1, -1) if extent % count == 0):
-        point = {loop: variable(loop, extent // count) * count + variable("repeat", count)}
-        if all("repeat" not in _loops_of(_at(operand, point)) for operand in operands):
-            return count
-    return 1
-
-
 def _summed(task: Task) -> list[str]:
     """The loops that a plain product sums over; none for any other task."""
     is_plain = task.op == "contract" and not task.attrs and not task.density and len(task.operands) == 2
     summed = [loop for loop, kind in task.kinds.items() if kind is not LoopKind.PARALLEL]
     is_summed = all(task.kinds[loop] is LoopKind.CONTRACTED for loop in summed)
     return summed if is_plain and is_summed else []
-
-
-def _at(operand: Operand, point: Mapping[str, Index]) -> Operand:
-    return replace(operand, sources=substitute(operand.sources, point))
-
-
-def _loops_of(operand: Operand) -> set[str]:
-    return {own.name for source in operand.sources for own in source.variables}
 
 
 def _number(operand: Operand) -> float:

@@ -24,7 +24,7 @@ LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
         ("tiny_rescnn", 11, 1_842_496, 20_170),
         ("tiny_cnn_int8_qdq", 13, 1_842_496, 20_170),
         ("tiny_unet", 16, 6_397_952, 29_090),
-        ("tiny_transformer", 9, 5_111_808, 28_272),
+        ("tiny_transformer", 7, 5_111_808, 28_272),
     ],
 )
 def test_small_exports(name, tasks, macs, weights):

@@ -7,8 +7,8 @@ import numpy as np
 
 from simulator.graph import Mask, variable
 from simulator.graph.attention import AttentionShape
-from simulator.graph.view import View
-from simulator.importers.attention import masked_attention
+from simulator.graph.view import View, axes
+from simulator.importers.attention import masked_attention, repeats
 from simulator.importers.builder import Builder, Undescribed, task_output
 from simulator.importers.node import Node, Value, describes
 from simulator.importers.operators.views import along
@@ -59,10 +59,13 @@ def attend(
         raise Undescribed("heads of unequal sizes or of one element, or no tokens")
     if mask and count == 1 and mask.pairs(range(rows), range(1)) < rows:
         raise Undescribed("a single key that some queries do not see")
+    # A model may have repeated its key heads already.
+    copies = repeats("i1", key_heads, [view.at(axes(view.shape)) for view in (keys, values)])
+    key_heads //= copies
     shape = AttentionShape(rows, key_heads, heads // key_heads, size, count)
     b, (y, g, x, k, c) = variable("b", batch), shape.variables()
     head = g * shape.group + x
-    operands = [queries.at([b, head, y, k]), keys.at([b, g, c, k]), values.at([b, g, c, k])]
+    operands = [queries.at([b, head, y, k]), *(view.at([b, g * copies, c, k]) for view in (keys, values))]
     added = [bias.broadcast((batch, heads, rows, count)).at([b, head, y, c]) for bias in biases]
     task = masked_attention(builder, shape, {"b": batch}, operands, added, scale or size**-0.5, softcap or None, mask)
     builder.add(task, queries.dtype)
