@@ -85,7 +85,8 @@ def _context(problem: Mapping[str, Any]) -> Context:
     if problem.get("model") is None or problem.get("chip") is None:
         raise StmapError('stmap/Mapping-v0 needs a problem, as in model="resnet18", chip="tile16"; or give `start`')
     # Saved policies and recorded episodes know attention as separate tasks.
-    options = {**problem, "attention": problem.get("attention") or "separate"}
+    keeps_old_tasks = all(problem.get(key) is None for key in ("attention", "prefill", "decode"))
+    options = {**problem, "attention": "separate"} if keeps_old_tasks else problem
     context = open_context(problem["model"], problem["chip"], options, warn=lambda _: None)
     if start is not None:
         run_script(context, start, echo=lambda _: None)

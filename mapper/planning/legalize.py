@@ -14,7 +14,7 @@ from mapper.planning.masks import at_least, least_tiles
 from simulator import Context, StmapError
 from simulator.cost import Evaluation, LeafCost, Lifetime
 from simulator.estimate.tilings import Tiles, UntiledPiece
-from simulator.graph import EXPERTS, ROWS, LoopKind
+from simulator.graph import EXPERTS, ROWS
 from simulator.jit import Floats, Ints
 from simulator.schedule.nodes import Weights
 from simulator.schedule.rules import piece_extent
@@ -63,7 +63,7 @@ def tilings(
         tuple(piece_extent(partition.nest.task, leaf, partition.iterations, loop) for loop in shape.loops),
         tuple(int(size) * bool(taken) for size, taken in zip(untiled.read_bytes(), streamed, strict=True)),
         bool(leaf.keep),
-        any(partition.nest.task.kinds.get(loop) is LoopKind.CONTRACTED for loop, _ in leaf.split),
+        any(partition.nest.task.combines(loop) for loop, _ in leaf.split),
         tuple(factors[loop] for loop in shape.loops),
     )
     # The estimate of scratch can be too low, so it is asked again with less room.
@@ -122,8 +122,8 @@ class RepairRound:
 
     def drop_reduction_split(self, task: str) -> bool:
         """The last resort: a split of a summed loop needs buffers for partial sums, which tiles cannot remove."""
-        leaf, kinds = self.evaluation.leaves[task], self.context.graph.by_name[task].kinds
-        split = {loop: parts for loop, parts in leaf.split if kinds.get(loop) is not LoopKind.CONTRACTED}
+        leaf, combines = self.evaluation.leaves[task], self.context.graph.by_name[task].combines
+        split = {loop: parts for loop, parts in leaf.split if not combines(loop)}
         if len(split) < len(leaf.split) and self.context.chip.has_dram:
             with suppress(StmapError):
                 self.context.split(task, **split)

@@ -10,7 +10,7 @@ import numpy as np
 from simulator.chip import Chip
 from simulator.cost.loop_nest import LoopNest
 from simulator.cost.resources import static_energy
-from simulator.graph import EXPERTS, ROWS, Clamp, Index, LoopKind, Source
+from simulator.graph import EXPERTS, ROWS, Clamp, Index, Source
 from simulator.graph.index import Var
 from simulator.jit import Floats, Ints
 from simulator.schedule.problem import Problem
@@ -75,7 +75,7 @@ def _least_costs(problem: Problem, nest: LoopNest) -> Floats:
         if len(nest.core_models) > 1 or task.mask:
             # One kind may leave its half-empty passes to another and, where sums are split, the epilogue too.
             # Under a mask, the whole box is one tile, of which only the pairs that are seen must be computed.
-            if LoopKind.CONTRACTED in task.kinds.values():
+            if any(map(task.combines, task.loops)):
                 costs = np.minimum(costs, np.array(model.box_costs(whole, None, least=True))[:, 0])
             costs *= model.filled_passes(np.maximum(points, 1)) * (task.points / points[1:].prod() if task.mask else 1)
         found.append(costs.min(axis=1))

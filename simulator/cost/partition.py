@@ -8,7 +8,7 @@ import numpy as np
 from simulator.cost.kernels.arrays import Pieces, ShardLayout, ShardSource
 from simulator.cost.kernels.pieces import cut_pieces, shard_layout
 from simulator.cost.loop_nest import LoopNest
-from simulator.graph import BATCH, ROWS, LoopKind
+from simulator.graph import BATCH, ROWS
 from simulator.jit import Ints
 from simulator.lazy import lazy
 from simulator.schedule.iterations import IterationSlice
@@ -82,7 +82,7 @@ def _split_table(nest: LoopNest, split: Split) -> Ints:
     width = max([2, *(len(parts) + 1 for _, parts in split if not isinstance(parts, int))])
     table = np.zeros((len(split), 3 + width), np.int64)
     for row, (loop, parts) in enumerate(split):
-        table[row, :3] = nest.loops[loop], part_count(parts), nest.task.kinds.get(loop) is LoopKind.CONTRACTED
+        table[row, :3] = nest.loops[loop], part_count(parts), nest.task.combines(loop)
         if not isinstance(parts, int):
             table[row, 3 : 4 + len(parts)] = cuts(parts, 0, 0)
     return table

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from simulator.estimate.footprints import Footprints
 from simulator.estimate.rates import PRELOAD_EXPOSED, NetworkAverages, ObjectiveWeights
-from simulator.graph import ROWS, LoopKind
+from simulator.graph import ROWS
 from simulator.jit import Floats, Ints
 from simulator.schedule.problem import Problem
 
@@ -67,7 +67,7 @@ class SplitTable:
         extents = np.ceil(box / self.parts)
         self.pieces = self.parts.prod(axis=1)
         # The pieces that send partial sums to the owner of an output.
-        self._senders = self.parts[:, [kind is LoopKind.CONTRACTED for kind in shape.kinds]].prod(axis=1) - 1
+        self._senders = self.parts[:, [kind.combines for kind in shape.kinds]].prod(axis=1) - 1
         moved = self._moved = shape.moved_shares(extents, box)
         self._piece, self._output = shape.sizes(extents) * moved, shape.outputs(extents)
         self._all_output = shape.outputs(box[None])[0]

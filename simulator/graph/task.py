@@ -46,7 +46,7 @@ class LoopKind(StrEnum):
     WHOLE = "whole"  # in the output, but its points depend on each other, as in a softmax
     ORDERED = "ordered"  # in the output; run a point at a time, outside all tiles, like an LSTM's time
     CONTRACTED = "contracted"  # summed; split through partial sums, and tiled
-    REDUCED = "reduced"  # reduced into an accumulator; tiled, never split
+    REDUCED = "reduced"  # folded without products, as by a maximum; split and tiled like a contracted loop
     WINDOW = "window"  # reduced; neither split nor tiled
 
     @property
@@ -55,11 +55,16 @@ class LoopKind(StrEnum):
 
     @property
     def can_split(self) -> bool:
-        return self in (LoopKind.PARALLEL, LoopKind.CONTRACTED)
+        return self in (LoopKind.PARALLEL, LoopKind.CONTRACTED, LoopKind.REDUCED)
 
     @property
     def can_tile(self) -> bool:
-        return self.can_split or self is LoopKind.REDUCED
+        return self.can_split
+
+    @property
+    def combines(self) -> bool:
+        """Whether the pieces along it make partial results, which their owner combines."""
+        return self.can_split and not self.in_output
 
 
 @dataclass(frozen=True)
@@ -198,6 +203,9 @@ class Task:
     @property
     def tensors_read(self) -> set[str]:
         return {source.tensor for _, source in self.reads}
+
+    def combines(self, loop: str) -> bool:
+        return loop in self.kinds and self.kinds[loop].combines
 
     def masked(self, source: Source) -> Source:
         """`source` as it is fetched: if it depends on the keys, a tile that the mask hides needs none of it."""

@@ -140,10 +140,22 @@ def assemble(
             if task.opaque
         ),
         quantised=quantised,
+        cache=frozenset(names[tensor] for tensor in _cache(tasks, builder)),
     )
     last_values = {node.task: own.result for node, own in zip(graph.nodes, records, strict=True) if node.task}
     named = {names[tensor]: weight for tensor, weight in weights.items()}
     return Imported(graph, builder.inputs, named, last_values, builder.assumed)
+
+
+def _cache(tasks: Sequence[Task], builder: Builder) -> set[str]:
+    """Where attention joins an input to new keys or values: that input, and their task unless it makes queries too."""
+    inputs = {source.tensor for view in builder.inputs.values() for source in view.sources}
+    cache = set()
+    for task in (task for task in tasks if task.op == "attention"):
+        queries, *others = ({source.tensor for source in operand.sources} for operand in task.operands[:3])
+        for tensors in (tensors for tensors in others if tensors & inputs and tensors - inputs):
+            cache |= tensors - queries - builder.constants.stored.keys()
+    return cache
 
 
 def _in_model_order(tasks: Mapping[str, Task], unfused: Sequence[str]) -> list[Task]:

@@ -16,7 +16,7 @@ class Piece(NamedTuple):
     number: int  # its position in `PlacedLeaf.cores`
     copy: int
     box: Box  # empty where a band has fewer rows than there are parts
-    owner: int  # the piece that finishes its output: itself, unless a contracted loop is split
+    owner: int  # the piece that finishes its output: itself, unless a reduction is split
     spare: bool  # it repeats the work of another copy
 
 
@@ -39,7 +39,7 @@ def pieces(task: Task, placed: PlacedLeaf, first_sample: int = 0, band: int = 0)
         whole[ROWS] = range(*iterations.rows[band])
     grid = list(product(*(range(part_count(parts)) for _, parts in leaf.split)))
     number_of = {digits: number for number, digits in enumerate(grid)}
-    summed = [task.kinds.get(loop) is LoopKind.CONTRACTED for loop, _ in leaf.split]
+    summed = [task.combines(loop) for loop, _ in leaf.split]
     found: list[Piece] = []
     for copy, (start, spare) in enumerate(zip(iterations.copy_starts(), iterations.spare_offsets(), strict=True)):
         run = {BATCH: range(first_sample + start, first_sample + start + iterations.samples), **whole}

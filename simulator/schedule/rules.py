@@ -14,7 +14,6 @@ from simulator.schedule.problem import Problem
 _WHY_WHOLE = {
     LoopKind.WHOLE: "its points need each other",
     LoopKind.ORDERED: "its points run in order",
-    LoopKind.REDUCED: "it is folded on one core",
     LoopKind.WINDOW: "it is a window",
 }
 

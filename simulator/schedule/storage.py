@@ -12,7 +12,7 @@ from pydantic import Discriminator, Field, NonNegativeInt, PositiveInt, Tag, Val
 from simulator.chip import Chip, chip_from_data
 from simulator.errors import StmapError
 from simulator.files import PathLike, finish_writing, read_text
-from simulator.graph import BATCH, Graph
+from simulator.graph import BATCH, Graph, LoopKind
 from simulator.graph.storage import GraphRecord, Record, fits_version_1, graph_from_record, graph_to_data
 from simulator.schedule.core_allocation import MAX_LOGICAL_CORES
 from simulator.schedule.core_edits import bind
@@ -118,7 +118,10 @@ def read_mapping(path: PathLike, chip: Chip | None = None, overrides: Iterable[s
 
 def _lowest_version(problem: Problem, mapping: Mapping) -> int:
     shares = any(leaf.share or leaf.weights is Weights.SHARE for leaf in mapping.root.leaves())
-    return 2 if problem.precision or shares or not fits_version_1(problem.graph) else 1
+    kinds = (
+        problem.graph.by_name[leaf.name].kinds.get(loop) for leaf in mapping.root.leaves() for loop, _ in leaf.split
+    )
+    return 2 if problem.precision or shares or LoopKind.REDUCED in kinds or not fits_version_1(problem.graph) else 1
 
 
 def _check_sizes(graph: Graph) -> None:

@@ -319,7 +319,7 @@ class Reference:
         placed, loops = self.placed_leaves[task.name], ("n", *task.output_loops)
         narrow, wide = self.problem.stored_type(task.name), self.chip.precision.accumulator
         outputs, sums, received, whole = defaultdict(list), defaultdict(list), defaultdict(list), defaultdict(dict)
-        is_cut = any(task.kinds.get(loop) is LoopKind.CONTRACTED for loop, _ in placed.leaf.split)
+        is_cut = any(task.kinds.get(loop) in (LoopKind.CONTRACTED, LoopKind.REDUCED) for loop, _ in placed.leaf.split)
         for band, busy in self._runs(task):
             for piece in busy:
                 ranges = tile_ranges(task, placed.leaf, piece.box)

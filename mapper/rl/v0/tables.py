@@ -129,4 +129,5 @@ def _chip_row(chip: Chip) -> list[float]:
 
 
 def can_split(task: Task, loop: str) -> bool:
-    return bool(loop) and task.kinds.get(loop, LoopKind.PARALLEL).can_split
+    """Saved policies never saw a split of a reduced loop."""
+    return bool(loop) and task.kinds.get(loop, LoopKind.PARALLEL) in (LoopKind.PARALLEL, LoopKind.CONTRACTED)
