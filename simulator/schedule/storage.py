@@ -118,9 +118,8 @@ def read_mapping(path: PathLike, chip: Chip | None = None, overrides: Iterable[s
 
 def _lowest_version(problem: Problem, mapping: Mapping) -> int:
     shares = any(leaf.share or leaf.weights is Weights.SHARE for leaf in mapping.root.leaves())
-    kinds = (
-        problem.graph.by_name[leaf.name].kinds.get(loop) for leaf in mapping.root.leaves() for loop, _ in leaf.split
-    )
+    tasks = problem.graph.by_name
+    kinds = (tasks[leaf.name].kinds.get(loop) for leaf in mapping.root.leaves() for loop, _ in leaf.split)
     return 2 if problem.precision or shares or LoopKind.REDUCED in kinds or not fits_version_1(problem.graph) else 1
 
 

@@ -13,10 +13,17 @@ from tempfile import TemporaryDirectory
 import simulator
 from tests.compatibility.episodes import record_episodes
 from tests.compatibility.interface import record_interface
+from tests.compatibility.record_attention import record_attention
 from tests.compatibility.record_files import record_files
 from tests.compatibility.record_mappings import record_mappings
 
-PARTS = {"mappings": record_mappings, "files": record_files, "episodes": record_episodes, "interface": record_interface}
+PARTS = {
+    "mappings": record_mappings,
+    "files": record_files,
+    "episodes": record_episodes,
+    "interface": record_interface,
+    "attention": record_attention,
+}
 
 if __name__ == "__main__":
     if Path(simulator.__file__).parents[1] == Path(__file__).parents[2]:

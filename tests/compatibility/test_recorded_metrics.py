@@ -16,6 +16,11 @@ def test_a_mapping_has_its_recorded_figures(record, tmp_path, monkeypatch):
     if context.graph.spiking:  # version 1 wrongly left a core's neurons out of that core's own energy
         without_neurons = open_mapping(document, tmp_path, ["energy.neuron=0", "energy.spike=0"])
         found["core"] = without_neurons.evaluate(core=record["core"]).to_dict()
+    old, new = record["figures"]["target"], found["target"]
+    target = context.graph.by_name.get(record["target"])
+    if target and "reduced" in target.kinds.values():  # version 1 could not split a reduction, and its bound knew that
+        assert new["latency_bound_cycles"] <= old["latency_bound_cycles"]
+        new["latency_bound_cycles"] = old["latency_bound_cycles"]
     assert_same(record["figures"], found)
 
 

@@ -286,19 +286,25 @@ class Reference:
                     passes = {loop: ceil(count / factors[loop]) for loop, count in points.items()}
                     done["macs"] += prod(points.values()) * task.macs_per_point
                     done["ops"] += prod(points.values()) * task.ops_per_point
+                    done["ops"] += (
+                        prod(points.values()) // (task.loops["k"] if task.row_state else 1) * task.ops_per_score
+                    )
                     done["array"] += prod(passes.values()) * task.macs_per_point * (unroll != LANES)
                     done["reads"] += self._operand_bytes(task, False, points, passes)
-                    visits += prod(len(tile[loop]) for loop in ("n", *task.output_loops))
+                    visits += prod(map(len, _state(task, [tile[loop] for loop in ("n", *task.output_loops)])))
                 # Each visit to an output element but the first reads its sum, and each but the last writes it.
-                done["reads"] += (visits - elements + elements * senders) * wide.bits / 8
-                done["writes"] += (visits - elements) * wide.bits / 8
-                done["writes"] += elements * (self.problem.stored_type(task.name) if owns else wide).bits / 8
+                state = prod(map(len, _state(task, output)))
+                done["reads"] += (visits - state + state * senders) * wide.bits / 8
+                done["writes"] += (visits - state) * wide.bits / 8
+                done["writes"] += (
+                    elements * self.problem.stored_type(task.name).bits if owns else state * wide.bits
+                ) / 8
                 if owns:
-                    done["ops"] += elements * (task.ops_per_output + senders)
+                    done["ops"] += elements * (task.ops_per_output + senders * (3 if task.row_state else 1))
                     done["reads"] += self._operand_bytes(task, True, _points(task, piece.box), defaultdict(lambda: 1))
                 else:
                     parts = {tuple(t[o] for o in ("n", *task.output_loops)) for t in tiles(task, leaf, piece.box)}
-                    sent = sum(self._bytes(part, wide) for part in parts)
+                    sent = sum(self._bytes(_state(task, part), wide) for part in parts)
                     self._send(core, [self._core(task, piece.owner)], sent, tally.links)
                     tally.totals.update(read=sent, written=sent)
                 done["vector"] = ceil((done["ops"] + done["macs"] * (unroll == LANES)) / self._kind(core).vector_lanes)
@@ -328,9 +334,11 @@ class Reference:
                 regions = {tuple(tile[loop] for loop in loops) for tile in tiles(task, placed.leaf, piece.box)}
                 for region in regions:
                     unfinished = [r if o in outer else piece.box[o] for o, r in zip(loops, region, strict=True)]
-                    sums[piece.number].append((self._bytes(unfinished, wide) * bool(folds or is_cut), False))
+                    sums[piece.number].append(
+                        (self._bytes(_state(task, unfinished), wide) * bool(folds or is_cut), False)
+                    )
                     if piece.owner == piece.number:
-                        received[piece.number].append((self._bytes(region, wide) * is_cut, False))
+                        received[piece.number].append((self._bytes(_state(task, region), wide) * is_cut, False))
                         outputs[piece.number].append((self._bytes(region, narrow), len(regions) > 1))
                 if piece.owner == piece.number:
                     size = self._bytes([piece.box[o] for o in loops], narrow)
@@ -341,6 +349,11 @@ class Reference:
             tally.buffers["kept"][self._core(task, number)] += (max if placed.iterations.inner else sum)(
                 by_band.values()
             )
+
+
+def _state(task, region):
+    """What a reduction carries for a region of outputs: in attention, each row is longer."""
+    return [*region[:-1], range(len(region[-1]) + task.row_state)]
 
 
 def _points(task, box):

@@ -85,7 +85,7 @@ def test_ordinary_spellings_mean_the_same(tmp_path, content):
         ('place("a", "0-999999999")', 1, "there is no logical core 999999999"),
         ('place("a", ' + "[" * 5000, 19, "limit of 8"),
         ('ctx.split("a")', 4, "with no prefix"),
-        ("# stmap script, format 2", 24, "script format 2 is newer than 1, which this reads; upgrade stmap"),
+        ("# stmap script, format 3", 24, "script format 3 is newer than 2, which this reads; upgrade stmap"),
     ],
     ids=lambda value: str(value)[:30],
 )

@@ -173,4 +173,4 @@ def _norm(net, rng, x, rows, width):
 
 
 def _centred(net, rng, x, rows, width):
-    return net.Sub(x, rng.choice([net.ReduceMax, net.ReduceMean])(x, [1]))
+    return net.Sub(x, rng.choice([net.ReduceMax, net.ReduceMean, net.ReduceLogSumExp])(x, [1]))

@@ -76,7 +76,6 @@ REFUSALS = [
 REFUSALS_BY_LOOP_KIND = [
     ('split("b", y=2)', "loop y of 'b' cannot be split, as its points run in order; split n, k, c"),
     ('split("d", k=2)', "loop k of 'd' cannot be split, as its points need each other; split n, y"),
-    ('split("e", c=2)', "loop c of 'e' cannot be split, as it is folded on one core; split n, y"),
     ('fuse("a", "b", name="g")\nsteps("g", y=2)', "'b' has no independent rows (loop y); leave it out of the group"),
 ]
 
