@@ -1,4 +1,4 @@
-"""Runs the release on models with attention, which it imported as separate tasks, and keeps the files that it writes."""
+"""Runs the release on models with attention, which it imported as separate tasks, and keeps its files."""
 
 import shutil
 from contextlib import chdir
