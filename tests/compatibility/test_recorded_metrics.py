@@ -2,6 +2,7 @@
 
 import pytest
 
+from simulator.schedule.targets import tasks_of
 from tests.compatibility.figures import assert_same, differences, measure, open_mapping, read_lines
 
 GRAPHS, *RECORDS = read_lines("mappings.jsonl.gz")
@@ -17,8 +18,8 @@ def test_a_mapping_has_its_recorded_figures(record, tmp_path, monkeypatch):
         without_neurons = open_mapping(document, tmp_path, ["energy.neuron=0", "energy.spike=0"])
         found["core"] = without_neurons.evaluate(core=record["core"]).to_dict()
     old, new = record["figures"]["target"], found["target"]
-    target = context.graph.by_name.get(record["target"])
-    if target and "reduced" in target.kinds.values():  # version 1 could not split a reduction, and its bound knew that
+    tasks = (context.graph.by_name[name] for name in tasks_of(context.mapping, record["target"]))
+    if any("reduced" in task.kinds.values() for task in tasks):  # version 1's bound knew that it could not split these
         assert new["latency_bound_cycles"] <= old["latency_bound_cycles"]
         new["latency_bound_cycles"] = old["latency_bound_cycles"]
     assert_same(record["figures"], found)

@@ -161,10 +161,11 @@ def test_operators_of_an_optimised_transformer(net):
     assert [task.op for task in net.check(y).tasks] == ["contract", "norm", "norm"]
 
 
-def test_attention_with_grouped_queries_is_expanded(tmp_path):
+def test_attention_with_grouped_queries_counts_the_pairs_that_are_seen(tmp_path):
     net = Net(tmp_path, 23)
     graph = net.check(net.Attention(net.input(1, 4, 5, 8), net.input(1, 2, 5, 8), net.input(1, 2, 5, 8), is_causal=1))
-    assert graph.macs == 2 * 4 * 5 * 5 * 8
+    assert graph.macs == 2 * 4 * 15 * 8
+    assert load_graph(net.path, attention="separate").macs == 2 * 4 * 25 * 8
     assert [node.fate for node in graph.nodes] == [ImportedAs.TASK]
 
 

@@ -19,7 +19,7 @@ def colours(monkeypatch):
     seen, loaded = [], graph("two_conv")
     option = ProblemOption("load_graph", "--colour", "NAME", str, "A colour.", from_flag=str.upper, from_yaml=str.title)
     monkeypatch.setitem(OPTIONS, "colour", option)
-    monkeypatch.setattr(simulator, "load_graph", lambda _model, colour: seen.append(colour) or loaded)
+    monkeypatch.setattr(simulator, "load_graph", lambda _model, colour, **_: seen.append(colour) or loaded)
     return seen
 
 
