@@ -82,9 +82,7 @@ def started_from(context: Context, start: Context) -> Context:
     """`context`, at the mapping of `start`."""
     context = _imported_like(context, start)
     if not _same_graph(context, start):
-        raise StmapError(
-            "--start holds a mapping of another model, or of other options for it; give one of this model"
-        )
+        raise StmapError("--start holds a mapping of another model, or of other options for it; give one of this model")
     try:
         check_mapping(cost_model(context).problem, mapping := rebound(start.mapping, start.chip, context.chip))
     except StmapError as error:

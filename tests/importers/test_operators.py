@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
+from simulator import load_graph
 from simulator.graph import ImportedAs, LoopKind
 from tests.importers.models import Net
 
