@@ -51,7 +51,7 @@ def outcome(case, folder):
         graph=reference.graph,
         weights=reference.weights,
         sample_inputs=lambda rng: inputs,
-        run_with_roundings=lambda inputs: (expected, {}),
+        run=lambda inputs: (expected, {}),
     )
     try:
         verdict = check_program(
