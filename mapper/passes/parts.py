@@ -71,6 +71,17 @@ def search_part(search: Search, steps: Callable[[Search], Iterable[object]]) -> 
     return not part.blocks
 
 
+def inherit_part(search: Search, earlier: Search) -> None:
+    """Lets a search under another objective go on from the earlier one's best mapping of its blocks."""
+    if earlier.part and earlier.part.part.blocks:
+        part, before, _ = earlier.part
+        objective = replace(before.objective, weights=search.objective.weights)
+        own = Search(before.best_legal().context, objective, search.budget, search.seed, search.searcher)
+        own.cuts = part.cuts
+        own.current = own.evaluate(own.context)
+        search.part = PartSearch(part, own, search.current.cost)
+
+
 def _inherit_limits(own: Search, whole: Search) -> None:
     """A part's limits are the whole's, in the proportion of the figures that the two have now."""
     limits = tuple(

@@ -10,6 +10,7 @@ from threading import Event
 from typing import NamedTuple
 
 from mapper.passes.flows import FLOWS, Flow, run_module, run_rounds
+from mapper.passes.parts import inherit_part
 from mapper.run.resuming import Checkpointer, Progress
 from mapper.search.budget import Budget
 from mapper.search.pareto import Front
@@ -139,6 +140,7 @@ def _extend_front(search: Search, job: Job, objective: Objective) -> None:
     side = Search(search.best_legal().context, objective, search.budget, job.seed, job.searcher)
     side.watchers = search.watchers
     side.current = side.evaluate(side.context)
+    inherit_part(side, search)
     run_rounds(side, job.flow)
     search.module = "pareto"
     search.evaluate(side.best_legal().context)
