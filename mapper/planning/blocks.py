@@ -70,6 +70,13 @@ class Blocks:
             found = [Group(next(names), Order.PIPELINE, stages, self.steps)]
         return mapping.root.but(children=tuple(found))
 
+    def read_by_stage(self) -> list[set[str]]:
+        """The tensors that each stage reads."""
+        tensors = [set[str]() for _ in range(self.stages)]
+        for place, task in enumerate(self.graph.tasks):
+            tensors[self._stage(place)] |= task.tensors_read
+        return tensors
+
     def _stage(self, place: int) -> int:
         first, length, blocks = self.repeats
         return min(max(place - first, 0) // length, blocks - 1) * self.stages // blocks

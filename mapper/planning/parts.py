@@ -73,23 +73,27 @@ def _parts(problem: Problem, board: BoardPart, repeats: Repeats | None) -> Itera
     for copies in (number for number in range(available, 0, -1) if problem.batch % number == 0):
         batch = problem.batch // copies
         most_stages = min(available // copies, repeats.blocks) if repeats else 1
-        fitting = [stages for stages in range(1, most_stages + 1) if _holds(problem, board, batch, stages)]
-        if not fitting:
+        fitting = (stages for stages in range(1, most_stages + 1) if _holds(problem, board, batch, repeats, stages))
+        if (least_stages := next(fitting, None)) is None:
             continue
         if repeats is None:
             yield from [Part(problem, board, copies)] * (available > 1)
             return
-        yield Part(problem, board, copies, Blocks(problem.graph, repeats, fitting[0]))
+        yield Part(problem, board, copies, Blocks(problem.graph, repeats, least_stages))
         steps = max(number for number in range(1, _STEPS_FOR_A_STAGE * most_stages + 1) if batch % number == 0)
         if most_stages > 1 and steps > 1:
             yield Part(problem, board, copies, Blocks(problem.graph, repeats, most_stages, steps))
         return
 
 
-def _holds(problem: Problem, board: BoardPart, batch: int, stages: int) -> bool:
-    chip, samples = board.chip, {Role.WEIGHT: 1, Role.INPUT: batch}
-    needed = sum(problem.sample_bytes(name) * samples.get(info.role, 0) for name, info in problem.graph.tensors.items())
-    return not chip.has_dram or needed <= chip.dram.capacity * len(chip.drams) * stages
+def _holds(problem: Problem, board: BoardPart, batch: int, repeats: Repeats | None, stages: int) -> bool:
+    """Whether the fullest stage fits: stages have whole blocks, and the first and last have the graph's ends too."""
+    chip, graph, samples = board.chip, problem.graph, {Role.WEIGHT: 1, Role.INPUT: batch}
+    held = Blocks(graph, repeats, stages).read_by_stage() if repeats else [set(graph.tensors)]
+    needed = max(
+        sum(problem.sample_bytes(name) * samples.get(graph.tensors[name].role, 0) for name in names) for names in held
+    )
+    return not chip.has_dram or needed <= chip.dram.capacity * len(chip.drams)
 
 
 def _rules_that_apply(problem: Problem, graph: Graph) -> list[str]:
