@@ -87,6 +87,7 @@ class Objective:
 
     weights: tuple[tuple[str, float], ...]
     limits: tuple[Limit, ...] = ()
+    static_power: float = 0.0  # watts, which the live cores draw under any mapping
 
     @classmethod
     def parse(cls, objective: str | Mapping[str, float], limits: Iterable[str], chip: Chip) -> Self:
@@ -109,7 +110,8 @@ class Objective:
             raise StmapError(f"{where}: choose from {', '.join(OBJECTIVES)}")
         scale = max(weights.values())
         scaled = tuple((name, weight / scale) for name, weight in weights.items())
-        return cls(scaled, tuple(Limit.parse(text, chip) for text in limits))
+        static_power = chip.energy.static * len(chip.live_cores)
+        return cls(scaled, tuple(Limit.parse(text, chip) for text in limits), static_power)
 
     @property
     def rewards_idling(self) -> bool:
@@ -144,6 +146,7 @@ class Objective:
         best = {
             ("latency", True): latency,
             ("energy", True): metrics.energy_bound_pj,
+            ("power", True): self.static_power,
             ("throughput", False): metrics.throughput_per_s * metrics.latency_cycles / latency,
         }
         return [

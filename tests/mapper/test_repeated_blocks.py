@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from mapper import optimize
+from mapper import Flow, optimize
 from mapper.cli.summary import summary
 from mapper.planning import parts
 from simulator import Context, load_chip, load_graph
 from simulator.context import cost_model
 from simulator.cost.parallelism import parallelism
+from simulator.graph import Role
 from simulator.graph.repeats import find_repeats, shortened
 from simulator.msl import run_script
 from simulator.replay.repeats import first_alike
@@ -30,10 +31,10 @@ def model(folder, layers=6, family="llama", **run):
     return load_graph(folder / "config.json", **run)
 
 
-def board(bandwidth=8, capacity="1 GiB"):
-    chips = level("chip", [2, 1], "mesh", bandwidth=f"{bandwidth} GB/s")
+def board(bandwidth=8, capacity="1 GiB", chips=2):
+    links = level("chip", [chips, 1], "mesh", bandwidth=f"{bandwidth} GB/s")
     dram = {"capacity": capacity, "bandwidth": "4 GB/s", "energy": "50 pJ/B", "ports": ["west"]}
-    return load_chip(DATA / "pair.yaml", {"levels.1": chips, "levels.0.dram": dram})
+    return load_chip(DATA / "pair.yaml", {"levels.1": links, "levels.0.dram": dram})
 
 
 def fastest(graph, chip, batch=1):
@@ -112,3 +113,36 @@ def test_a_limit_on_the_whole_guides_the_search_of_its_blocks(tmp_path):
     quick = fastest(graph, chip).evaluate()
     limited = optimize(graph, chip, objective="energy", limits=[f"latency<={1.1 * quick.latency_cycles}"], evals=250)
     assert limited.unmet == ()
+
+
+def test_a_front_is_searched_on_the_blocks_too(tmp_path):
+    sizes = []
+
+    def note_size(search):
+        sizes.append(len(search.context.graph.tasks))
+        search.budget.evaluations += 50
+
+    flow = Flow(Flow.named("rule").first, [(note_size, 1)])
+    result = optimize(model(tmp_path, prefill=16), board(), pareto="latency,energy", flow=flow, evals=1000)
+    assert result.pareto
+    assert len(sizes) > 5
+    assert set(sizes) == {len(model(tmp_path, 2, prefill=16).tasks)}
+
+
+def test_a_pipeline_has_enough_stages_for_its_fullest_one(tmp_path):
+    # Two chips hold the bytes of five layers, but one cannot hold three layers.
+    graph = model(tmp_path, 5, decode=1)
+    problem = cost_model(Context(graph, board())).problem
+    weights = sum(problem.sample_bytes(name) for name, info in graph.tensors.items() if info.role is Role.WEIGHT)
+    chip = board(0.01, f"{int(0.55 * weights)} B", chips=3)
+    result = optimize(graph, chip, flow="rule")
+    assert result.metrics.legal
+    assert chosen(result.context) == {"pipeline": 1.0}
+
+
+def test_a_limit_below_the_static_power_is_ruled_out(tmp_path):
+    chip = load_chip(DATA / "pair.yaml", {"energy.static": "1 W"})
+    limit = f"power<={len(chip.live_cores) - 0.5}W"
+    result = optimize(model(tmp_path, decode=1), chip, limits=[limit], evals=5000)
+    assert result.unmet[0].endswith("relax it")
+    assert result.evaluations < 5000
