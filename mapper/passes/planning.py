@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 from mapper.passes.packing import PackingPlanner, uses_static_capacities
 from mapper.passes.parts import plan_with_parts
@@ -47,11 +48,18 @@ class SegmentPlanner:
         search = self.search
         search.target = search.linearized_target()
         tried: set[PlanTarget] = set()
-        while search.budget.progress < 1 and (target := next((t for t in self._targets() if t not in tried), None)):
+        corrected: list[PlanTarget] = []
+        while search.budget.progress < 1:
+            target = next((t for t in chain(corrected, self._targets()) if t not in tried), None)
+            if target is None:
+                break
             tried.add(target)
             # A plan may count on more memory than there is, but the repair and the search after it may not.
             real = target._replace(capacity=min(target.capacity, search.target.capacity))
-            search.improve(partial(self.build, target, width=_BEAM), real)
+            trial = search.attempt(partial(self.build, target, width=_BEAM), real)
+            if not search.accept(trial, real) and trial and trial.penalty and len(tried) == 1:
+                # The plan broke a limit that had no price, as the current mapping is far from it.
+                corrected.append(search.linearized_target(trial))
             for edit in self._other_plans(_BEAM) if len(tried) == 1 else ():
                 if search.budget.progress < 1:
                     search.improve(edit)

@@ -149,9 +149,9 @@ class Search:
         """If the user chose a searcher, it picks the splits, and the builder skips its dynamic programme."""
         return Builder(self.analytical, target or self.target, 0 if self.searcher else width, self.spend)
 
-    def linearized_target(self) -> PlanTarget:
-        """The target, with weights from the objective's slopes at the current mapping."""
-        metrics = self.current.metrics
+    def linearized_target(self, trial: Trial | None = None) -> PlanTarget:
+        """The target, with weights from the objective's slopes at a mapping: by default, the current one."""
+        metrics = (trial or self.current).metrics
         tight_limits = [limit for limit in self.objective.limits if limit.excess(limit.actual(metrics)) > -0.1]
         elasticities = self.objective.elasticities(tight_limits)
         weights = _slopes(elasticities, metrics.latency_cycles, metrics.energy_pj, metrics.noc_byte_hops)

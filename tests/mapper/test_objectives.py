@@ -2,8 +2,8 @@ import pandas as pd
 import pytest
 
 from mapper import optimize
-from simulator import Context, StmapError
-from tests.mapper.problems import chip, graph
+from simulator import Context, StmapError, load_graph
+from tests.mapper.problems import DATA, chip, graph
 
 FIGURES = {
     "latency": lambda m: m.latency_cycles,
@@ -34,6 +34,13 @@ def test_each_objective_wins_on_its_own_figure(rule):
     for name, figure in FIGURES.items():
         best = min(map(figure, found.values()))
         assert figure(found[name]) <= best + 0.05 * abs(best), name
+
+
+def test_a_plan_that_breaks_a_limit_is_made_again_with_a_price_on_it():
+    # The thriftiest plan takes 2.6 million cycles, and the rules' is too far below the limit to give time a price.
+    googlenet = load_graph(DATA.parents[1] / "experiments/data/models/googlenet.onnx")
+    found = optimize(googlenet, chip(), 8, objective="energy", limits="latency<=2300000", evals=1500)
+    assert not found.unmet and "replan" in set(found.history.module)
 
 
 def test_weights_lean_the_result():
