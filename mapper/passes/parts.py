@@ -75,10 +75,7 @@ def inherit_part(search: Search, earlier: Search) -> None:
     """Lets a search under another objective go on from the earlier one's best mapping of its blocks."""
     if earlier.part and earlier.part.part.blocks:
         part, before, _ = earlier.part
-        objective = replace(before.objective, weights=search.objective.weights)
-        own = Search(before.best_legal().context, objective, search.budget, search.seed, search.searcher)
-        own.cuts = part.cuts
-        own.current = own.evaluate(own.context)
+        own = before.fork(replace(before.objective, weights=search.objective.weights))
         search.part = PartSearch(part, own, search.current.cost)
 
 

@@ -46,9 +46,18 @@ class SegmentPlanner:
 
     def replan(self) -> None:
         search = self.search
-        search.target = search.linearized_target()
-        tried: set[PlanTarget] = set()
-        corrected: list[PlanTarget] = []
+        first = search.target = search.linearized_target()
+        if search.budget.progress >= 1:
+            return
+        trial = search.attempt(partial(self.build, first, width=_BEAM), first)
+        corrected = []
+        if not search.accept(trial, first) and trial and trial.penalty:
+            # The plan broke a limit that had no price, as the current mapping is far from it.
+            corrected = [search.linearized_target(trial)]
+        for edit in self._other_plans(_BEAM):
+            if search.budget.progress < 1:
+                search.improve(edit)
+        tried = {first}
         while search.budget.progress < 1:
             target = next((t for t in chain(corrected, self._targets()) if t not in tried), None)
             if target is None:
@@ -56,13 +65,7 @@ class SegmentPlanner:
             tried.add(target)
             # A plan may count on more memory than there is, but the repair and the search after it may not.
             real = target._replace(capacity=min(target.capacity, search.target.capacity))
-            trial = search.attempt(partial(self.build, target, width=_BEAM), real)
-            if not search.accept(trial, real) and trial and trial.penalty and len(tried) == 1:
-                # The plan broke a limit that had no price, as the current mapping is far from it.
-                corrected.append(search.linearized_target(trial))
-            for edit in self._other_plans(_BEAM) if len(tried) == 1 else ():
-                if search.budget.progress < 1:
-                    search.improve(edit)
+            search.improve(partial(self.build, target, width=_BEAM), real)
 
     def build(
         self, target: PlanTarget, context: Context, width: int = 0, grouped: bool = True, pipelined: bool = False

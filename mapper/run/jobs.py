@@ -137,9 +137,7 @@ def _resume(search: Search, front: Front, progress: Progress) -> None:
 
 def _extend_front(search: Search, job: Job, objective: Objective) -> None:
     """Searches from the best mapping under other weights, to reach another part of the Pareto front."""
-    side = Search(search.best_legal().context, objective, search.budget, job.seed, job.searcher)
-    side.watchers = search.watchers
-    side.current = side.evaluate(side.context)
+    side = search.fork(objective, search.watchers)
     inherit_part(side, search)
     run_rounds(side, job.flow)
     search.module = "pareto"

@@ -174,6 +174,14 @@ class Search:
         self.best = self._proven = None
         self.current = self.evaluate(context)
 
+    def fork(self, objective: Objective, watchers: Sequence[Callable[[Trial], None]] = ()) -> "Search":
+        """A search under another objective, which starts from the best mapping and shares the budget."""
+        other = Search(self.best_legal().context, objective, self.budget, self.seed, self.searcher)
+        other.cuts = self.cuts
+        other.watchers = list(watchers)
+        other.current = other.evaluate(other.context)
+        return other
+
     def restore_best(self) -> None:
         """Makes the best mapping the current one."""
         self.current = self.best = self.best_legal()

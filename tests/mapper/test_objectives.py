@@ -1,9 +1,10 @@
 import pandas as pd
 import pytest
 
+from experiments.common import model
 from mapper import optimize
-from simulator import Context, StmapError, load_graph
-from tests.mapper.problems import DATA, chip, graph
+from simulator import Context, StmapError
+from tests.mapper.problems import chip, graph
 
 FIGURES = {
     "latency": lambda m: m.latency_cycles,
@@ -38,8 +39,7 @@ def test_each_objective_wins_on_its_own_figure(rule):
 
 def test_a_plan_that_breaks_a_limit_is_made_again_with_a_price_on_it():
     # The thriftiest plan takes 2.6 million cycles, and the rules' is too far below the limit to give time a price.
-    googlenet = load_graph(DATA.parents[1] / "experiments/data/models/googlenet.onnx")
-    found = optimize(googlenet, chip(), 8, objective="energy", limits="latency<=2300000", evals=1500)
+    found = optimize(model("googlenet"), chip(), 8, objective="energy", limits="latency<=2300000", evals=1500)
     assert not found.unmet and "replan" in set(found.history.module)
 
 
